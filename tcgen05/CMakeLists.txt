@@ -1,0 +1,14 @@
+# The descriptors need only a C++20 compiler, so `layout` can use them without the toolkit.
+add_library(tcgen05_headers INTERFACE)
+target_include_directories(tcgen05_headers INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(tcgen05_headers INTERFACE cxx_std_20)
+target_compile_options(tcgen05_headers INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+
+tcgen05_add_library(tcgen05 src/describe.cpp src/tensor_map.cpp)
+target_link_libraries(tcgen05 PUBLIC tcgen05_headers CUDA::cudart)
+
+if(TCGEN05_BUILD_TOOLS)
+  add_subdirectory(sim)
+endif()

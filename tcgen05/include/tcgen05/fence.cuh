@@ -1,0 +1,32 @@
+/// @file
+/// Fences, which order asynchronous work against ordinary synchronisation. None waits for an MMA.
+#pragma once
+
+#include <tcgen05/detail/target.cuh>
+
+namespace tcgen05 {
+
+/// `fence.proxy.async`: lets MMAs and TMA see this thread's ordinary shared-memory stores.
+/// Each writer calls it before it signals. Works from sm_90 on.
+TCGEN05_DEVICE void fence_proxy_async() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// `tcgen05.fence::before_thread_sync`: goes between this thread's tcgen05 work and its signal.
+TCGEN05_DEVICE void fence_before_thread_sync() {
+  TCGEN05_ASM("tcgen05.fence::before_thread_sync;" :: : "memory");
+}
+
+/// `tcgen05.fence::after_thread_sync`: goes between a wait and this thread's tcgen05 work.
+TCGEN05_DEVICE void fence_after_thread_sync() {
+  TCGEN05_ASM("tcgen05.fence::after_thread_sync;" :: : "memory");
+}
+
+/// `__syncthreads` between the two tcgen05 fences. Called by the whole CTA.
+TCGEN05_DEVICE void sync_cta() {
+  fence_before_thread_sync();
+  __syncthreads();
+  fence_after_thread_sync();
+}
+
+}  // namespace tcgen05

@@ -1,0 +1,83 @@
+/// @file
+/// The 64-bit word that tells an MMA where an operand lies in shared memory. Plain C++20.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <tcgen05/require.hpp>
+#include <tcgen05/types.hpp>
+
+namespace tcgen05 {
+
+/// What a shared-memory descriptor says. All numbers are bytes and multiples of 16.
+struct SmemOperand {
+  std::uint32_t start = 0;           ///< The shared-memory address of the first element.
+  std::uint32_t leading_offset = 0;  ///< LBO
+  std::uint32_t stride_offset = 0;   ///< SBO
+  Swizzle swizzle = Swizzle::none;   ///< The pattern must begin on a multiple of eight of its rows.
+
+  /// Compares every field.
+  friend constexpr bool operator==(const SmemOperand&, const SmemOperand&) = default;
+};
+
+/// An encoded SmemOperand.
+struct SmemDescriptor {
+  std::uint64_t bits;  ///< The word that the instruction takes.
+
+  /// Checks and encodes an operand.
+  TCGEN05_HOST_DEVICE static constexpr SmemDescriptor encode(const SmemOperand& operand) {
+    return {field(operand.start) | field(operand.leading_offset) << 16 |
+            field(operand.stride_offset) << 32 | kVersion | swizzle_code(operand.swizzle) << 61};
+  }
+
+  /// The inverse of encode().
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr SmemOperand decode() const {
+    const auto code = static_cast<int>(bits >> 61);
+    require(code % 2 == 0, "the swizzle code must be 0, 2, 4 or 6");
+    const SmemOperand operand{
+        .start = bytes_at(0),
+        .leading_offset = bytes_at(16),
+        .stride_offset = bytes_at(32),
+        .swizzle = code == 0 ? Swizzle::none : static_cast<Swizzle>(256 >> (code / 2))};
+    require(encode(operand).bits == bits,
+            "bit 46 must be set, and the base offset, bit 52 and the unused bits clear");
+    return operand;
+  }
+
+  /// The same operand, starting `bytes` further on. Unchecked, since it runs in inner loops.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr SmemDescriptor advanced(std::uint32_t bytes) const {
+    // A 32-bit sum keeps the upper word a compile-time constant.
+    const std::uint32_t low = static_cast<std::uint32_t>(bits) + (bytes >> 4);
+    return {bits >> 32 << 32 | low};
+  }
+
+  /// The bit that tells Blackwell's descriptors from Hopper's, which are otherwise the same.
+  static constexpr std::uint64_t kVersion = std::uint64_t{1} << 46;
+
+ private:
+  TCGEN05_HOST_DEVICE static constexpr std::uint64_t field(std::uint32_t bytes) {
+    require(bytes % 16 == 0, "descriptor addresses and offsets must be multiples of 16 bytes");
+    require(bytes < (1U << 18), "descriptor addresses and offsets must be below 256 KiB");
+    return bytes >> 4;
+  }
+
+  TCGEN05_HOST_DEVICE static constexpr std::uint64_t swizzle_code(Swizzle swizzle) {
+    switch (swizzle) {
+      case Swizzle::bytes128: return 2;
+      case Swizzle::bytes64: return 4;
+      case Swizzle::bytes32: return 6;
+      case Swizzle::none: break;
+    }
+    return 0;
+  }
+
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr std::uint32_t bytes_at(int bit) const {
+    return static_cast<std::uint32_t>(bits >> bit & 0x3FFF) << 4;
+  }
+};
+
+/// The descriptor in words, such as "start 1024, LBO 16, SBO 1024, 128-byte swizzle".
+std::string describe(SmemDescriptor descriptor);
+
+}  // namespace tcgen05

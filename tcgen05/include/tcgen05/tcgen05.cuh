@@ -1,0 +1,12 @@
+/// @file
+/// The whole library.
+#pragma once
+
+#include <tcgen05/alloc.cuh>
+#include <tcgen05/fence.cuh>
+#include <tcgen05/ld_st.cuh>
+#include <tcgen05/mbarrier.cuh>
+#include <tcgen05/mma.cuh>
+#include <tcgen05/ring.cuh>
+#include <tcgen05/threads.cuh>
+#include <tcgen05/tma.cuh>

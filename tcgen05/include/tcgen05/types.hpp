@@ -1,0 +1,95 @@
+/// @file
+/// The vocabulary that descriptors, layouts and wrappers share. Plain C++20.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <tcgen05/detail/config.hpp>
+
+/// @cond
+// The toolkit's names, declared to spare its headers.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+/// @endcond
+
+/// Wrappers for Blackwell's tensor-core instructions, their descriptors and their companions.
+namespace tcgen05 {
+
+/// An element type.
+enum class Type : std::uint8_t { fp32, tf32, fp16, bf16, e4m3, e5m2 };
+
+/// The index that is contiguous in an operand: K, or M (for A) and N (for B).
+enum class Major : std::uint8_t { k, mn };
+
+/// A shared-memory swizzle. The value is the width in bytes of the row that it permutes.
+enum class Swizzle : std::uint8_t { none = 16, bytes32 = 32, bytes64 = 64, bytes128 = 128 };
+
+/// Whether an instruction involves one CTA or a pair. A kernel uses one value throughout.
+enum class CtaGroup : std::uint8_t { one = 1, two = 2 };
+
+/// Whether an MMA adds to its destination or overwrites it.
+enum class Accumulate : bool { no, yes };
+
+/// The storage width of an element.
+TCGEN05_HOST_DEVICE constexpr int bits_of(Type type) {
+  switch (type) {
+    case Type::fp32:
+    case Type::tf32: return 32;
+    case Type::fp16:
+    case Type::bf16: return 16;
+    case Type::e4m3:
+    case Type::e5m2: return 8;
+  }
+  return 0;
+}
+
+/// The width in bytes of a swizzled row; 16 without a swizzle.
+TCGEN05_HOST_DEVICE constexpr int row_bytes(Swizzle swizzle) { return static_cast<int>(swizzle); }
+
+namespace detail {
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const float* /*tag*/) { return Type::fp32; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const __half* /*tag*/) { return Type::fp16; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_bfloat16* /*tag*/) { return Type::bf16; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e4m3* /*tag*/) { return Type::e4m3; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e5m2* /*tag*/) { return Type::e5m2; }
+}  // namespace detail
+
+/// The element type that a C++ type stands for.
+template <class T>
+inline constexpr Type kTypeOf = detail::type_tag(static_cast<const T*>(nullptr));
+
+/// The type's spelling, such as "bf16".
+constexpr std::string_view name_of(Type type) {
+  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2"};
+  return kNames[static_cast<int>(type)];
+}
+
+/// The lanes of tensor memory (TMEM) that a CTA sees.
+inline constexpr int kTmemLanes = 128;
+/// The 32-bit cells in each lane.
+inline constexpr int kTmemColumns = 512;
+
+/// A place in tensor memory. Trivial, so that it can be a `__shared__` variable.
+struct Address {
+  std::uint32_t bits;  ///< `lane << 16 | column`
+
+  /// The lane, 0 to 127.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int lane() const {
+    return static_cast<int>(bits >> 16);
+  }
+  /// The column, 0 to 511.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int column() const {
+    return static_cast<int>(bits & 0xFFFF);
+  }
+  /// The place that many lanes and columns further on.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Address offset(int lanes, int columns) const {
+    return {bits + static_cast<std::uint32_t>((lanes << 16) + columns)};
+  }
+};
+
+}  // namespace tcgen05
