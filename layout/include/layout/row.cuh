@@ -1,0 +1,59 @@
+/// @file
+/// A thread's piece of a matrix row, and its rounding to 16 bits. Works from sm_90 on.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include <tcgen05/detail/config.hpp>
+
+namespace layout {
+
+/// Consecutive values of one row, in one thread's registers.
+template <int kCount>
+struct Row {
+  float values[kCount];  ///< Index them with constants only, or they move to local memory.
+
+  /// A value.
+  TCGEN05_DEVICE float& operator[](int i) { return values[i]; }
+  /// A value.
+  TCGEN05_DEVICE float operator[](int i) const { return values[i]; }
+  /// The first value.
+  TCGEN05_DEVICE float* begin() { return values; }
+  /// The end of the values.
+  TCGEN05_DEVICE float* end() { return values + kCount; }
+
+  /// `kPart` of the values, from `first` on.
+  template <int kPart>
+  [[nodiscard]] TCGEN05_DEVICE Row<kPart> part(int first) const {
+    Row<kPart> result;
+#pragma unroll
+    for (int i = 0; i < kPart; ++i) result[i] = values[first + i];
+    return result;
+  }
+};
+
+/// Rounds two values to the 16-bit type `T` and packs them as an A operand wants: `even` low.
+template <class T>
+TCGEN05_DEVICE std::uint32_t pack(float even, float odd) {
+  static_assert(sizeof(T) == 2, "the element type must be __nv_bfloat16 or __half");
+  std::uint32_t cell = 0;
+  if constexpr (std::is_same_v<T, __half>) {
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(cell) : "f"(even), "f"(odd));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(cell) : "f"(even), "f"(odd));
+  }
+  return cell;
+}
+
+/// Eight values from `first` on, rounded and packed for one 16-byte store.
+template <class T, int kCount>
+TCGEN05_DEVICE uint4 pack8(const Row<kCount>& row, int first) {
+  const auto word = [&](int i) { return pack<T>(row[first + 2 * i], row[first + 2 * i + 1]); };
+  return {word(0), word(1), word(2), word(3)};
+}
+
+}  // namespace layout
