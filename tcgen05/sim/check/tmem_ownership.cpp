@@ -1,0 +1,117 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "sim/check/checks.hpp"
+#include "sim/machine/cluster.hpp"
+
+// Tensor memory is allocated by the ISA's rules, used only while allocated, and freed before exit.
+namespace sim {
+namespace {
+
+class TmemOwnership final : public Observer {
+ public:
+  explicit TmemOwnership(Cluster& cluster) : cluster_(cluster), ledgers_(cluster.ctas().size()) {}
+
+  [[nodiscard]] bool watches(Space space) const override { return space == Space::tensor; }
+
+  void on_access(const Access& access) override {
+    for (const Range& range : access.ranges) {
+      if (range.space != Space::tensor || ledgers_[range.cta].covers(range.begin, range.end))
+        continue;
+      report("tmem-unallocated",
+             fmt::format("columns {}..{} of tensor memory are used but not allocated", range.begin,
+                         range.end - 1),
+             access.site);
+    }
+  }
+
+  void on_tmem_request(const TmemRequest& request) override {
+    Ledger& ledger = ledgers_[request.site.warp->cta().rank()];
+    switch (request.kind) {
+      case TmemRequest::Kind::alloc: allocate(ledger, request); break;
+      case TmemRequest::Kind::dealloc: release(ledger, request); break;
+      case TmemRequest::Kind::relinquish: ledger.relinquished = request.site; break;
+    }
+  }
+
+  void on_cta_exit(const Cta& cta) override {
+    for (const TmemRequest& held : ledgers_[cta.rank()].held) {
+      report("tmem-leak",
+             fmt::format("the CTA exits without freeing {} columns of tensor memory", held.count),
+             held.site);
+    }
+  }
+
+ private:
+  struct Ledger {
+    std::vector<TmemRequest> held;
+    std::optional<TmemRequest> latest;
+    std::optional<Site> relinquished;
+
+    [[nodiscard]] bool covers(std::uint64_t begin, std::uint64_t end) const {
+      std::uint64_t covered = 0;
+      for (const TmemRequest& each : held) {
+        const std::uint64_t low = std::max<std::uint64_t>(begin, each.column);
+        covered += std::max(low, std::min<std::uint64_t>(end, each.column + each.count)) - low;
+      }
+      return covered == end - begin;
+    }
+  };
+
+  void allocate(Ledger& ledger, const TmemRequest& request) {
+    if (ledger.relinquished) {
+      report("tmem-allocation", "the CTA allocates after it has relinquished its permit",
+             request.site, ledger.relinquished);
+    }
+    if (ledger.latest && request.count > ledger.latest->count) {
+      report("tmem-allocation",
+             fmt::format("{} columns are asked for after {}, but a CTA's requests must not grow",
+                         request.count, ledger.latest->count),
+             request.site, ledger.latest->site);
+    }
+    ledger.latest = request;
+    ledger.held.push_back(request);
+  }
+
+  // Part of an allocation may be freed, so what lies on either side stays held.
+  void release(Ledger& ledger, const TmemRequest& request) {
+    const std::uint32_t end = request.column + request.count;
+    if (!ledger.covers(request.column, end)) {
+      report("tmem-bad-free",
+             fmt::format("columns {}..{} are freed but not allocated", request.column, end - 1),
+             request.site);
+    }
+    for (const TmemRequest& each : std::exchange(ledger.held, {})) {
+      const auto keep = [&](std::uint32_t first, std::uint32_t last) {
+        if (first < last)
+          ledger.held.push_back({.site = each.site, .column = first, .count = last - first});
+      };
+      keep(each.column, std::min(each.column + each.count, request.column));
+      keep(std::max(each.column, end), each.column + each.count);
+    }
+  }
+
+  void report(std::string_view rule, std::string message, const Site& site,
+              const std::optional<Site>& earlier = {}) {
+    if (!reported_.emplace(rule, site.op).second) return;
+    Finding finding{
+        .rule = std::string(rule), .message = std::move(message), .parties = {site.party()}};
+    if (earlier) finding.parties.push_back(earlier->party("came earlier"));
+    cluster_.report(std::move(finding));
+  }
+
+  Cluster& cluster_;
+  std::vector<Ledger> ledgers_;
+  std::set<std::pair<std::string_view, const Op*>> reported_;
+};
+
+}  // namespace
+
+std::unique_ptr<Observer> make_tmem_ownership_check(Cluster& cluster) {
+  return std::make_unique<TmemOwnership>(cluster);
+}
+
+}  // namespace sim

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace sim {
+
+enum class Severity : std::uint8_t { error, warning, note };
+
+struct Location {
+  std::string file;
+  int line = 0;
+
+  friend auto operator<=>(const Location&, const Location&) = default;
+};
+
+/// Someone involved in a finding, with the inline stack of their instruction, innermost first.
+struct Party {
+  std::string description;
+  std::vector<Location> stack;
+};
+
+struct Finding {
+  std::string rule;
+  Severity severity = Severity::error;
+  std::string message;
+  std::vector<Party> parties{};
+};
+
+/// The rule of every finding that is the simulator's limit and not the program's fault.
+inline constexpr std::string_view kUnsupportedRule = "unsupported";
+
+/// Thrown where a real GPU would stop the kernel.
+class Fault : public std::runtime_error {
+ public:
+  Fault(std::string_view rule, const std::string& message)
+      : std::runtime_error(message), rule_(rule) {}
+
+  [[nodiscard]] Finding finding(std::vector<Party> parties = {}) const {
+    return {.rule = std::string(rule_), .message = what(), .parties = std::move(parties)};
+  }
+
+ private:
+  std::string_view rule_;  // A literal.
+};
+
+/// Thrown for what the simulator cannot read or does not model.
+class Unsupported : public Fault {
+ public:
+  explicit Unsupported(const std::string& message) : Fault(kUnsupportedRule, message) {}
+};
+
+}  // namespace sim

@@ -1,0 +1,76 @@
+#include "sim/machine/async_engine.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "sim/machine/cluster.hpp"
+
+namespace sim {
+namespace {
+
+// In scheduler passes: long enough that a warp which does not wait gets there first.
+constexpr std::uint64_t kLatency = 64;
+
+}  // namespace
+
+Operation AsyncEngine::issue(const Site& site, Unit unit,
+                             std::function<void(const Operation&)> effect) {
+  std::uint64_t due =
+      now_ + (cluster_.is_shuffled() ? cluster_.random(kLatency >> cluster_.random(6)) : kLatency);
+  if (unit != Unit::bulk_load) {
+    const auto earlier =
+        std::ranges::find_if(pending_ | std::views::reverse, [&](const Pending& other) {
+          return other.operation.site.warp == site.warp && other.operation.unit == unit;
+        });
+    if (earlier != pending_.rend()) due = std::max(due, earlier->due);
+  }
+  const Operation operation{.site = site, .unit = unit, .id = ++last_id_};
+  pending_.push_back({.operation = operation, .due = due, .effect = std::move(effect)});
+  cluster_.notify(&Observer::on_issue, operation);
+  return operation;
+}
+
+void AsyncEngine::finish(const Warp& warp, Unit unit, AsyncId last, Completion cause) {
+  complete_if(
+      [&](const Pending& pending) {
+        const Operation& operation = pending.operation;
+        return operation.site.warp == &warp && operation.unit == unit && operation.id <= last;
+      },
+      cause);
+}
+
+void AsyncEngine::finish_for_register(AsyncId id) {
+  const auto owing =
+      std::ranges::find(pending_, id, [](const Pending& pending) { return pending.operation.id; });
+  const Operation operation = owing->operation;
+  finish(*operation.site.warp, operation.unit, id, Completion::register_use);
+}
+
+void AsyncEngine::tick() {
+  ++now_;
+  complete_if([&](const Pending& pending) { return pending.due <= now_; }, Completion::elapsed);
+}
+
+bool AsyncEngine::skip_ahead() {
+  if (pending_.empty()) return false;
+  now_ = std::max(now_, std::ranges::min_element(pending_, {}, &Pending::due)->due);
+  complete_if([&](const Pending& pending) { return pending.due <= now_; }, Completion::elapsed);
+  return true;
+}
+
+void AsyncEngine::complete_if(const std::function<bool(const Pending&)>& chosen, Completion cause) {
+  for (auto pending = pending_.begin(); pending != pending_.end();) {
+    if (!chosen(*pending)) {
+      ++pending;
+      continue;
+    }
+    const Site interrupted = cluster_.blame(pending->operation.site);
+    pending->effect(pending->operation);
+    cluster_.blame(interrupted);
+    cluster_.notify(&Observer::on_completion, pending->operation, cause);
+    cluster_.note_progress();
+    pending = pending_.erase(pending);
+  }
+}
+
+}  // namespace sim

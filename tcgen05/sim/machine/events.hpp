@@ -1,0 +1,137 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "sim/finding.hpp"
+#include "sim/machine/lanes.hpp"
+#include "sim/machine/program.hpp"
+
+// What the machine tells its observers. Each cluster has observers of its own, on its own thread.
+namespace sim {
+
+class Cta;
+
+/// Who did something, and where in the program.
+struct Site {
+  Warp* warp = nullptr;
+  const Op* op = nullptr;
+  LaneMask lanes = 0;
+
+  /// Names the threads and the instruction, followed by `role`, with the inline stack.
+  [[nodiscard]] Party party(const std::string& role = {}) const;
+};
+
+/// Bytes of a memory, or a rectangle of tensor-memory cells, whose `begin` and `end` are columns.
+struct Range {
+  Space space = Space::global;
+  int cta = 0;  // The rank of the CTA that owns the shared or tensor memory.
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  int lane_begin = 0;
+  int lane_end = 0;
+};
+
+inline Range cell_range(int cta, int lane, int lanes, std::uint64_t column, int columns) {
+  return {.space = Space::tensor,
+          .cta = cta,
+          .begin = column,
+          .end = column + columns,
+          .lane_begin = lane,
+          .lane_end = lane + lanes};
+}
+
+enum class Proxy : std::uint8_t { generic, async, tensor };
+
+/// Counts a cluster's asynchronous operations from 1; 0 is none.
+using AsyncId = std::uint32_t;
+
+/// The queue that an asynchronous operation goes through.
+enum class Unit : std::uint8_t {
+  bulk_load,   // Completes on an mbarrier, in any order.
+  bulk_store,  // In bulk groups.
+  copy,        // cp.async
+  wgmma,
+  tensor_core,    // tcgen05.mma, cp, shift and commit
+  tmem_transfer,  // tcgen05.ld and st
+};
+inline constexpr int kUnitCount = 6;
+
+/// An asynchronous operation reports its accesses when it is issued; they last until it completes.
+struct Access {
+  enum class Kind : std::uint8_t { read, write, atomic };
+
+  Site site;
+  Kind kind = Kind::read;
+  Proxy proxy = Proxy::generic;
+  std::span<const Range> ranges;
+  AsyncId operation = 0;
+};
+
+struct Operation {
+  Site site;
+  Unit unit = Unit::bulk_load;
+  AsyncId id = 0;
+};
+
+/// Why an operation completed when it did.
+enum class Completion : std::uint8_t { elapsed, wait, register_use };
+
+struct Sync {
+  enum class Kind : std::uint8_t {
+    mbarrier_init,
+    mbarrier_arrive,
+    mbarrier_complete_bytes,
+    mbarrier_phase_end,
+    mbarrier_wait,
+    barrier_arrive,
+    barrier_phase_end,
+    barrier_wait,
+    cluster_arrive,
+    cluster_phase_end,
+    cluster_wait,
+    warp_sync,
+    unit_wait,
+    memory_fence,
+    proxy_fence,
+    fence_before_thread_sync,
+    fence_after_thread_sync,
+    exit,
+  };
+
+  Site site;
+  Kind kind = Kind::exit;
+  int cta = 0;               // The barrier's owner.
+  std::uint32_t object = 0;  // An mbarrier's address, a barrier's number, or a Unit.
+  AsyncId operation = 0;     // The operation that signals; for unit_wait, the last one awaited.
+};
+
+struct TmemRequest {
+  enum class Kind : std::uint8_t { alloc, dealloc, relinquish };
+
+  Site site;
+  Kind kind = Kind::alloc;
+  std::uint32_t column = 0;
+  std::uint32_t count = 0;
+};
+
+class Observer {
+ public:
+  Observer() = default;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() = default;
+
+  /// Listing accesses costs time, so the machine does it only for the spaces that someone watches.
+  [[nodiscard]] virtual bool watches(Space /*space*/) const { return false; }
+
+  virtual void on_access(const Access& /*access*/) {}
+  virtual void on_issue(const Operation& /*operation*/) {}
+  virtual void on_completion(const Operation& /*operation*/, Completion /*cause*/) {}
+  virtual void on_sync(const Sync& /*sync*/) {}
+  virtual void on_tmem_request(const TmemRequest& /*request*/) {}
+  virtual void on_cta_exit(const Cta& /*cta*/) {}
+};
+
+}  // namespace sim

@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include "sim/machine/instructions/instruction_set.hpp"
+
+namespace sim {
+namespace {
+
+void emit_branch(Decoder& decoder, Action action) {
+  decoder.take("uni");
+  auto targets = decoder.context().find_targets(decoder.scope(), decoder.next().name);
+  Op& op = decoder.emit(action);
+  op.targets = std::move(targets);
+  op.falls_through = false;
+}
+
+void decode_bra(Decoder& decoder) {
+  emit_branch(decoder, [](Warp& warp, const Op& op) {
+    warp.send(warp.active(), op.targets[0]);
+    return Flow::moved;
+  });
+}
+
+void decode_brx(Decoder& decoder) {
+  decoder.read(ptx::kB32);
+  emit_branch(decoder, [](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes()) {
+      const std::uint32_t index = warp.get(op.args[0], lane);
+      if (index >= op.targets.size())
+        throw Fault("illegal-operand", fmt::format("index {} is beyond a table of {} labels", index,
+                                                   op.targets.size()));
+      warp.send(lane_bit(lane), op.targets[index]);
+    }
+    return Flow::moved;
+  });
+}
+
+void decode_exit(Decoder& decoder) {
+  decoder.emit([](Warp& warp, const Op& op) { return warp.exit(op); }).falls_through = false;
+}
+
+void decode_ret(Decoder& decoder) {
+  decoder.take("uni");
+  FunctionContext& context = decoder.context();
+  if (context.function.is_entry) {
+    decode_exit(decoder);
+    return;
+  }
+  decoder.read(context.builder.include(context.function).return_address);
+  decoder
+      .emit([](Warp& warp, const Op& op) {
+        for (const int lane : warp.lanes())
+          warp.send(lane_bit(lane),
+                    std::exchange(warp.cells<std::uint32_t>(op.args[0])[lane], Frame::kNotCalled));
+        return Flow::moved;
+      })
+      .falls_through = false;
+}
+
+void decode_trap(Decoder& decoder) {
+  decoder.emit([](Warp&, const Op&) { throw Fault("trap", "the kernel trapped"); }).falls_through =
+      false;
+}
+
+void decode_nanosleep(Decoder& decoder) {
+  decoder.read(decoder.take_type());
+  decoder.emit([](Warp&, const Op&) { return Flow::yield; });
+}
+
+// Registers are not rationed here.
+void decode_setmaxnreg(Decoder& decoder) {
+  decoder.take_one({"inc", "dec"});
+  decoder.take("sync");
+  decoder.take("aligned");
+  decoder.take_type();
+  decoder.next_immediate();
+  decoder.emit([](Warp&, const Op&) {}, Gather::warp);
+}
+
+// Each kernel runs to its end before the next begins, so there is nothing to wait for.
+void decode_griddepcontrol(Decoder& decoder) { decoder.take_one({"wait", "launch_dependents"}); }
+
+}  // namespace
+
+InstructionGroup control_instructions() {
+  return {{"bra", decode_bra},
+          {"brx.idx", decode_brx},
+          {"exit", decode_exit},
+          {"ret", decode_ret},
+          {"trap", decode_trap},
+          {"brkpt", decode_trap},
+          {"nanosleep", decode_nanosleep},
+          {"setmaxnreg", decode_setmaxnreg},
+          {"griddepcontrol", decode_griddepcontrol}};
+}
+
+}  // namespace sim

@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <cstring>
+
+#include "sim/machine/instructions/instruction_set.hpp"
+#include "sim/machine/instructions/lanewise.hpp"
+
+namespace sim {
+namespace {
+
+using std::uint32_t;
+using std::uint64_t;
+
+// A plain ld or st. Its registers are args[first] on.
+struct Transfer {
+  AddressOperand address;
+  int first;
+  int elements;
+  int element_bytes;
+  bool is_signed;
+  bool is_strong;
+
+  [[nodiscard]] uint64_t bytes() const { return static_cast<uint64_t>(elements) * element_bytes; }
+  [[nodiscard]] Access::Kind kind(Access::Kind plain) const {
+    return is_strong ? Access::Kind::atomic : plain;
+  }
+
+  Flow load(Warp& warp, const Op& op) const {
+    if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
+    AccessLog log(warp.site(op), kind(Access::Kind::read));
+    for (const int lane : warp.lanes()) {
+      const Target source = resolve(warp, op, lane, address, bytes(), bytes());
+      log.add(source.range(bytes()));
+      for (int i = 0; i < elements; ++i) {
+        uint64_t halves[2] = {};
+        std::memcpy(halves, source.data + static_cast<std::ptrdiff_t>(i) * element_bytes,
+                    element_bytes);
+        warp.set_bits(op.args[first + i], lane,
+                      is_signed ? extend(halves[0], 8 * element_bytes, true) : halves[0]);
+        if (element_bytes == 16) warp.set_bits(op.args[first + i], lane + kWarpLanes, halves[1]);
+      }
+    }
+    log.publish();
+    return is_strong ? Flow::yield : Flow::next;  // A strong load is likely to be a poll.
+  }
+
+  Flow store(Warp& warp, const Op& op) const {
+    if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
+    AccessLog log(warp.site(op), kind(Access::Kind::write));
+    for (const int lane : warp.lanes()) {
+      const Target destination = resolve(warp, op, lane, address, bytes(), bytes());
+      if (destination.space == Space::param)
+        throw Fault("illegal-operand", "a kernel's parameters cannot be written");
+      if (destination.space != Space::local) warp.cluster().note_progress();
+      log.add(destination.range(bytes()));
+      for (int i = 0; i < elements; ++i) {
+        const Arg& value = op.args[first + i];
+        const uint64_t halves[2] = {warp.bits(value, lane),
+                                    element_bytes == 16 ? warp.bits(value, lane + kWarpLanes) : 0};
+        std::memcpy(destination.data + static_cast<std::ptrdiff_t>(i) * element_bytes, halves,
+                    element_bytes);
+      }
+    }
+    log.publish();
+    return Flow::next;
+  }
+};
+
+template <bool kLoads>
+void decode_transfer(Decoder& decoder) {
+  const Space space = decoder.take_space();
+  const ptx::Type type = decoder.take_type();
+  const bool has_policy = decoder.take_cache_hints();
+  Transfer transfer{.address = {},
+                    .first = kLoads ? 0 : 1,
+                    .elements = decoder.take_vector(),
+                    .element_bytes = type.bytes(),
+                    .is_signed = type.is_signed(),
+                    .is_strong = decoder.take_ordering()};
+  if (!kLoads) transfer.address = decoder.address(space);
+  const auto registers = decoder.next_parts();
+  decoder.require(std::ssize(registers) == transfer.elements, "its vector has the wrong length");
+  for (const ptx::Operand& operand : registers) {
+    kLoads ? decoder.write(operand, type, Decoder::Width::at_least)
+           : decoder.read(operand, type, Decoder::Width::at_least);
+  }
+  if (kLoads) transfer.address = decoder.address(space);
+  if (has_policy) decoder.next();
+  decoder.emit([transfer](Warp& warp, const Op& op) {
+    return kLoads ? transfer.load(warp, op) : transfer.store(warp, op);
+  });
+}
+
+// ldmatrix and stmatrix: lanes 8i to 8i + 7 give the addresses of matrix i's rows.
+template <bool kLoads>
+void decode_matrix(Decoder& decoder) {
+  decoder.take("sync");
+  decoder.take("aligned");
+  decoder.take_one({"m8n8"});
+  decoder.take_one({"b16"});
+  const int matrices = 1 << decoder.take_one({"x1", "x2", "x4"});
+  const Space space = decoder.take_space();
+  AddressOperand address;
+  if (!kLoads) address = decoder.address(space);
+  const auto registers = decoder.next_parts();
+  decoder.require(std::ssize(registers) == matrices, "it needs a register for each matrix");
+  for (const ptx::Operand& operand : registers)
+    kLoads ? decoder.write(operand, ptx::kB32) : decoder.read(operand, ptx::kB32);
+  if (kLoads) address = decoder.address(space);
+
+  decoder.emit(
+      [=, transposed = decoder.take("trans")](Warp& warp, const Op& op) {
+        AccessLog log(warp.site(op), kLoads ? Access::Kind::read : Access::Kind::write);
+        std::uint16_t* rows[kWarpLanes] = {};
+        for (int lane = 0; lane < 8 * matrices; ++lane) {
+          const Target row = resolve(warp, op, lane, address, 16, 16);
+          log.add(row.range(16));
+          rows[lane] = reinterpret_cast<std::uint16_t*>(row.data);
+        }
+        for (int matrix = 0; matrix < matrices; ++matrix) {
+          auto* halves = reinterpret_cast<std::uint16_t*>(
+              warp.cells<uint32_t>(op.args[matrix + (kLoads ? 0 : 1)]));
+          for (int i = 0; i < 64; ++i) {
+            std::uint16_t& element =
+                transposed ? rows[8 * matrix + i % 8][i / 8] : rows[8 * matrix + i / 8][i % 8];
+            kLoads ? halves[i] = element : element = halves[i];
+          }
+        }
+        log.publish();
+      },
+      Gather::warp);
+}
+
+void decode_prefetch(Decoder& decoder) {
+  decoder.take_space();
+  decoder.take_any({"L1", "L2", "tensormap"});
+  decoder.take_cache_hints();
+  ignore_operands(decoder);
+}
+
+}  // namespace
+
+InstructionGroup load_store_instructions() {
+  return {{"ld", decode_transfer<true>},      {"ldu", decode_transfer<true>},
+          {"st", decode_transfer<false>},     {"ldmatrix", decode_matrix<true>},
+          {"stmatrix", decode_matrix<false>}, {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch}};
+}
+
+}  // namespace sim

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "sim/machine/events.hpp"
+#include "sim/machine/global_memory.hpp"
+#include "sim/machine/program.hpp"
+#include "sim/options.hpp"
+
+namespace sim {
+
+class Cluster;
+using ptx::Extents;
+
+constexpr std::uint64_t volume(const Extents& extents) {
+  return std::uint64_t{extents[0]} * extents[1] * extents[2];
+}
+
+/// The coordinate of a linear index, x fastest.
+constexpr Extents coordinate(std::uint64_t index, const Extents& extents) {
+  return {static_cast<std::uint32_t>(index % extents[0]),
+          static_cast<std::uint32_t>(index / extents[0] % extents[1]),
+          static_cast<std::uint32_t>(index / extents[0] / extents[1])};
+}
+
+/// The system keeps the first KiB of a CTA's shared memory.
+inline constexpr std::uint32_t kReservedSharedBytes = 1024;
+inline constexpr std::uint32_t kMaxSharedBytes = 227 * 1024;
+
+struct Launch {
+  const Program* program = nullptr;
+  GlobalMemory* memory = nullptr;
+  Options options{};
+  Extents grid{1, 1, 1};
+  Extents block{1, 1, 1};
+  Extents cluster{1, 1, 1};
+  std::uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters{};
+  std::function<std::vector<std::unique_ptr<Observer>>(Cluster&)> make_observers{};
+  std::function<void(std::string_view)> print{};
+
+  [[nodiscard]] Extents clusters() const {
+    return {grid[0] / cluster[0], grid[1] / cluster[1], grid[2] / cluster[2]};
+  }
+
+  [[nodiscard]] Extents cta_index(std::uint64_t cluster_index, int rank) const {
+    const Extents outer = coordinate(cluster_index, clusters());
+    const Extents inner = coordinate(rank, cluster);
+    return {outer[0] * cluster[0] + inner[0], outer[1] * cluster[1] + inner[1],
+            outer[2] * cluster[2] + inner[2]};
+  }
+};
+
+/// The clusters that have not started. Touched only between rounds.
+class ClusterQueue {
+ public:
+  explicit ClusterQueue(std::uint64_t count) : count_(count) {}
+
+  std::optional<std::uint64_t> take() {
+    return next_ < count_ ? std::optional(next_++) : std::nullopt;
+  }
+
+ private:
+  std::uint64_t count_;
+  std::uint64_t next_ = 0;
+};
+
+struct Outcome {
+  std::vector<Finding> findings;
+  bool completed = true;  // False if a fault or a hang stopped the kernel.
+  std::uint64_t warp_instructions = 0;
+};
+
+/// Runs a grid to its end, one CTA to each SM at a time.
+///
+/// Resident clusters advance in rounds, on all cores. Whatever one cluster can see of another
+/// (atomics, flags, stolen work, printed text) takes effect between rounds, in an order that the
+/// seed fixes, so a run replays exactly.
+Outcome run(const Launch& launch);
+
+}  // namespace sim

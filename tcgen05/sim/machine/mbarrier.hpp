@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "sim/machine/memory_access.hpp"
+
+namespace sim {
+
+/// A handle to the mbarrier whose state is in eight bytes of shared memory.
+class Mbarrier {
+ public:
+  static constexpr std::uint64_t kBytes = 8;
+
+  explicit Mbarrier(const Target& target);
+  Mbarrier(Warp& warp, const Op& op, int lane, const AddressOperand& operand)
+      : Mbarrier(resolve(warp, op, lane, operand, kBytes, kBytes)) {}
+
+  [[nodiscard]] Cta& owner() const { return *target_.cta; }
+  /// The barrier at the same place in another CTA.
+  [[nodiscard]] Mbarrier in(Cta& cta) const { return Mbarrier(target_.in(cta, kBytes)); }
+
+  void init(const Site& site, std::uint32_t count) const;
+  void invalidate() const;
+  /// Makes later phases expect fewer arrivals.
+  void drop(std::uint32_t count) const;
+  /// Makes this phase expect one more arrival.
+  void expect_arrival() const;
+  void expect_bytes(std::uint32_t bytes) const;
+  void arrive(const Site& site, std::uint32_t count, AsyncId operation = 0) const;
+  void complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation = 0) const;
+
+  /// The parity of the phase in progress.
+  [[nodiscard]] std::uint32_t parity() const;
+  void note_wait(const Site& site) const { notify(site, Sync::Kind::mbarrier_wait, 0); }
+  /// What the phase in progress still lacks.
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  struct State;
+
+  [[nodiscard]] State load() const;
+  void store(State state) const;
+  void store_and_advance(State state, const Site& site, AsyncId operation) const;
+  void notify(const Site& site, Sync::Kind kind, AsyncId operation) const;
+
+  Target target_;
+};
+
+}  // namespace sim

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace sim {
+
+struct Arch {
+  std::string_view name;
+  int version;  // 10 * major + minor
+  int sms;      // Those of the card that it is best known from.
+};
+
+inline constexpr std::array kArchs{Arch{.name = "sm_100a", .version = 100, .sms = 148},
+                                   Arch{.name = "sm_103a", .version = 103, .sms = 148},
+                                   Arch{.name = "sm_90a", .version = 90, .sms = 132}};
+
+struct Options {
+  int arch = kArchs[0].version;
+  int sms = kArchs[0].sms;
+  std::uint64_t seed = 0;
+  bool pedantic = false;
+};
+
+}  // namespace sim

@@ -1,0 +1,150 @@
+#include "sim/ptx/fatbin.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <lz4.h>
+#include <zstd.h>
+
+#include <cstring>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "sim/finding.hpp"
+
+// NVIDIA does not document this format; the offsets are those that nvcc 13.0 writes.
+namespace sim::ptx {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+constexpr std::uint32_t kMagic = 0xBA55ED50;
+constexpr std::size_t kContainerHeaderBytes = 16;
+constexpr std::size_t kEntryHeaderBytes = 64;
+constexpr std::uint16_t kPtxEntry = 1;
+constexpr std::uint64_t kLz4 = 0x2000;
+constexpr std::uint64_t kZstd = 0x8000;
+constexpr std::uint64_t kExactTarget = 0x100000;
+constexpr std::uint64_t kFamilyTarget = 0x200000;
+constexpr std::uint64_t kMaxPtxBytes = std::uint64_t{1} << 30;
+
+struct Entry {
+  Target target;
+  std::uint64_t flags;
+  std::uint32_t compressed_bytes;
+  std::uint64_t plain_bytes;
+  Bytes payload;
+};
+
+Bytes slice(Bytes bytes, std::uint64_t offset, std::uint64_t size) {
+  if (offset > bytes.size() || size > bytes.size() - offset) {
+    throw Unsupported(
+        fmt::format("the fatbin is cut off: {} bytes are wanted at offset {} of a part with {}",
+                    size, offset, bytes.size()));
+  }
+  return bytes.subspan(offset, size);
+}
+
+template <class T>
+T field(Bytes bytes, std::size_t offset) {
+  T value;
+  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  return value;
+}
+
+Bytes checked_header(Bytes fatbin) {
+  if (field<std::uint32_t>(fatbin, 0) != kMagic)
+    throw Unsupported("the fatbin has the wrong magic number");
+  return fatbin;
+}
+
+Target::Reach reach_of(std::uint64_t flags) {
+  if ((flags & kExactTarget) != 0) return Target::Reach::exact;
+  return (flags & kFamilyTarget) != 0 ? Target::Reach::family : Target::Reach::later_gpus;
+}
+
+std::vector<Entry> ptx_entries(Bytes fatbin) {
+  std::vector<Entry> entries;
+  Bytes rest =
+      slice(checked_header(fatbin), kContainerHeaderBytes, field<std::uint64_t>(fatbin, 8));
+  while (!rest.empty()) {
+    const auto header_bytes = field<std::uint32_t>(rest, 4);
+    if (header_bytes < kEntryHeaderBytes) throw Unsupported("a fatbin entry's header is too short");
+    const Bytes payload = slice(rest, header_bytes, field<std::uint64_t>(rest, 8));
+    const auto flags = field<std::uint64_t>(rest, 40);
+    if (field<std::uint16_t>(rest, 0) == kPtxEntry) {
+      entries.push_back(
+          {.target = {.version = field<std::int32_t>(rest, 28), .reach = reach_of(flags)},
+           .flags = flags,
+           .compressed_bytes = field<std::uint32_t>(rest, 16),
+           .plain_bytes = field<std::uint64_t>(rest, 56),
+           .payload = payload});
+    }
+    rest = rest.subspan(header_bytes + payload.size());
+  }
+  return entries;
+}
+
+std::string decompress(const Entry& entry) {
+  if ((entry.flags & (kLz4 | kZstd)) == 0)
+    return {reinterpret_cast<const char*>(entry.payload.data()), entry.payload.size()};
+  if (entry.plain_bytes > kMaxPtxBytes) throw Unsupported("the fatbin's PTX is larger than 1 GiB");
+  const auto* source =
+      reinterpret_cast<const char*>(slice(entry.payload, 0, entry.compressed_bytes).data());
+  std::string text(entry.plain_bytes, '\0');
+  const std::size_t size =
+      (entry.flags & kZstd) != 0
+          ? ZSTD_decompress(text.data(), text.size(), source, entry.compressed_bytes)
+          : static_cast<std::size_t>(LZ4_decompress_safe(source, text.data(),
+                                                         static_cast<int>(entry.compressed_bytes),
+                                                         static_cast<int>(text.size())));
+  if (size != text.size()) throw Unsupported("the fatbin's compressed PTX is damaged");
+  return text;
+}
+
+}  // namespace
+
+bool Target::runs_on(int arch) const {
+  if (reach == Reach::exact) return version == arch;
+  return version <= arch && (reach == Reach::later_gpus || version / 10 == arch / 10);
+}
+
+std::string Target::name() const {
+  constexpr std::string_view kSuffixes[] = {"", "f", "a"};
+  return fmt::format("compute_{}{}", version, kSuffixes[static_cast<int>(reach)]);
+}
+
+bool is_fatbin(const void* start) {
+  return std::strncmp(static_cast<const char*>(start), reinterpret_cast<const char*>(&kMagic),
+                      sizeof kMagic) == 0;
+}
+
+std::span<const std::byte> fatbin_at(const void* start) {
+  const Bytes header =
+      checked_header({static_cast<const std::byte*>(start), kContainerHeaderBytes});
+  return {header.data(), kContainerHeaderBytes + field<std::uint64_t>(header, 8)};
+}
+
+std::string extract_ptx(std::span<const std::byte> fatbin, int arch) {
+  const auto fitness = [](const Entry& entry) {
+    return std::pair(entry.target.reach, entry.target.version);
+  };
+  std::optional<Entry> best;
+  std::vector<std::string> targets;
+  for (const Entry& entry : ptx_entries(fatbin)) {
+    targets.push_back(entry.target.name());
+    if (entry.target.runs_on(arch) && (!best || fitness(entry) > fitness(*best))) best = entry;
+  }
+  if (!best) {
+    const std::string has =
+        targets.empty() ? "no PTX" : fmt::format("PTX only for {}", fmt::join(targets, ", "));
+    throw Unsupported(fmt::format(
+        "the program has {0}; compile it with -gencode arch=compute_{1}a,code=compute_{1}a{2}", has,
+        arch, targets.empty() ? "" : ", or choose another --arch"));
+  }
+  std::string text = decompress(*best);
+  text.resize(std::strlen(text.c_str()));  // The payload is padded with zeros.
+  return text;
+}
+
+}  // namespace sim::ptx

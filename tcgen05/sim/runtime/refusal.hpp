@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace sim {
+
+/// Reports an API call that has no stand-in, and ends the program.
+[[noreturn]] void refuse_call(std::string_view function);
+
+}  // namespace sim
