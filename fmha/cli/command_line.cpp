@@ -1,0 +1,93 @@
+#include "command_line.hpp"
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <map>
+
+namespace fmha::host {
+namespace {
+
+constexpr int kExitUsage = 2;
+
+template <class T>
+void add_choice(CLI::App& app, const char* name, T& value, const std::map<std::string, T>& choices,
+                const char* help) {
+  app.add_option_function<std::string>(
+         name, [&value, choices](const std::string& word) { value = choices.at(word); }, help)
+      ->check(CLI::IsMember(choices));
+}
+
+void add_files(CLI::App& app, Command& command) {
+  CLI::Option* q =
+      app.add_option("--q", command.q, "Queries: a .npy of (batch, seq, heads, dim) or (seq, dim)");
+  CLI::Option* k = app.add_option("--k", command.k, "Keys, likewise")->needs(q);
+  CLI::Option* v = app.add_option("--v", command.v, "Values, likewise")->needs(q);
+  q->needs(k, v);
+  app.add_option("--sinks", command.sinks, "A .npy with a sink logit for each head")->needs(q);
+  app.add_option("--out", command.out, "Write the output here, as float32")->needs(q);
+  app.add_option("--lse", command.lse, "Write the log-sum-exp here, as (batch, heads, seq)")
+      ->needs(q);
+}
+
+void add_attention_options(CLI::App& app, Arguments& options) {
+  add_choice(
+      app, "--mask", options.mask,
+      {{"none", Mask::none}, {"causal", Mask::causal}, {"causal-top-left", Mask::causal_top_left}},
+      "causal aligns to the bottom right");
+  add_choice(app, "--p", options.p_storage, {{"tmem", PStorage::tmem}, {"smem", PStorage::smem}},
+             "Use the Blackwell kernel, with P here");
+  app.add_flag("--unnormalized", options.unnormalized, "Output exp(score - row maximum) times V");
+  app.add_option_function<float>(
+      "--scale",
+      [&](float scale) {
+        if (!std::isfinite(scale)) throw CLI::ValidationError("--scale", "must be finite");
+        options.scale = scale;
+      },
+      "Multiplies Q K^T (default: 1 / sqrt(dim))");
+  app.add_option_function<float>(
+      "--softcap",
+      [&](float cap) {
+        if (!std::isnormal(cap) || cap < 0)
+          throw CLI::ValidationError("--softcap", "must be positive and finite");
+        options.softcap = cap;
+      },
+      "Turn each score s into C tanh(s / C)");
+  app.add_option_function<std::pair<std::int64_t, std::int64_t>>(
+         "--window",
+         [&](const auto& ends) {
+           if (std::min(ends.first, ends.second) < -1)
+             throw CLI::ValidationError("--window", "an end must be 0 or more, or -1 for no limit");
+           if (ends.first >= 0) options.window.left = ends.first;
+           if (ends.second >= 0) options.window.right = ends.second;
+         },
+         "How far a query sees, inclusively; -1 is no limit")
+      ->delimiter(',')
+      ->type_name("LEFT,RIGHT");
+}
+
+}  // namespace
+
+std::variant<Command, int> parse_command_line(int argc, char** argv) {
+  CLI::App app(
+      "Runs attention on .npy files. Without files, it checks the Blackwell kernel on built-in "
+      "cases.",
+      "tcgen05-fmha");
+  Command command;
+  add_files(app, command);
+  app.add_flag("--check", command.check, "Compare with fp64, and exit 1 on a miss");
+  add_choice(
+      app, "--device", command.device,
+      {{"auto", DeviceChoice::automatic}, {"gpu", DeviceChoice::gpu}, {"sim", DeviceChoice::sim}},
+      "auto uses the simulator when no GPU can do the job");
+  add_choice(app, "--dtype", command.type, {{"bf16", Type::bf16}, {"fp16", Type::fp16}},
+             "Round the inputs to this (default: bf16)");
+  add_attention_options(app, command.options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+  return command;
+}
+
+}  // namespace fmha::host

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include <fmha/fmha.hpp>
+
+namespace fmha::host {
+
+enum class DeviceChoice : std::uint8_t { automatic, gpu, sim };
+
+/// An empty path is a file that was not given.
+struct Command {
+  std::string q;
+  std::string k;
+  std::string v;
+  std::string sinks;
+  std::string out;
+  std::string lse;
+  bool check = false;
+  DeviceChoice device = DeviceChoice::automatic;
+  Type type = Type::bf16;
+  Arguments options;
+};
+
+/// The command, or the exit code if there is nothing to run: help was asked for, or a word is
+/// wrong.
+std::variant<Command, int> parse_command_line(int argc, char** argv);
+
+}  // namespace fmha::host

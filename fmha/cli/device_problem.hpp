@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "host_problem.hpp"
+
+namespace fmha::host {
+
+/// Throw std::runtime_error on failure.
+void check(cudaError_t error);
+void check(const Status& status);
+
+/// The current device, as a user should hear of it.
+struct DeviceDescription {
+  std::string name;
+  int major = 0;  // 0 if there is none.
+  bool is_simulated = false;
+};
+
+DeviceDescription describe_device();
+
+/// A problem's copy on the current device. Its outputs, and all gaps between rows, start as NaN.
+class DeviceProblem {
+ public:
+  using Placement = std::function<Strides(const Shape&)>;
+
+  DeviceProblem(const Problem& problem, Type out_type, const Placement& placement = bshd_strides);
+
+  [[nodiscard]] const Arguments& arguments() const { return arguments_; }
+  /// Waits for the device, and fetches the outputs. Throws if a gap between their rows has changed.
+  [[nodiscard]] Results<float> results() const;
+
+ private:
+  void* upload(const void* data, std::size_t bytes);
+  Output place(const Shape& shape, Type type, const Placement& placement, const Tensor* contents);
+
+  std::vector<std::unique_ptr<void, cudaError_t (*)(void*)>> allocations_;
+  Arguments arguments_;
+};
+
+/// The mean time of `repeats` calls in a row, by the GPU's own clock.
+double seconds_per_call(const Arguments& arguments, int repeats);
+
+}  // namespace fmha::host

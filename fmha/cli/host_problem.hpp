@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <fmha/fmha.hpp>
+
+namespace fmha::host {
+
+/// A dense array of (batch, seq, heads, dim).
+struct Tensor {
+  Shape shape{};
+  std::vector<float> values{};
+
+  [[nodiscard]] const float* row(std::int64_t batch, std::int64_t token, std::int64_t head) const {
+    return values.data() + ((batch * shape.seq + token) * shape.heads + head) * shape.dim;
+  }
+};
+
+/// An attention problem in host memory.
+struct Problem {
+  Type type = Type::bf16;
+  Tensor q{};  // These three hold only values that `type` can represent.
+  Tensor k{};
+  Tensor v{};
+  std::vector<float> sinks{};
+  Arguments options{};  // Its tensors and pointers are unset.
+
+  [[nodiscard]] Shape out_shape() const {
+    return {.batch = q.shape.batch, .seq = q.shape.seq, .heads = q.shape.heads, .dim = v.shape.dim};
+  }
+};
+
+template <class Real>
+struct Results {
+  std::vector<Real> out;  // (batch, seq, heads, dim)
+  std::vector<Real> lse;  // (batch, heads, seq)
+};
+
+constexpr std::int64_t element_count(const Shape& shape) {
+  return shape.batch * shape.seq * shape.heads * shape.dim;
+}
+
+std::uint16_t to_bits(float value, Type type);
+float from_bits(std::uint16_t bits, Type type);
+
+/// Normally distributed values, rounded to `type`.
+Tensor random_tensor(const Shape& shape, Type type, unsigned seed);
+
+}  // namespace fmha::host

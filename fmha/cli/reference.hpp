@@ -1,0 +1,32 @@
+#pragma once
+
+#include "host_problem.hpp"
+
+namespace fmha::host {
+
+/// Attention by its definition, in fp64. It shares no code with the kernels.
+Results<double> reference(const Problem& problem);
+
+/// The query-key pairs of one head that the mask and the window let through.
+std::int64_t visible_pairs(const Problem& problem);
+
+/// How far results are from the reference. A NaN counts as infinitely far.
+struct Errors {
+  double overall = 0;    // Relative L2.
+  double worst_row = 0;  // Relative L2.
+  double lse = 0;        // Absolute, of the worst row.
+
+  [[nodiscard]] bool within(const Errors& limits) const {
+    return overall < limits.overall && worst_row < limits.worst_row && lse < limits.lse;
+  }
+};
+
+Errors measure_errors(const Problem& problem, const Results<float>& results);
+
+/// The accuracy that the library promises.
+constexpr Errors error_limits(Type type) {
+  const double overall = type == Type::bf16 ? 5e-3 : 1e-3;
+  return {.overall = overall, .worst_row = 2 * overall, .lse = 2e-3};
+}
+
+}  // namespace fmha::host

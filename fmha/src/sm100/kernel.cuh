@@ -1,0 +1,51 @@
+#pragma once
+
+#include "sm100/correction_group.cuh"
+#include "sm100/mma_issuer.cuh"
+#include "sm100/softmax_group.cuh"
+
+namespace fmha::detail::sm100 {
+
+template <class Config>
+__global__ void __launch_bounds__(Config::kThreads, 1)
+    attention(const __grid_constant__ Parameters<Config> parameters) {
+  constexpr int kIssuerWarp = 3;  // Of the last warpgroup, whose other warps load.
+  auto& shared = shared_memory<Shared<Config>>();
+  const int group = tcgen05::warp_index() / tcgen05::kWarpgroupWarps;
+  const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
+  const bool owns_tmem = group == Config::kCorrectionGroup && warp == 0;
+
+  if (threadIdx.x == 0) shared.init_barriers();
+  if (owns_tmem) {
+    tcgen05::alloc<tcgen05::kTmemColumns>(shared.tmem);
+    tcgen05::relinquish_alloc_permit();
+  }
+  tcgen05::sync_cta();
+  const Tmem<Config> tmem{shared.tmem};
+
+  if (group < Config::kCorrectionGroup) {
+    tcgen05::setmaxnreg_inc<Config::kSoftmaxRegisters>();
+    SoftmaxGroup<Config>(parameters, shared, tmem, group).run();
+  } else if (group == Config::kCorrectionGroup) {
+    tcgen05::setmaxnreg_dec<Config::kCorrectionRegisters>();
+    CorrectionGroup<Config>(parameters, shared, tmem).run();
+  } else {
+    tcgen05::setmaxnreg_dec<Config::kIssuerRegisters>();
+    if (warp != kIssuerWarp) {
+      load_operands(warp, parameters, shared.tiles, shared.rings);
+    } else if (tcgen05::elect_one()) {
+      MmaIssuer<Config>(parameters, shared, tmem).run();
+    }
+    __syncwarp();
+  }
+
+  tcgen05::sync_cta();
+  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(tmem.base);
+}
+
+template <class Config>
+Status launch(const Call& call) {
+  return detail::launch<Config>(attention<Config>, Config::kThreads, sizeof(Shared<Config>), call);
+}
+
+}  // namespace fmha::detail::sm100

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "common/output.cuh"
+#include "common/softmax.cuh"
+#include "sm100/config.cuh"
+
+namespace fmha::detail::sm100 {
+
+/// The warpgroup that turns one query tile's scores into weights. Each thread has a whole row.
+template <class Config>
+class SoftmaxGroup {
+ public:
+  TCGEN05_DEVICE SoftmaxGroup(const Parameters<Config>& parameters, Shared<Config>& shared,
+                              Tmem<Config> tmem, int tile)
+      : parameters_(parameters), shared_(shared), tmem_(tmem), tile_(tile) {
+    if (tile == 1) ++step_;
+  }
+
+  TCGEN05_DEVICE void run() {
+    const Problem& problem = parameters_.problem;
+    for (WorkCursor cursor(parameters_); cursor.valid(); ++cursor) {
+      const Work work = *cursor;
+      const int first_row = work.first_row + tile_ * Config::kTileRows;
+      Softmax softmax;
+      for (int block = work.last_block; block >= work.first_block; --block) {
+        weigh(softmax, first_row, block, block == work.last_block);
+      }
+      const RowResult result = softmax.finish(0, problem, work.head);
+      send_factor(result.multiplier);
+      store_lse(problem, work, first_row + own_row(), result.lse);
+    }
+  }
+
+ private:
+  struct Share {
+    static constexpr int kValues = Config::kKeyTile;
+    static constexpr int kRows = 1;
+    static constexpr int kThreadsPerRow = 1;
+
+    TCGEN05_DEVICE static constexpr int slot(int /*i*/) { return 0; }
+    TCGEN05_DEVICE static constexpr int row(int /*slot*/) { return 0; }
+    TCGEN05_DEVICE static constexpr int key(int i) { return i; }
+  };
+  using Softmax = OnlineSoftmax<Share, Config::kPolynomialPairs>;
+
+  TCGEN05_DEVICE void weigh(Softmax& softmax, int first_row, int block, bool is_first_block) {
+    const Problem& problem = parameters_.problem;
+    const int buffer = step_.stage();
+    shared_.scores_ready[buffer].wait(step_.phase());
+    tcgen05::fence_after_thread_sync();
+    auto scores = load_row(tmem_.scores(buffer));
+
+    prepare_scores<Share>(scores.values, problem,
+                          {.first_row = first_row,
+                           .rows = Config::kTileRows,
+                           .first_key = block * Config::kKeyTile,
+                           .keys = Config::kKeyTile,
+                           .thread_row = own_row(),
+                           .thread_key = 0});
+    float factor[1];
+    softmax.observe(scores.values, problem.scoring, factor);
+    if (!is_first_block) send_factor(factor[0]);
+
+#pragma unroll
+    for (int part = 0; part < kWeightParts; ++part) {
+      const int first = part * Config::kPartKeys;
+      softmax.exponentiate(scores.values, problem.scoring, first, first + Config::kPartKeys);
+      store_weights(buffer, scores.template part<Config::kPartKeys>(first), first);
+      tcgen05::fence_before_thread_sync();
+      shared_.weights_ready[buffer][part].arrive();
+    }
+#pragma unroll
+    for (int i = 0; i < Config::kQueryTiles; ++i) ++step_;
+  }
+
+  // The commit that announced these scores also covered the P V that last read this buffer.
+  TCGEN05_DEVICE void store_weights(int buffer, const layout::Row<Config::kPartKeys>& weights,
+                                    int first) {
+    if constexpr (Config::kWeightsInTmem) {
+      store_row(tmem_.weights(buffer), weights, first);
+    } else {
+      store_row(shared_.weights[buffer], weights, first);
+    }
+  }
+
+  TCGEN05_DEVICE void send_factor(float factor) {
+    auto& ring = shared_.factor_ring[tile_];
+    ring.wait_empty(factor_turn_);
+    shared_.factors[tile_][own_row()] = factor;
+    ring.full(factor_turn_).arrive();
+    ++factor_turn_;
+  }
+
+  const Parameters<Config>& parameters_;
+  Shared<Config>& shared_;
+  Tmem<Config> tmem_;
+  int tile_;
+  StepCursor step_;
+  TurnCursor factor_turn_;
+};
+
+}  // namespace fmha::detail::sm100

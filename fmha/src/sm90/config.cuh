@@ -1,0 +1,55 @@
+#pragma once
+
+#include "common/operands.cuh"
+#include "sm90/wgmma.cuh"
+
+namespace fmha::detail::sm90 {
+
+/// Warpgroup 0 loads. Each further one computes a query tile, from scores to output.
+template <class Element, KernelShape kShape>
+struct Config : CommonConfig<Element, kShape, wgmma::kRows> {
+  static constexpr int kThreads = (1 + kShape.query_tiles) * tcgen05::kWarpgroupThreads;
+  static constexpr int kLoaderRegisters = kShape.query_tiles == 2 ? 40 : 32;
+
+  static constexpr int kConsumerRegisters =
+      (register_pool(kThreads) - kLoaderRegisters) / kShape.query_tiles / 8 * 8;
+  // Skipping the maxima needs registers for a second P, and pays only where softmax is the limit.
+  static constexpr bool kBetsOnOffsets = kShape.value_slice <= 128;
+  static_assert(kShape.query_tiles >= 2, "consumers take turns, so there must be several");
+};
+
+template <class Config>
+struct Shared {
+  OperandTiles<Config> tiles;
+  OperandRings<Config> rings;
+};
+
+/// A thread's share of a 64 x `kColumns` accumulator, as common/softmax.cuh wants it described.
+template <int kColumns>
+struct Share {
+  static constexpr layout::RegisterFragment kFragment = layout::wgmma_fragment(kColumns);
+  static constexpr int kValues = kColumns / 2;
+  static constexpr int kRows = 2;
+  static constexpr int kThreadsPerRow = 4;
+  static constexpr int kRowStep = static_cast<int>(kFragment.row(0, 2));
+
+  TCGEN05_DEVICE static constexpr int slot(int i) {
+    return static_cast<int>(layout::offset<kFragment.row>(0, i)) / kRowStep;
+  }
+  TCGEN05_DEVICE static constexpr int row(int slot) { return slot * kRowStep; }
+  TCGEN05_DEVICE static constexpr int key(int i) {
+    return static_cast<int>(layout::offset<kFragment.column>(0, i));
+  }
+
+  TCGEN05_DEVICE static int thread_row() {
+    return static_cast<int>(layout::offset<kFragment.row>(thread(), 0));
+  }
+  TCGEN05_DEVICE static int thread_column() {
+    return static_cast<int>(layout::offset<kFragment.column>(thread(), 0));
+  }
+
+ private:
+  TCGEN05_DEVICE static unsigned thread() { return threadIdx.x % tcgen05::kWarpgroupThreads; }
+};
+
+}  // namespace fmha::detail::sm90

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include <layout/smem_tile.cuh>
+#include <tcgen05/detail/register_list.hpp>
+#include <tcgen05/ld_st.cuh>
+
+// Hopper's warpgroup MMA, with 64 rows. A whole warpgroup makes each call.
+namespace fmha::detail::wgmma {
+
+using tcgen05::detail::pin;
+
+inline constexpr int kRows = 64;
+inline constexpr int kDepth = 16;
+
+/// `wgmma.fence`: goes between ordinary uses of registers and the MMAs that take them.
+TCGEN05_DEVICE void fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+TCGEN05_DEVICE void commit_group() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+/// Waits for all but the newest `kOpen` groups, and hands back the registers that they used.
+template <int kOpen, class... Registers>
+TCGEN05_DEVICE void wait_group(Registers&... registers) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(kOpen) : "memory");
+  (pin(registers), ...);
+}
+
+#define FMHA_FIRST_SUM(i) "+f"(d[i])
+#define FMHA_NEXT_SUM(i) , "+f"(d[i])
+#define FMHA_WGMMA_OF(type, n, count, accumulate, operands, ...)               \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #accumulate                  \
+               ", 0; "                                                         \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
+               " " TCGEN05_REGISTER_NAMES(count) ", " operands "; }"           \
+               : TCGEN05_EACH_##count(FMHA_FIRST_SUM, FMHA_NEXT_SUM)           \
+               : __VA_ARGS__)
+#define FMHA_WGMMA(...)                            \
+  if constexpr (std::is_same_v<Element, __half>) { \
+    FMHA_WGMMA_OF("f16", __VA_ARGS__);             \
+  } else {                                         \
+    FMHA_WGMMA_OF("bf16", __VA_ARGS__);            \
+  }
+
+// The other operands follow the `count` sums, so their numbers depend on it.
+#define FMHA_DEFINE_WGMMA(n, count, i1, i2, i3, i4, i5, i6)                                       \
+  template <class Element, int kTransposeB>                                                       \
+  TCGEN05_DEVICE void mma_async(float (&d)[count], std::uint64_t a, std::uint64_t b,              \
+                                int accumulate) {                                                 \
+    FMHA_WGMMA(n, count, count, "%" #i1 ", %" #i2 ", p, 1, 1, 0, %" #i3, "r"(accumulate), "l"(a), \
+               "l"(b), "n"(kTransposeB))                                                          \
+  }                                                                                               \
+  template <class Element, int kTransposeB>                                                       \
+  TCGEN05_DEVICE void mma_async(float (&d)[count], const std::uint32_t* a, std::uint64_t b,       \
+                                int accumulate) {                                                 \
+    FMHA_WGMMA(                                                                                   \
+        n, count, count, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", p, 1, 1, %" #i6,    \
+        "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kTransposeB))    \
+  }
+
+FMHA_DEFINE_WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
+FMHA_DEFINE_WGMMA(96, 48, 49, 50, 51, 52, 53, 54)
+FMHA_DEFINE_WGMMA(128, 64, 65, 66, 67, 68, 69, 70)
+FMHA_DEFINE_WGMMA(256, 128, 129, 130, 131, 132, 133, 134)
+
+#undef FMHA_DEFINE_WGMMA
+#undef FMHA_WGMMA
+#undef FMHA_WGMMA_OF
+#undef FMHA_NEXT_SUM
+#undef FMHA_FIRST_SUM
+
+TCGEN05_DEVICE std::uint64_t for_hopper(tcgen05::SmemDescriptor descriptor) {
+  return descriptor.bits & ~tcgen05::SmemDescriptor::kVersion;
+}
+
+/// Issues one group. `a_at(k)` is the A operand from column k on.
+template <class Element, layout::SmemLayout kB>
+TCGEN05_DEVICE void issue(float (&d)[kB.rows / 2], const auto& a_at,
+                          const layout::SmemTile<Element, kB>& b, bool accumulate) {
+  constexpr int kColumns = kB.columns;
+  constexpr int kTransposeB = kB.major == layout::Major::mn ? 1 : 0;
+  pin(d);
+  fence();
+#pragma unroll
+  for (int k = 0; k < kColumns; k += kDepth) {
+    mma_async<Element, kTransposeB>(d, a_at(k), for_hopper(b.descriptor(0, k)),
+                                    k > 0 || accumulate ? 1 : 0);
+  }
+  commit_group();
+}
+
+/// D = A times B transposed, as one group.
+template <class Element, layout::SmemLayout kA, layout::SmemLayout kB>
+TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], const layout::SmemTile<Element, kA>& a,
+                        const layout::SmemTile<Element, kB>& b, bool accumulate) {
+  static_assert(kA.rows == kRows && kA.columns == kB.columns && kA.major == layout::Major::k);
+  issue(d, [&](int k) { return for_hopper(a.descriptor(0, k)); }, b, accumulate);
+}
+
+/// The same with A in registers, packed as layout::wgmma_fragment() says.
+template <class Element, layout::SmemLayout kB>
+TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], std::uint32_t (&a)[kB.columns / 4],
+                        const layout::SmemTile<Element, kB>& b, bool accumulate) {
+  pin(a);
+  issue(d, [&](int k) { return &a[k / 4]; }, b, accumulate);
+}
+
+}  // namespace fmha::detail::wgmma
