@@ -1,0 +1,72 @@
+# A thin front for the CMake presets. `make help` lists the targets.
+
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+# A file of MMA results from a B200, to hold the simulator to; see docs/simulator.md.
+B200_WORDS ?=
+
+export PATH := $(PATH):/usr/local/cuda/bin
+BUILD := cmake --build --preset default --parallel $(JOBS)
+CAPTURE := fmha/cli/gpt2-capture
+CUTLASS := .cache/cutlass
+SETUP := sh cmake/setup.sh
+SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: run test conformance release-check bench lint format docs install build configure clean help
+
+run: configure ## Check attention against fp64, on a GPU or in the simulator
+	$(BUILD) --target tcgen05-fmha
+	build/bin/tcgen05-fmha
+	@echo "GPT-2, layer 6:"
+	build/bin/tcgen05-fmha --q $(CAPTURE)/q.npy --k $(CAPTURE)/k.npy --v $(CAPTURE)/v.npy \
+	  --mask causal --check
+
+test: build ## Build everything and run the tests
+	ctest --preset default --parallel $(JOBS)
+
+conformance: configure ## Run CUTLASS's kernels in the simulator
+	@$(SETUP) cutlass $(CUTLASS)
+	cmake --preset default -DTCGEN05_CUTLASS_INCLUDE='$(CURDIR)/$(CUTLASS)/include'
+	$(BUILD) --target conformance
+	ctest --preset conformance --parallel $(JOBS)
+
+release-check: build ## Use an installed copy from another project
+	sh tests/package/check.sh
+
+bench: build ## Run the benchmarks
+	for suite in layout sim tcgen05 fmha; do build/bin/bench-$$suite || exit; done
+
+lint: configure ## Check formatting, and run the linters
+	@$(SETUP) lint $(CUTLASS)
+	clang-format-22 --dry-run --Werror $(SOURCES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	.venv/bin/python cmake/clang_tidy.py --jobs $(JOBS) --cutlass $(CUTLASS)/include $(SOURCES)
+
+format: ## Format the sources
+	@$(SETUP) lint $(CUTLASS)
+	clang-format-22 -i $(SOURCES)
+	.venv/bin/ruff format
+
+docs: ## Build the manual into build/docs
+	@$(SETUP) docs
+	mkdir -p build
+	doxygen docs/Doxyfile
+
+install: configure ## Install into PREFIX
+	$(BUILD) --target fmha tcgen05-fmha
+	cmake --install build --prefix '$(PREFIX)'
+
+build: configure
+	$(BUILD)
+
+configure:
+	@$(SETUP) build
+	cmake --preset default --log-level=WARNING $(if $(B200_WORDS),-DTCGEN05_B200_WORDS='$(abspath $(B200_WORDS))')
+
+clean: ## Remove the build
+	rm -rf build
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16

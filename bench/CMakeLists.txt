@@ -1,0 +1,34 @@
+find_package(benchmark REQUIRED)
+
+# add_benchmark(<library> <sources>...) builds bench-<library>, and a test that runs each of its
+# cases once. The simulator shows that they work; it is never asked for a rate.
+function(add_benchmark name)
+  add_executable(bench-${name} ${ARGN})
+  target_include_directories(bench-${name} PRIVATE . ../tests)
+  target_link_libraries(bench-${name} PRIVATE benchmark::benchmark_main)
+  if(benchmark_VERSION VERSION_LESS 1.8)
+    set(once --benchmark_min_time=0)
+  else()
+    set(once --benchmark_min_time=1x)
+  endif()
+  add_device_test(bench.${name} bench-${name} sm_100a ARGS ${once})
+  set_tests_properties(bench.${name} PROPERTIES FAIL_REGULAR_EXPRESSION "WRONG")
+endfunction()
+
+add_benchmark(tcgen05 tcgen05/tensor_core_bench.cu tcgen05/tma_bench.cu)
+target_link_libraries(bench-tcgen05 PRIVATE tcgen05 layout)
+set_target_properties(bench-tcgen05 PROPERTIES CUDA_ARCHITECTURES "90a;100f")
+
+add_benchmark(layout layout/layout_bench.cpp)
+target_link_libraries(bench-layout PRIVATE layout)
+
+add_benchmark(sim sim/sim_bench.cpp)
+target_link_libraries(bench-sim PRIVATE sim_core)
+
+add_benchmark(fmha fmha/attention_bench.cpp)
+target_link_libraries(bench-fmha PRIVATE fmha_host)
+
+# What fmha/peers.py loads.
+add_library(fmha-for-peers MODULE fmha/peers_entry.cpp)
+target_link_libraries(fmha-for-peers PRIVATE fmha)
+set_target_properties(fmha-for-peers PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

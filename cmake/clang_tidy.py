@@ -1,0 +1,72 @@
+"""Runs clang-tidy on C++ and CUDA sources; headers are checked through them.
+
+clang cannot read nvcc's command lines, so every file gets the flags below. A CUDA file is parsed
+once for the host and once for the device.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+INCLUDES = [
+    "tcgen05/include",
+    "layout/include",
+    "fmha/include",
+    "fmha/src",
+    "fmha/cli",
+    "tcgen05",
+    "tests",
+    "bench",
+    "build/tcgen05/sim",
+]
+# What the build defines for single tests.
+MACROS = ["CASE=OneCta"] + [
+    f'{name}=""' for name in ("B200_WORDS", "CAPTURE_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER")
+]
+HOPPER_ONLY = ("sm90", "wgmma")
+
+
+def commands(source: str, toolkit: Path, cutlass: str) -> list[list[str]]:
+    command = ["clang-tidy-22", "--quiet", source, "--", "-std=c++20"]
+    command += [f"-I{folder}" for folder in INCLUDES] + [f"-D{macro}" for macro in MACROS]
+    for folder in (toolkit / "include", toolkit / "include/cccl", cutlass):
+        command += ["-isystem", str(folder)]
+    if source.endswith(".cpp"):
+        return [command]
+    arch = "sm_90a" if any(word in source for word in HOPPER_ONLY) else "sm_100a"
+    command += ["-xcuda", f"--cuda-path={toolkit}", f"--cuda-gpu-arch={arch}"]
+    command += ["-Wno-unknown-cuda-version"]
+    return [[*command, side] for side in ("--cuda-host-only", "--cuda-device-only")]
+
+
+def passes(command: list[str]) -> bool:
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--cutlass", required=True, help="CUTLASS's include folder")
+    parser.add_argument("sources", nargs="+")
+    options = parser.parse_args()
+    toolkit = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
+    jobs = [
+        command
+        for source in options.sources
+        if source.endswith((".cpp", ".cu"))
+        for command in commands(source, toolkit, options.cutlass)
+    ]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        failures = list(pool.map(passes, jobs)).count(False)
+    print(f"clang-tidy: {len(jobs)} runs, {failures} with findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

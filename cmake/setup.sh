@@ -1,0 +1,86 @@
+#!/bin/sh
+# Names what a Makefile target lacks, and installs it with apt where it may.
+# Usage: setup.sh build | docs | lint CUTLASS_DIR | cutlass CUTLASS_DIR
+set -eu
+
+missing=""
+
+need_program() {
+  command -v "$1" >/dev/null || missing="$missing $2"
+}
+
+need_header() {
+  echo "#if !__has_include(<$1>)
+#error
+#endif" | ${CXX:-c++} -x c++ -E - >/dev/null 2>&1 || missing="$missing $2"
+}
+
+install_missing() {
+  [ -n "$missing" ] || return 0
+  echo "Missing packages:$missing"
+  as_root=""
+  if [ "$(id -u)" -ne 0 ]; then
+    as_root="sudo -n"
+  fi
+  if ! command -v apt-get >/dev/null || ! $as_root true 2>/dev/null; then
+    echo "Install them, or their equivalents, and try again:"
+    echo "  sudo apt-get install$missing"
+    exit 1
+  fi
+  $as_root apt-get update -qq || true  # One stale source must not stop the rest.
+  # shellcheck disable=SC2086
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+  missing=""
+}
+
+set_up_build() {
+  if ! command -v "${CUDACXX:-nvcc}" >/dev/null; then
+    echo "nvcc is missing. Install the CUDA Toolkit 13 (no GPU or driver is needed):"
+    echo "  https://developer.nvidia.com/cuda-downloads"
+    exit 1
+  fi
+  need_program "${CXX:-c++}" g++
+  need_program cmake cmake
+  need_program ninja ninja-build
+  need_header gtest/gtest.h libgtest-dev
+  need_header gmock/gmock.h libgmock-dev
+  need_header benchmark/benchmark.h libbenchmark-dev
+  need_header CLI/CLI.hpp libcli11-dev
+  need_header fmt/format.h libfmt-dev
+  need_header nlohmann/json.hpp nlohmann-json3-dev
+  need_header zstd.h libzstd-dev
+  need_header lz4.h liblz4-dev
+  install_missing
+}
+
+set_up_cutlass() {
+  [ ! -e "$1/include/cutlass/cutlass.h" ] || return 0
+  for installer in micromamba mamba conda; do
+    if command -v $installer >/dev/null; then
+      $installer create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge cutlass=4.3.5
+      return
+    fi
+  done
+  echo "CUTLASS's headers are missing. Install micromamba or conda, and try again."
+  exit 1
+}
+
+set_up_lint() {
+  need_program clang-format-22 clang-format-22
+  need_program clang-tidy-22 clang-tidy-22
+  python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+  install_missing
+  if [ ! -x .venv/bin/mypy ]; then
+    python3 -m venv .venv
+    .venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
+  fi
+  set_up_cutlass "$1"
+}
+
+case "$1" in
+  build) set_up_build ;;
+  docs) need_program doxygen doxygen && install_missing ;;
+  lint) set_up_lint "$2" ;;
+  cutlass) set_up_cutlass "$2" ;;
+  *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;
+esac

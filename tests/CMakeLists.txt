@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE .)
+target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main)
+
+# add_test_program(<name> SOURCES ... LIBRARIES ... [CUDA_ARCH <architectures>])
+function(add_test_program name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES;CUDA_ARCH" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support ${arg_LIBRARIES})
+  # Tests spend their time compiling, and little in their own code.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  if(arg_CUDA_ARCH)
+    set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${arg_CUDA_ARCH}")
+  endif()
+endfunction()
+
+# add_device_test(<name> <program> <arch> [SEED <n>] [ARGS ...])
+# Runs on the real GPU if it is of that family, and otherwise in the simulator, where three SMs make
+# persistent kernels take several tiles.
+function(add_device_test name program arch)
+  cmake_parse_arguments(arg "" "SEED" "ARGS" ${ARGN})
+  if(NOT arg_SEED)
+    set(arg_SEED 0)
+  endif()
+  add_test(NAME ${name} COMMAND tcgen05-sim --prefer-gpu --arch ${arch} --sms 3 --seed ${arg_SEED}
+    -- $<TARGET_FILE:${program}> ${arg_ARGS})
+endfunction()
+
+add_subdirectory(tcgen05)
+add_subdirectory(layout)
+add_subdirectory(sim)
+add_subdirectory(fmha)

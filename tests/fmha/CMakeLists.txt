@@ -1,0 +1,35 @@
+add_test_program(test-fmha-host SOURCES arguments_test.cpp npy_test.cpp reference_test.cpp schedule_test.cpp
+  LIBRARIES fmha_host)
+target_include_directories(test-fmha-host PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
+add_test(NAME fmha.host COMMAND test-fmha-host)
+
+add_test_program(test-attention SOURCES attention_test.cpp calling_test.cpp LIBRARIES fmha_host)
+add_device_test(fmha.attention.sm90 test-attention sm_90a)
+add_device_test(fmha.attention.sm100 test-attention sm_100a)
+# Other schedules; sm_103a also shows that the one Blackwell build serves a B300.
+foreach(seed 1 2 3)
+  add_device_test(fmha.shuffled.sm90.${seed} test-attention sm_90a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
+  add_device_test(fmha.shuffled.sm103.${seed} test-attention sm_103a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
+endforeach()
+
+add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)
+target_include_directories(test-wgmma PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
+add_device_test(fmha.wgmma test-wgmma sm_90a)
+
+add_test_program(test-fmha-cli SOURCES cli_test.cpp LIBRARIES fmha_host)
+target_compile_definitions(test-fmha-cli PRIVATE FMHA_COMMAND="$<TARGET_FILE:tcgen05-fmha>"
+  CAPTURE_FOLDER="${PROJECT_SOURCE_DIR}/fmha/cli/gpt2-capture")
+add_dependencies(test-fmha-cli tcgen05-fmha)
+add_test(NAME fmha.cli COMMAND test-fmha-cli)
+
+add_executable(example-attend ${PROJECT_SOURCE_DIR}/fmha/examples/attend.cpp)
+target_link_libraries(example-attend PRIVATE fmha)
+add_device_test(fmha.example example-attend sm_90a)
+
+# ptxas only mentions these, though each costs most of a kernel's speed: serialised wgmma, an ignored
+# setmaxnreg, and a stack frame big enough to hold an accumulator.
+add_test(NAME fmha.machine_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -gencode arch=compute_90a,code=sm_90a -cubin -Xptxas -v
+    -Itcgen05/include -Ilayout/include -Ifmha/include -Ifmha/src fmha/src/sm90/forward.cu -o /dev/null)
+set_tests_properties(fmha.machine_code PROPERTIES
+  FAIL_REGULAR_EXPRESSION "Potential Performance Loss;[0-9][0-9][0-9] bytes stack frame")

@@ -1,0 +1,76 @@
+#include "common/schedule.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+namespace fmha::detail {
+namespace {
+
+constexpr Tiling kTiling{.rows = 128, .keys = 128, .value_slice = 64};
+constexpr int kSms = 132;
+
+struct Deal {
+  std::set<std::tuple<int, int, int, int>> distinct_units;
+  int units = 0;
+  std::vector<int> blocks_by_cta;
+};
+
+Deal deal_causal(const Shape& shape) {
+  const Arguments arguments{
+      .q = {.shape = shape}, .k = {.shape = shape}, .v = {.shape = shape}, .mask = Mask::causal};
+  const Call call{.arguments = arguments,
+                  .problem = make_problem(arguments),
+                  .device = {.sms = kSms},
+                  .stream = nullptr};
+  Schedule schedule;
+  EXPECT_TRUE(schedule.plan(call, kTiling).ok());
+  Deal deal;
+  for (int cta = 0; cta < schedule.ctas(); ++cta) {
+    int& blocks = deal.blocks_by_cta.emplace_back();
+    for (Schedule::Place place{.seat = cta}; schedule.has(place);
+         schedule.advance(place), ++deal.units) {
+      const Work work = schedule.work<kTiling>(place, call.problem);
+      EXPECT_TRUE(work.batch < shape.batch && work.head < shape.heads &&
+                  work.first_row < shape.seq && work.first_value < shape.dim);
+      deal.distinct_units.emplace(work.batch, work.head, work.first_row, work.first_value);
+      blocks += work.last_block - work.first_block + 1;
+    }
+  }
+  return deal;
+}
+
+TEST(Schedule, DealsEachUnitOnce) {
+  const Deal deal = deal_causal({.batch = 3, .seq = 9000, .heads = 7, .dim = 128});
+  EXPECT_EQ(deal.units, 3 * 7 * 71 * 2);
+  EXPECT_EQ(std::ssize(deal.distinct_units), deal.units);
+}
+
+TEST(Schedule, EvensOutACausalMask) {
+  for (const int seq : {1024, 3000, 4096, 9000, 16384, 50000}) {
+    for (const int heads : {8, 13, 32}) {
+      const auto blocks =
+          deal_causal({.batch = 1 + 16383 / seq, .seq = seq, .heads = heads, .dim = 64})
+              .blocks_by_cta;
+      const double mean = 1.0 * std::reduce(blocks.begin(), blocks.end()) / kSms;
+      EXPECT_LT(std::ranges::max(blocks), 1.03 * mean + 1)
+          << seq << " tokens, " << heads << " heads";
+    }
+  }
+}
+
+TEST(Divisor, IsExactBelow2To31) {
+  for (const int divisor : {1, 2, 3, 7, 132, 641, 65537, (1 << 30) - 1, 1 << 30}) {
+    for (const int dividend :
+         {0, 1, divisor - 1, divisor, INT32_MAX / divisor * divisor - 1, INT32_MAX}) {
+      const auto [quotient, remainder] = Divisor(divisor).divide(dividend);
+      EXPECT_EQ(std::pair(quotient, remainder), std::pair(dividend / divisor, dividend % divisor));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fmha::detail

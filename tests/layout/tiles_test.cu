@@ -1,0 +1,115 @@
+#include <layout/tiles.cuh>
+#include <tcgen05/tcgen05.cuh>
+
+#include "support/tile_source.hpp"
+
+namespace layout {
+namespace {
+
+using Bf16 = __nv_bfloat16;
+
+constexpr int kN = 64;
+constexpr int kK = 96;
+
+/// How A reaches the MMA.
+enum class Route : std::uint8_t { direct, through_smem, through_tmem };
+
+template <int kRows, Major kMajor, Swizzle kSwizzle>
+struct Case {
+  static constexpr int kM = kRows;
+  static constexpr int kDepth = kSwizzle == Swizzle::bytes128 ? 64 : kK;
+  static constexpr auto kA = smem_tile<Bf16>(kM, kDepth, kMajor, kSwizzle);
+  static constexpr auto kB = smem_tile<Bf16>(kN, kDepth, kMajor, kSwizzle);
+  static constexpr auto kD = c_fragment({.m = kM, .n = kN});
+};
+
+// Writes every cell of D's columns, as (lane, column).
+template <class C, Route kRoute>
+__global__ void multiply(const __grid_constant__ CUtensorMap a_map,
+                         const __grid_constant__ CUtensorMap b_map, float* cells) {
+  __shared__ SmemTile<Bf16, C::kA> a;
+  __shared__ SmemTile<Bf16, C::kB> b;
+  __shared__ tcgen05::Mbarrier loaded;
+  __shared__ tcgen05::Mbarrier done;
+  __shared__ tcgen05::Address tmem;
+  const bool first_warp = tcgen05::warp_index() == 0;
+  if (first_warp) tcgen05::alloc<128>(tmem);
+  if (threadIdx.x == 0) tcgen05::init_barriers(1, loaded, done);
+  tcgen05::sync_cta();
+  const TmemTile<float, C::kD> d{tmem};
+  const TmemTile<Bf16, p_fragment({.m = 128, .n = C::kDepth})> p{d.end()};
+
+  if (threadIdx.x == 0) {
+    loaded.arrive_expect(sizeof a + sizeof b);
+    load(a, a_map, loaded);
+    load(b, b_map, loaded);
+  }
+  loaded.wait(0);
+  if constexpr (kRoute != Route::direct) {
+    Row<C::kDepth> row;
+    for (int k = 0; k < C::kDepth; ++k) {
+      Bf16& element = a(static_cast<int>(threadIdx.x), k);
+      row[k] = element;
+      element = 0;
+    }
+    if constexpr (kRoute == Route::through_smem) store_row(a, row);
+    __syncwarp();
+    if constexpr (kRoute == Route::through_tmem) store_row(p, row);
+  }
+  tcgen05::sync_cta();
+  if (first_warp && tcgen05::elect_one()) {
+    if constexpr (kRoute == Route::through_tmem) {
+      mma(d, p, b, Accumulate::no);
+    } else {
+      mma(d, a, b, Accumulate::no, {.begin = 0, .end = 16});
+      mma(d, a, b, Accumulate::yes, {.begin = 16, .end = C::kDepth});
+    }
+    tcgen05::commit(done);
+  }
+  done.wait(0);
+  __syncwarp();
+  tcgen05::fence_after_thread_sync();
+  const auto lane = load_row(TmemTile<float, c_fragment({.m = 128, .n = kN})>{tmem});
+  for (int column = 0; column < kN; ++column) cells[threadIdx.x * kN + column] = lane[column];
+  tcgen05::sync_cta();
+  if (first_warp) tcgen05::dealloc<128>(tmem);
+}
+
+template <class C, Route kRoute = Route::direct>
+void expect_product() {
+  SCOPED_TRACE(to_string(C::kA));
+  const support::TileSource a(C::kA, 1);
+  const support::TileSource b(C::kB, 2);
+  const support::DeviceBuffer<float> device_cells(128 * kN);
+  multiply<C, kRoute><<<1, 128>>>(a.map(), b.map(), device_cells.data());
+  const auto cells = device_cells.download();
+  std::vector<float> d;
+  for (int i = 0; i < C::kM * kN; ++i) {
+    const TmemPosition at = C::kD(i / kN, i % kN);
+    d.push_back(cells[at.lane * kN + at.column]);
+  }
+  EXPECT_TRUE(support::is_product(d, a.rows(), b.rows(), C::kDepth));
+}
+
+template <Major kMajor>
+void expect_each_swizzle() {
+  expect_product<Case<128, kMajor, Swizzle::none>>();
+  expect_product<Case<128, kMajor, Swizzle::bytes32>>();
+  expect_product<Case<128, kMajor, Swizzle::bytes64>>();
+  expect_product<Case<128, kMajor, Swizzle::bytes128>>();
+}
+
+TEST(Tiles, KMajorOperandsGoFromTmaToMma) { expect_each_swizzle<Major::k>(); }
+TEST(Tiles, MnMajorOperandsGoFromTmaToMma) { expect_each_swizzle<Major::mn>(); }
+TEST(Tiles, SixtyFourRowsLandWhereTheFragmentSays) {
+  expect_product<Case<64, Major::k, Swizzle::bytes64>>();
+}
+TEST(Tiles, ThreadsWriteAnOperandToSharedMemory) {
+  expect_product<Case<128, Major::k, Swizzle::bytes64>, Route::through_smem>();
+}
+TEST(Tiles, ThreadsWriteAnOperandToTensorMemory) {
+  expect_product<Case<128, Major::mn, Swizzle::bytes32>, Route::through_tmem>();
+}
+
+}  // namespace
+}  // namespace layout

@@ -1,0 +1,25 @@
+// A program for cli_test.cpp to run. Its argument says what it does; "fine" exits with 5.
+
+#undef NDEBUG
+#include <cassert>
+#include <string>
+
+__device__ __forceinline__ void store(int* address) { *address = 5; }
+
+__global__ void write(int* array, int index) {
+  assert(index >= 0);
+  store(array + index);
+}
+
+int main(int argc, char** argv) {
+  const std::string mode = argc > 1 ? argv[1] : "";
+  int* array = nullptr;
+  cudaMalloc(&array, 4 * sizeof(int));
+  if (mode == "graph") cudaStreamBeginCapture(nullptr, cudaStreamCaptureModeGlobal);
+  if (mode == "fine") write<<<1, 1>>>(array, 0);
+  if (mode == "overrun") write<<<1, 1>>>(array, 4);
+  if (mode == "assert") write<<<1, 1>>>(array, -1);
+  int result = 0;
+  cudaMemcpy(&result, array, sizeof result, cudaMemcpyDeviceToHost);
+  return result;
+}
