@@ -147,7 +147,8 @@ class OnlineSoftmax {
   TCGEN05_DEVICE bool try_exponentiate(const Scores& scores, const Scoring& scoring,
                                        Scores& weights) {
     // Small enough for fp16, and large enough that observe() then moves the offset.
-    constexpr float kLargestSum = (1 << kLog2Slack) * Share::kValues / Share::kRows;
+    constexpr int kValuesPerRow = Share::kValues / Share::kRows;
+    constexpr float kLargestSum = kValuesPerRow << kLog2Slack;
     static_assert(kLargestSum < 65504 && kPolynomialPairs == 0,
                   "a weight that overflows must show in its sum");
     OnlineSoftmax trial;
