@@ -6,7 +6,11 @@ target_include_directories(tcgen05_headers INTERFACE
 target_compile_features(tcgen05_headers INTERFACE cxx_std_20)
 target_compile_options(tcgen05_headers INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 
-tcgen05_add_library(tcgen05 src/describe.cpp src/tensor_map.cpp)
+# tcgen05-layout takes this part alone, so that it runs without the CUDA runtime.
+add_library(tcgen05_words OBJECT src/describe.cpp)
+target_link_libraries(tcgen05_words PUBLIC tcgen05_headers)
+
+tcgen05_add_library(tcgen05 $<TARGET_OBJECTS:tcgen05_words> src/tensor_map.cpp)
 target_link_libraries(tcgen05 PUBLIC tcgen05_headers CUDA::cudart)
 
 if(TCGEN05_BUILD_TOOLS)

@@ -16,22 +16,29 @@ using std::uint32_t;
 
 struct InputType {
   uint32_t code;
-  int bytes;
+  int bits;
 };
 
-const std::map<string, InputType> kModelledTypes{
-    {"f16", {0, 2}}, {"bf16", {1, 2}}, {"tf32", {2, 4}}, {"e4m3", {0, 1}}, {"e5m2", {1, 1}}};
+const std::map<string, InputType> kModelledTypes{{"f16", {0, 16}},  {"bf16", {1, 16}},
+                                                 {"tf32", {2, 32}}, {"e4m3", {0, 8}},
+                                                 {"e5m2", {1, 8}},  {"e2m1", {1, 4}}};
 
 bool is_modelled(const nlohmann::json& vector) {
-  return kModelledTypes.contains(vector["a_type"]) && kModelledTypes.contains(vector["b_type"]) &&
-         vector["d_type"] == "f32" && !vector.contains("scale_type") &&
+  const auto has = [&](const string& type) {
+    return kModelledTypes.contains(type) &&
+           (type != "e2m1" || vector["kind"].get<string>().starts_with("mxf4"));
+  };
+  return has(vector["a_type"]) && has(vector["b_type"]) && vector["d_type"] == "f32" &&
          !vector.contains("sparse_metadata");
 }
 
-void pack(const string& hex_list, int bytes, uint32_t* words) {
+// Returns how many values there were.
+int pack(const string& hex_list, int bits, uint32_t* words) {
   std::istringstream list(hex_list);
-  auto* out = reinterpret_cast<char*>(words);
-  for (uint32_t value = 0; list >> std::hex >> value; out += bytes) std::memcpy(out, &value, bytes);
+  int count = 0;
+  for (uint32_t value = 0; list >> std::hex >> value; ++count)
+    words[count * bits / 32] |= value << count * bits % 32;
+  return count;
 }
 
 // Every row of A is in TMEM, and row 0 of B in shared memory.
@@ -39,20 +46,29 @@ uint32_t run_mma(const nlohmann::json& vector) {
   const InputType a = kModelledTypes.at(vector["a_type"]);
   const InputType b = kModelledTypes.at(vector["b_type"]);
   support::PtxMachine machine;
-  pack(vector["a"], a.bytes, machine.words.data());
-  pack(vector["b"], b.bytes, &machine.words[8]);
-  pack(vector["c"], 4, &machine.words[16]);
-  const uint32_t instruction = 0x08020010 | a.code << 7 | b.code << 10;
+  pack(vector["a"], a.bits, machine.words.data());
+  pack(vector["b"], b.bits, &machine.words[8]);
+  pack(vector["c"], 32, &machine.words[16]);
+  pack(vector.value("scale_a", ""), 8, &machine.words[17]);
+  const int scales = pack(vector.value("scale_b", ""), 8, &machine.words[18]);
+  const uint32_t instruction = 0x08020000 | a.code << 7 | b.code << 10 | (scales == 0 ? 0x10 : 0) |
+                               (vector.value("scale_type", "") == "ue8m0" ? 1 << 23 : 0);
+  const string mma =
+      vector["kind"].get<string>() +
+      (scales == 0 ? "" : ".block_scale.scale_vec::" + std::to_string(scales) + 'X') +
+      " [0], [8], 0x400000080040, " + std::to_string(instruction) +
+      (scales == 0 ? "" : ", [16], [20]");
   EXPECT_EQ(machine.report(R"(setp.eq.u32 p, thread, 0; @p mbarrier.init.shared.b64 [bar], 1;
     tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [shared+512], 32;
     ld.global.v8.b32 {r0, r1, r2, r3, r4, r5, r6, r7}, [data]; tcgen05.st.sync.aligned.32x32b.x8.b32 [8], {r0, r1, r2, r3, r4, r5, r6, r7};
     ld.global.v8.b32 {r0, r1, r2, r3, r4, r5, r6, r7}, [data+32];
     st.shared.v4.b32 [shared], {r0, r1, r2, r3}; st.shared.v4.b32 [shared+128], {r4, r5, r6, r7};
     ld.global.b32 r0, [data+64]; tcgen05.st.sync.aligned.32x32b.x1.b32 [0], {r0};
+    ld.global.b32 r0, [data+68]; tcgen05.st.sync.aligned.32x32b.x1.b32 [16], {r0};
+    ld.global.b32 r0, [data+72]; tcgen05.st.sync.aligned.32x32b.x1.b32 [20], {r0};
     tcgen05.wait::st.sync.aligned; fence.proxy.async; bar.sync 0;
     @p tcgen05.mma.cta_group::1.kind::)" +
-                           vector["kind"].get<string>() + " [0], [8], 0x400000080040, " +
-                           std::to_string(instruction) + R"(, 1;
+                           mma + R"(, 1;
     @p tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [bar];
     again: mbarrier.try_wait.parity.shared.b64 q, [bar], 0; @!q bra again;
     tcgen05.ld.sync.aligned.32x32b.x1.b32 {r0}, [0]; st.global.b32 [mine], r0;

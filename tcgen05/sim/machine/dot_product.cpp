@@ -14,7 +14,6 @@ namespace {
 using std::int32_t;
 using std::uint32_t;
 
-constexpr int kWindowBits = 25;
 // Stand-ins for exponents, chosen so that a product with a zero counts for nothing, and one with an
 // infinity or a NaN outranks all.
 constexpr int kZeroExponent = -4000;
@@ -84,10 +83,7 @@ uint32_t exact_sum(const Factors& a, int row, const Factors& b, int column, int 
   double sum = std::trunc(std::bit_cast<float>(old) * scale);
   for (int k = 0; k < depth; ++k)
     sum += std::trunc(double{a.values[k][row]} * b.values[k][column] * scale);
-  sum /= scale;
-  const auto bits = static_cast<uint32_t>(kF32Format.encode(
-      sum, std::abs(sum) >= 0x1p128 ? Rounding::nearest_even : Rounding::toward_zero));
-  return bits << 1 == 0 ? 0 : bits;
+  return cut_to_f32(sum / scale);
 }
 
 template <class Vector>
@@ -187,6 +183,12 @@ void Factors::decode(const OperandCodes& raw, const FloatFormat& format, int ext
 void accumulate_row(const Factors& a, int row, const Factors& b, int first, int count, int depth,
                     std::uint32_t* sums) {
   call_fastest<accumulate>(a, row, b, first, count, depth, sums);
+}
+
+std::uint32_t cut_to_f32(double sum) {
+  const auto bits = static_cast<uint32_t>(kF32Format.encode(
+      sum, std::abs(sum) >= 0x1p128 ? Rounding::nearest_even : Rounding::toward_zero));
+  return bits << 1 == 0 ? 0 : bits;
 }
 
 MmaScratch& MmaScratch::of_this_thread() {

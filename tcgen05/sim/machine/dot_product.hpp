@@ -7,7 +7,9 @@
 namespace sim {
 
 inline constexpr int kMaxMmaExtent = 256;
-inline constexpr int kMaxMmaDepth = 32;
+inline constexpr int kMaxMmaDepth = 64;
+/// How far below the largest term's exponent an MMA keeps bits.
+inline constexpr int kWindowBits = 25;
 
 /// One operand of one MMA instruction, as raw elements: `codes[k][i]`, where i counts M or N.
 struct OperandCodes {
@@ -28,6 +30,9 @@ struct Factors {
 /// exponent among them, and their exact sum is cut toward zero once. `count` is a multiple of 8.
 void accumulate_row(const Factors& a, int row, const Factors& b, int first, int count, int depth,
                     std::uint32_t* sums);
+
+/// An MMA's last step: toward zero, but an overflow is infinite and a zero is positive.
+std::uint32_t cut_to_f32(double sum);
 
 /// Buffers for one MMA, which are too large for a stack and too hot to allocate each time.
 struct MmaScratch {

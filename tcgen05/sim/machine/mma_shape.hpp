@@ -6,26 +6,37 @@
 
 namespace sim {
 
-enum class MmaKind : std::uint8_t { f16, tf32, f8f6f4 };
+enum class MmaKind : std::uint8_t { f16, tf32, f8f6f4, mxf8f6f4, mxf4, mxf4nvf4 };
 
-/// What a tcgen05 instruction descriptor says, and where that puts the accumulator.
-struct MmaShape {
+/// What a tcgen05.mma's modifiers say.
+struct MmaForm {
+  MmaKind kind;
+  int ctas;
+  bool weight_stationary;
+  int scales;  // For each row of A and B; 0 without block scaling.
+};
+
+/// What its instruction descriptor adds, and where that puts the accumulator.
+struct MmaShape : MmaForm {
   /// Throws a Fault if the descriptor breaks one of the ISA's rules.
-  MmaShape(MmaKind kind, int cta_group, std::uint32_t descriptor);
+  MmaShape(const MmaForm& form, std::uint32_t descriptor);
 
-  [[nodiscard]] int depth() const { return 32 / element_bytes; }
+  /// 4-bit elements are read as bytes, and split afterwards.
+  [[nodiscard]] bool has_nibbles() const { return kind >= MmaKind::mxf4; }
+  [[nodiscard]] int stored_depth() const { return 32 / element_bytes; }
+  [[nodiscard]] int depth() const { return has_nibbles() ? 64 : stored_depth(); }
   [[nodiscard]] int rows_per_cta() const { return m / ctas; }
 
-  /// A CTA with 64 of a pair's rows folds the columns into two parts, the second 64 lanes further
-  /// on.
-  [[nodiscard]] int parts() const { return ctas == 2 && m == 128 ? 2 : 1; }
-  /// How many rows lie in consecutive lanes. A lone CTA with 64 rows half fills each warp's lanes.
-  [[nodiscard]] int run_of_rows() const { return m == 64 ? 16 : rows_per_cta(); }
+  /// A lone CTA with 64 rows fills half of each warp's lanes, unless it is weight-stationary.
+  [[nodiscard]] bool is_half_full() const { return m == 64 && !weight_stationary; }
+  /// Any other with fewer than 128 rows folds the columns into its spare lanes, in this many parts.
+  [[nodiscard]] int parts() const { return is_half_full() ? 1 : 128 / rows_per_cta(); }
+  /// How many rows lie in consecutive lanes.
+  [[nodiscard]] int run_of_rows() const { return is_half_full() ? 16 : rows_per_cta(); }
   [[nodiscard]] int lane_of(int row, int part = 0) const {
-    return (m == 64 ? row % 16 + row / 16 * 32 : row) + 64 * part;
+    return is_half_full() ? row % 16 + row / 16 * 32 : row + rows_per_cta() * part;
   }
 
-  int ctas;
   int m;
   int n;
   FloatFormat a_format;
@@ -34,6 +45,9 @@ struct MmaShape {
   bool negate;
   bool a_mn_major;
   bool b_mn_major;
+  int a_scale_id;
+  int b_scale_id;
+  bool has_ue8m0_scales;
 };
 
 }  // namespace sim
