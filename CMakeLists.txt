@@ -8,7 +8,7 @@ endif()
 project(tcgen05 VERSION 0.1.0 LANGUAGES CXX CUDA
   DESCRIPTION "An SDK for the tensor cores of NVIDIA Blackwell")
 
-option(TCGEN05_BUILD_TOOLS "Build tcgen05-sim and tcgen05-fmha" ${PROJECT_IS_TOP_LEVEL})
+option(TCGEN05_BUILD_TOOLS "Build the three commands" ${PROJECT_IS_TOP_LEVEL})
 option(TCGEN05_BUILD_TESTS "Build the tests and benchmarks, which need the tools" ${PROJECT_IS_TOP_LEVEL})
 option(TCGEN05_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 

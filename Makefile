@@ -24,7 +24,7 @@ run: configure ## Check attention against fp64, on a GPU or in the simulator
 test: build ## Build everything and run the tests
 	ctest --preset default --parallel $(JOBS)
 
-conformance: configure ## Run CUTLASS's kernels in the simulator
+conformance: configure ## Check the simulator and the layouts against CUTLASS
 	@$(SETUP) cutlass $(CUTLASS)
 	cmake --preset default -DTCGEN05_CUTLASS_INCLUDE='$(CURDIR)/$(CUTLASS)/include'
 	$(BUILD) --target conformance
@@ -55,7 +55,7 @@ docs: ## Build the manual into build/docs
 	doxygen docs/Doxyfile
 
 install: configure ## Install into PREFIX
-	$(BUILD) --target fmha tcgen05-fmha
+	$(BUILD) --target tcgen05-layout tcgen05-fmha
 	cmake --install build --prefix '$(PREFIX)'
 
 build: configure

@@ -19,8 +19,9 @@ add_benchmark(tcgen05 tcgen05/tensor_core_bench.cu tcgen05/tma_bench.cu)
 target_link_libraries(bench-tcgen05 PRIVATE tcgen05 layout)
 set_target_properties(bench-tcgen05 PROPERTIES CUDA_ARCHITECTURES "90a;100f")
 
-add_benchmark(layout layout/layout_bench.cpp)
+add_benchmark(layout layout/bank_bench.cu layout/layout_bench.cpp)
 target_link_libraries(bench-layout PRIVATE layout)
+set_target_properties(bench-layout PROPERTIES CUDA_ARCHITECTURES "90;100-real")
 
 add_benchmark(sim sim/sim_bench.cpp)
 target_link_libraries(bench-sim PRIVATE sim_core)

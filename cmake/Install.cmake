@@ -12,6 +12,6 @@ install(FILES cmake/Cuda20.cmake cmake/tcgen05-config.cmake
   DESTINATION ${package_dir})
 
 if(TCGEN05_BUILD_TOOLS)
-  install(TARGETS tcgen05-sim tcgen05-fmha)
+  install(TARGETS tcgen05-sim tcgen05-layout tcgen05-fmha)
   install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcgen05-sim DESTINATION lib USE_SOURCE_PERMISSIONS)
 endif()

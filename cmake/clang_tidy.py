@@ -24,7 +24,8 @@ INCLUDES = [
 ]
 # What the build defines for single tests.
 MACROS = ["CASE=OneCta"] + [
-    f'{name}=""' for name in ("B200_WORDS", "CAPTURE_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER")
+    f'{name}=""'
+    for name in ("B200_WORDS", "CAPTURE_FOLDER", "DOCS_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER")
 ]
 HOPPER_ONLY = ("sm90", "wgmma")
 

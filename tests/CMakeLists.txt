@@ -30,6 +30,17 @@ function(add_device_test name program arch)
     -- $<TARGET_FILE:${program}> ${arg_ARGS})
 endfunction()
 
+set(TCGEN05_CUTLASS_INCLUDE "" CACHE PATH "CUTLASS's headers, for the conformance tests")
+add_custom_target(conformance DEPENDS tcgen05-sim)
+
+# A test program on CUTLASS's headers, which only `make conformance` builds.
+function(add_conformance_program name)
+  add_test_program(${name} ${ARGN})
+  target_include_directories(${name} SYSTEM PRIVATE ${TCGEN05_CUTLASS_INCLUDE})
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  add_dependencies(conformance ${name})
+endfunction()
+
 add_subdirectory(tcgen05)
 add_subdirectory(layout)
 add_subdirectory(sim)

@@ -20,7 +20,8 @@ std::string describe(SmemDescriptor descriptor) {
                                   : std::to_string(row_bytes(operand.swizzle)) + "-byte";
   return "start " + std::to_string(operand.start) + ", LBO " +
          std::to_string(operand.leading_offset) + ", SBO " + std::to_string(operand.stride_offset) +
-         ", " + swizzle + " swizzle";
+         ", " + swizzle + " swizzle" +
+         (atom_bytes(operand.swizzle) == 32 ? " with 32-byte atoms" : "");
 }
 
 std::string describe(const MmaSpec& spec) {

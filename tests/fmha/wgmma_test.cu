@@ -68,7 +68,7 @@ __global__ void multiply(const __grid_constant__ CUtensorMap a_map,
 
 template <class C>
 void expect_product() {
-  SCOPED_TRACE(to_string(C::kB));
+  SCOPED_TRACE(to_string(C::kB.in_bytes()));
   const support::TileSource a(C::kA, 1);
   const support::TileSource b(C::kB, 2);
   const support::DeviceBuffer<float> from_smem(wgmma::kRows * kN);

@@ -55,8 +55,12 @@ TEST(Layout, RefusesWhatItCannotHold) {
 TEST(SmemLayout, PlacesKnownElements) {
   constexpr SmemLayout kTile = smem_tile<__nv_bfloat16>(128, 128, Major::k);
   EXPECT_EQ(kTile(1, 0), 144);
+  EXPECT_EQ(kTile.in_elements()(1, 0), 72);
+  EXPECT_EQ(slice(zipped_divide(kTile.in_elements(), by_mode(strided(64, 1))), kAll, 0)(1), 72);
+  EXPECT_EQ(composition(kTile.in_elements(), by_mode(strided(64, 1), strided(128, 1)))(0, 64),
+            8192);
   EXPECT_EQ(kTile(0, 64), 2 * 8192);
-  EXPECT_EQ(to_string(kTile), "Sw<3,4,3> o (128,(64,2)):(128,(2,16384))");
+  EXPECT_EQ(to_string(kTile.in_bytes()), "Sw<3,4,3> o 0 o (128,(64,2)):(128,(2,16384))");
   EXPECT_EQ(smem_tile<__half>(8, 48, Major::k).swizzle, Swizzle::bytes32);
 }
 
@@ -68,11 +72,11 @@ int byte_by_the_isa(const SmemLayout& tile, int i, int k) {
   const int w = row_bytes(tile.swizzle);
   int address = 0;
   if (tile.major == Major::k) {
-    const int x = k * tile.element_bytes();
+    const int x = k * bits_of(tile.type) / 8;
     address =
         w == 16 ? i / 8 * sbo + i % 8 * 16 + x / 16 * lbo + x % 16 : i / 8 * sbo + i % 8 * w + x;
   } else {
-    const int x = i * tile.element_bytes();
+    const int x = i * bits_of(tile.type) / 8;
     address = w == 16 ? x / 16 * sbo + x % 16 + k / 8 * lbo + k % 8 * 16
                       : x / w * lbo + x % w + k / 8 * sbo + k % 8 * w;
   }
@@ -80,26 +84,30 @@ int byte_by_the_isa(const SmemLayout& tile, int i, int k) {
 }
 
 void expect_canonical(const SmemLayout& tile) {
-  SCOPED_TRACE(to_string(tile));
+  SCOPED_TRACE(to_string(tile.in_bytes()));
   std::set<int> bytes;
   for (int row = 0; row < tile.rows; ++row) {
     for (int column = 0; column < tile.columns; ++column) {
       bytes.insert(tile(row, column));
+      ASSERT_EQ(tile.element_at(tile(row, column)),
+                (Element{.row = row, .column = bits_of(tile.type) == 4 ? column / 2 * 2 : column}));
       if (column < tcgen05::mma_k(tile.type)) {
         ASSERT_EQ(tile(row, column), byte_by_the_isa(tile, row, column));
       }
     }
   }
-  EXPECT_EQ(std::ssize(bytes), tile.rows * tile.columns);
-  EXPECT_EQ(*bytes.rbegin() + tile.element_bytes(), tile.bytes());
+  EXPECT_EQ(std::ssize(bytes), std::min(tile.rows * tile.columns, tile.bytes()));
+  EXPECT_FALSE(tile.element_at(tile.bytes()).exists());
+  EXPECT_EQ(*bytes.rbegin() + (bits_of(tile.type) + 7) / 8, tile.bytes());
 }
 
 TEST(SmemLayout, FillsItsBytesAndAgreesWithItsDescriptor) {
   for (const Swizzle swizzle :
        {Swizzle::none, Swizzle::bytes32, Swizzle::bytes64, Swizzle::bytes128}) {
-    for (const Type type : {Type::e4m3, Type::bf16, Type::tf32}) {
-      expect_canonical(smem_tile(type, 24, 128, Major::k, swizzle));
-      if (type != Type::tf32) expect_canonical(smem_tile(type, 256, 32, Major::mn, swizzle));
+    for (const Type type : {Type::e2m1, Type::e4m3, Type::bf16, Type::tf32}) {
+      expect_canonical(smem_tile(type, 24, 256, Major::k, swizzle));
+      if (type == Type::e4m3 || type == Type::bf16)
+        expect_canonical(smem_tile(type, 256, 32, Major::mn, swizzle));
     }
   }
 }
@@ -108,7 +116,8 @@ TEST(SmemLayout, RefusesShapesThatHardwareCannotRead) {
   EXPECT_REFUSED(smem_tile(Type::bf16, 12, 64, Major::k), "multiple of 8");
   EXPECT_REFUSED(smem_tile(Type::bf16, 96, 64, Major::mn, Swizzle::bytes128), "whole swizzle rows");
   EXPECT_REFUSED(smem_tile(Type::bf16, 1 << 20, 1 << 20, Major::k), "256 KiB");
-  EXPECT_REFUSED(smem_tile(Type::tf32, 64, 64, Major::mn).descriptor(), "32-byte atoms");
+  EXPECT_REFUSED(smem_tile(Type::tf32, 64, 64, Major::mn, Swizzle::bytes128).descriptor(),
+                 "32-byte atoms");
 }
 
 TEST(SmemLayout, GivesTheBoxOfOnePanel) {
@@ -154,6 +163,47 @@ TEST(Fragment, RefusesShapesThatNoMmaHas) {
   EXPECT_REFUSED(c_fragment({.m = 128, .n = 256, .column = 257}), "512 columns");
   EXPECT_REFUSED(a_fragment({.m = 128, .n = 24}), "multiple of 32 bytes");
   EXPECT_REFUSED(a_fragment({.m = 128, .n = 16, .cta_group = CtaGroup::two}), "only for M = 256");
+}
+
+TEST(Fragment, FindsEachElementAgainFromItsPlace) {
+  for (const Fragment& fragment :
+       {c_fragment({.m = 64, .n = 24, .column = 8, .lane = 16}),
+        c_fragment({.m = 128, .n = 32, .cta_group = CtaGroup::two}),
+        c_fragment({.m = 32, .n = 64, .weight_stationary = true}),
+        a_fragment({.m = 256, .n = 64, .type = Type::e2m1, .cta_group = CtaGroup::two})}) {
+    int found = 0;
+    for (int i = 0; i < 2 * 128 * 40 * 8; ++i) {
+      const TmemPosition place{
+          .cta = i % 2, .lane = i / 2 % 128, .column = i / 256 % 40, .bit = i / (256 * 40) * 4};
+      const Element element = fragment.element_at(place);
+      if (!element.exists()) continue;
+      ASSERT_EQ(fragment(element.row, element.column), place);
+      ++found;
+    }
+    EXPECT_EQ(found, fragment.m() * fragment.n());
+  }
+  const ScaleFragment scales =
+      scale_fragment({.operand = Operand::b, .n = 256, .scales = 2, .id = 2, .column = 4});
+  EXPECT_EQ(scales(200, 1, 3), (TmemPosition{.lane = 104, .column = 10, .bit = 24}));
+  EXPECT_EQ(scales.element_at(scales(200, 1, 3)), (Element{.row = 200, .column = 1}));
+  EXPECT_FALSE(scales.element_at({.column = 4, .bit = 8}).exists());
+}
+
+TEST(RegisterFragment, FindsEachRegisterAgainFromItsElement) {
+  std::vector fragments{
+      wgmma_fragment(24),
+      transfer_fragment(
+          {.shape = Shape::k16x32bx2, .repeats = 4, .packed = true, .half_split = 11})};
+  for (int shape = 0; shape < 10; ++shape)
+    fragments.push_back(transfer_fragment(
+        {.shape = static_cast<Shape>(shape / 2), .repeats = 4, .packed = shape % 2 == 1}));
+  for (const RegisterFragment& fragment : fragments) {
+    for (int i = 0; i < fragment.threads() * fragment.registers(); ++i) {
+      const Holder holder{.thread = i % fragment.threads(), .index = i / fragment.threads()};
+      ASSERT_EQ(fragment.holder(fragment(holder.thread, holder.index)), holder);
+    }
+    EXPECT_EQ(fragment.holder({.row = 0, .column = 500}), Holder{});
+  }
 }
 
 TEST(RegisterFragment, CoversTheAccumulatorOnce) {

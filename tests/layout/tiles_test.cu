@@ -77,7 +77,7 @@ __global__ void multiply(const __grid_constant__ CUtensorMap a_map,
 
 template <class C, Route kRoute = Route::direct>
 void expect_product() {
-  SCOPED_TRACE(to_string(C::kA));
+  SCOPED_TRACE(to_string(C::kA.in_bytes()));
   const support::TileSource a(C::kA, 1);
   const support::TileSource b(C::kB, 2);
   const support::DeviceBuffer<float> device_cells(128 * kN);

@@ -1,5 +1,4 @@
 set(TCGEN05_B200_WORDS "" CACHE FILEPATH "MMA results captured on a B200, to hold the simulator to")
-set(TCGEN05_CUTLASS_INCLUDE "" CACHE PATH "CUTLASS's headers, for the conformance tests")
 
 add_test_program(test-sim
   SOURCES arithmetic_test.cpp asynchrony_test.cpp faults_test.cpp ptx_test.cpp tensor_memory_test.cpp
@@ -41,16 +40,14 @@ add_test(NAME sim.silicon COMMAND sh -c "\"$0\" --prefer-gpu --arch sm_90a -- \"
   $<TARGET_FILE:tcgen05-sim> $<TARGET_FILE:silicon-sweep> ${CMAKE_CURRENT_SOURCE_DIR}/silicon/hopper.txt)
 
 if(TCGEN05_CUTLASS_INCLUDE)
-  add_custom_target(conformance)
   foreach(case OneCta Pair HalfPairs TransposedM64 FromTmem)
     set(program cutlass-gemm-${case})
-    add_test_program(${program} SOURCES conformance/cutlass_gemm.cu LIBRARIES CUDA::cuda_driver CUDA_ARCH 100a-virtual)
-    target_include_directories(${program} SYSTEM PRIVATE ${TCGEN05_CUTLASS_INCLUDE})
+    add_conformance_program(${program} SOURCES conformance/cutlass_gemm.cu
+      LIBRARIES CUDA::cuda_driver CUDA_ARCH 100a-virtual)
     target_compile_definitions(${program} PRIVATE CASE=${case})
     target_compile_options(${program} PRIVATE --expt-relaxed-constexpr
       --diag-suppress=177)  # The other cases are unused.
-    set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON SKIP_BUILD_RPATH ON)
-    add_dependencies(conformance ${program} tcgen05-sim)
+    set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON)
     foreach(seed 0 1)
       add_test(NAME conformance.${program}.${seed} COMMAND tcgen05-sim --sms 4 --seed ${seed} -- $<TARGET_FILE:${program}>)
       set_tests_properties(conformance.${program}.${seed} PROPERTIES LABELS conformance)

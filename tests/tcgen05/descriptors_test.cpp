@@ -45,6 +45,12 @@ TEST(InstructionDescriptor, NamesTheBrokenRule) {
   EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .d = Type::fp16}), "D must be fp32");
 }
 
+TEST(InstructionDescriptor, Decodes) {
+  EXPECT_EQ(describe(decode(0x10112410, Kind::f8f6f4, CtaGroup::two)),
+            "256 x 64 x 32, negated K-major e4m3 times MN-major e5m2 into fp32, on a CTA pair");
+  EXPECT_REFUSED(decode(0x08200490, Kind::tf32), "of this kind");
+}
+
 TEST(SmemDescriptor, EncodesAndDecodes) {
   const SmemOperand operand{.start = 0x1230,
                             .leading_offset = 0x40,
@@ -52,8 +58,8 @@ TEST(SmemDescriptor, EncodesAndDecodes) {
                             .swizzle = Swizzle::bytes128};
   EXPECT_EQ(SmemDescriptor::encode(operand).bits, 0x4000'4040'0004'0123U);
   EXPECT_EQ(SmemDescriptor::encode(operand).advanced(32).decode().start, 0x1250U);
-  for (const Swizzle swizzle :
-       {Swizzle::none, Swizzle::bytes32, Swizzle::bytes64, Swizzle::bytes128}) {
+  for (const Swizzle swizzle : {Swizzle::none, Swizzle::bytes32, Swizzle::bytes64,
+                                Swizzle::bytes128, Swizzle::bytes128_atom32}) {
     SmemOperand each = operand;
     each.swizzle = swizzle;
     EXPECT_EQ(SmemDescriptor::encode(each).decode(), each);

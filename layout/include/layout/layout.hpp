@@ -1,8 +1,12 @@
 /// @file
-/// Everything that plain C++20 can use. Device code includes tiles.cuh.
+/// Everything that plain C++20 can use. Device code adds tiles.cuh.
 #pragma once
 
+#include <layout/banks.hpp>
+#include <layout/parse.hpp>
+#include <layout/questions.hpp>
 #include <layout/registers.hpp>
+#include <layout/scales.hpp>
 #include <layout/smem.hpp>
+#include <layout/tiling.hpp>
 #include <layout/tmem.hpp>
-#include <layout/value.hpp>

@@ -5,19 +5,20 @@
 
 #include <cstdint>
 #include <initializer_list>
-#include <string>
 
-#include <layout/value.hpp>
+#include <layout/element.hpp>
 #include <tcgen05/instruction_descriptor.hpp>
 #include <tcgen05/smem_descriptor.hpp>
 #include <tcgen05/tensor_map.hpp>
 
 namespace layout {
 
-/// Applies a swizzle to a byte offset from a suitably aligned start. It is its own inverse.
-TCGEN05_HOST_DEVICE constexpr std::uint32_t swizzled(std::uint32_t byte, Swizzle swizzle) {
-  const auto chunk_mask = static_cast<std::uint32_t>(row_bytes(swizzle) - 16);
-  return byte ^ (byte >> 3 & chunk_mask);
+/// What a hardware swizzle does to byte offsets from a suitably aligned start.
+TCGEN05_HOST_DEVICE constexpr BitSwizzle on_bytes(Swizzle swizzle) {
+  if (swizzle == Swizzle::bytes128_atom32) return {.bits = 2, .base = 5, .shift = 2};
+  return swizzle == Swizzle::none
+             ? BitSwizzle{}
+             : BitSwizzle{.bits = static_cast<int>(swizzle), .base = 4, .shift = 3};
 }
 
 /// An MMA operand in shared memory. Rows count M or N, and columns count K, whichever is
@@ -32,22 +33,22 @@ struct SmemLayout {
   Major major;      ///< The contiguous index.
   Swizzle swizzle;  ///< Gives the panel's width.
 
-  /// The size of an element.
-  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int element_bytes() const {
-    return bits_of(type) / 8;
-  }
   /// The size of the tile.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int bytes() const {
-    return rows * columns * element_bytes();
+    return rows * columns * bits_of(type) / 8;
   }
   /// The alignment that the tile needs, since hardware swizzles addresses and not offsets.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int alignment() const {
-    return 8 * row_bytes(swizzle);
+    return lines_per_pattern() * row_bytes(swizzle);
   }
 
   /// The number of lines.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int lines() const {
     return major == Major::k ? rows : columns;
+  }
+  /// The lines after which the swizzle repeats.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int lines_per_pattern() const {
+    return 128 / atom_bytes(swizzle);
   }
   /// Elements in a line.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int line_length() const {
@@ -55,7 +56,7 @@ struct SmemLayout {
   }
   /// Elements of a line that fall in one panel.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int panel_width() const {
-    return row_bytes(swizzle) / element_bytes();
+    return row_bytes(swizzle) * 8 / bits_of(type);
   }
   /// The number of panels.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int panels() const {
@@ -66,35 +67,59 @@ struct SmemLayout {
     return lines() * row_bytes(swizzle);
   }
 
-  /// (row, column) to bytes, before the swizzle.
-  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Layout unswizzled() const {
-    const Layout across = strided(lines(), row_bytes(swizzle));
+  /// (row, column) to elements from the tile's start, as CuTe has it.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Layout in_elements() const {
+    const Layout across = strided(lines(), panel_width());
     const Layout along =
-        nest(strided(panel_width(), element_bytes()), strided(panels(), panel_bytes()));
-    return major == Major::k ? nest(across, along) : nest(along, across);
+        nest(strided(panel_width(), 1), strided(panels(), lines() * panel_width()));
+    const BitSwizzle on_elements =
+        recast(composition(on_bytes(swizzle), strided(16, 1)), 8, bits_of(type)).swizzle;
+    return composition(on_elements, major == Major::k ? nest(across, along) : nest(along, across));
+  }
+
+  /// (row, column) to bytes from the tile's start. Of two 4-bit elements, the even one is the low
+  /// half.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Layout in_bytes() const {
+    const int bits = bits_of(type);
+    const Layout across = strided(lines(), row_bytes(swizzle));
+    const Layout within = bits < 8 ? nest(strided(8 / bits, 0), strided(row_bytes(swizzle), 1))
+                                   : strided(panel_width(), bits / 8);
+    const Layout along = nest(within, strided(panels(), panel_bytes()));
+    return composition(on_bytes(swizzle),
+                       major == Major::k ? nest(across, along) : nest(along, across));
   }
 
   /// The byte offset of an element.
   TCGEN05_HOST_DEVICE constexpr int operator()(int row, int column) const {
-    return static_cast<int>(
-        swizzled(static_cast<std::uint32_t>(unswizzled()(row, column)), swizzle));
+    return static_cast<int>(in_bytes()(row, column));
   }
 
-  /// The descriptor of a tile at address 0. Advance it by the tile's address plus unswizzled() of
-  /// the first element that the MMA is to read.
-  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr tcgen05::SmemDescriptor descriptor() const {
+  /// The element that holds a byte; the even one, if two do.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Element element_at(int byte) const {
+    return byte < 0 ? Element{}
+                    : detail::element_at(in_elements(), std::int64_t{byte} * 8 / bits_of(type));
+  }
+
+  /// The descriptor for an MMA that begins at `column` of a tile at address 0. Advance it by the
+  /// tile's address.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr tcgen05::SmemDescriptor descriptor(
+      int column = 0) const {
     detail::require(
-        major == Major::k || element_bytes() < 4,
-        "an MN-major 32-bit operand needs the swizzle with 32-byte atoms, which this layout lacks");
-    const auto eight_lines = static_cast<std::uint32_t>(8 * row_bytes(swizzle));
+        (major == Major::mn && bits_of(type) == 32) == (swizzle == Swizzle::bytes128_atom32),
+        "MN-major 32-bit operands, and no others, need the swizzle with 32-byte atoms");
+    detail::require(major == Major::k || bits_of(type) >= 8, "a 4-bit operand must be K-major");
+    detail::require(column % tcgen05::mma_k(type) == 0,
+                    "an MMA begins at a multiple of 32 bytes of K");
+    const auto pattern = static_cast<std::uint32_t>(alignment());
     const auto panel = static_cast<std::uint32_t>(panel_bytes());
     tcgen05::SmemOperand operand{
-        .leading_offset = panel, .stride_offset = eight_lines, .swizzle = swizzle};
+        .leading_offset = panel, .stride_offset = pattern, .swizzle = swizzle};
     if (major == Major::k && swizzle != Swizzle::none) {
       operand.leading_offset = 16;  // Unused: one MMA stays inside a panel.
     } else if (major == Major::mn && swizzle == Swizzle::none) {
-      operand = {.leading_offset = eight_lines, .stride_offset = panel};
+      operand = {.leading_offset = pattern, .stride_offset = panel};
     }
+    operand.start = static_cast<std::uint32_t>(in_bytes().plain()(0, column));
     return tcgen05::SmemDescriptor::encode(operand);
   }
 
@@ -108,7 +133,7 @@ TCGEN05_HOST_DEVICE constexpr SmemLayout smem_tile(Type type, int rows, int colu
   const SmemLayout tile{
       .type = type, .rows = rows, .columns = columns, .major = major, .swizzle = swizzle};
   detail::require(rows > 0 && columns > 0, "rows and columns must be positive");
-  detail::require(std::int64_t{rows} * columns <= 256 * 1024 / tile.element_bytes(),
+  detail::require(std::int64_t{rows} * columns <= 256 * 1024 * 8 / bits_of(type),
                   "a tile must fit in 256 KiB");
   detail::require(tile.lines() % 8 == 0, "the strided extent must be a multiple of 8");
   detail::require(
@@ -117,13 +142,16 @@ TCGEN05_HOST_DEVICE constexpr SmemLayout smem_tile(Type type, int rows, int colu
   return tile;
 }
 
-/// A tile with the widest swizzle that divides its contiguous extent.
+/// A tile with the widest swizzle that divides its contiguous extent, and that an MMA can read.
 TCGEN05_HOST_DEVICE constexpr SmemLayout smem_tile(Type type, int rows, int columns, Major major) {
   const std::int64_t line_bytes =
       std::int64_t{major == Major::k ? columns : rows} * bits_of(type) / 8;
-  int width = row_bytes(Swizzle::bytes128);
-  while (width > row_bytes(Swizzle::none) && line_bytes % width != 0) width /= 2;
-  return smem_tile(type, rows, columns, major, static_cast<Swizzle>(width));
+  if (major == Major::mn && bits_of(type) == 32)
+    return smem_tile(type, rows, columns, major, Swizzle::bytes128_atom32);
+  auto swizzle = Swizzle::bytes128;
+  while (swizzle != Swizzle::none && line_bytes % row_bytes(swizzle) != 0)
+    swizzle = static_cast<Swizzle>(static_cast<int>(swizzle) - 1);
+  return smem_tile(type, rows, columns, major, swizzle);
 }
 
 /// A tile of a C++ element type, with an optional swizzle.
@@ -143,8 +171,5 @@ struct Axis {
 /// across them; up to three more select a matrix, such as a head and a batch entry.
 tcgen05::TensorMapSpec tensor_map(const SmemLayout& tile, const void* data,
                                   std::initializer_list<Axis> axes);
-
-/// The layout in CuTe's notation, in bytes, such as "Sw<3,4,3> o (8,(64,1)):(128,(2,1024))".
-std::string to_string(const SmemLayout& tile);
 
 }  // namespace layout

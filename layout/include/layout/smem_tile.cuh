@@ -15,14 +15,13 @@ namespace layout {
 /// The storage of a tile, with the size and alignment that its layout needs.
 template <class T, SmemLayout kLayout>
 class alignas(kLayout.alignment()) SmemTile {
-  static_assert(sizeof(T) == kLayout.element_bytes(),
+  static_assert(8 * sizeof(T) == bits_of(kLayout.type),
                 "the element type must be as wide as the layout's");
 
  public:
   /// An element. Before an MMA reads what a thread wrote, that thread needs `fence_proxy_async`.
   TCGEN05_DEVICE T& operator()(int row, int column) {
-    return *reinterpret_cast<T*>(
-        bytes_ + swizzled(offset<kLayout.unswizzled()>(row, column), kLayout.swizzle));
+    return *reinterpret_cast<T*>(bytes_ + offset<kLayout.in_bytes()>(row, column));
   }
 
   /// The descriptor for an MMA that begins at this element. `column` is a multiple of the MMA's K;
@@ -32,7 +31,7 @@ class alignas(kLayout.alignment()) SmemTile {
     constexpr tcgen05::SmemDescriptor kAtZero = kLayout.descriptor();
     // In a cluster, the upper bits of a shared address hold the CTA's rank.
     const std::uint32_t start = tcgen05::smem_address(bytes_) & 0x3FFFF;
-    return kAtZero.advanced(start).advanced(offset<kLayout.unswizzled()>(row, column));
+    return kAtZero.advanced(start).advanced(offset<kLayout.in_bytes().plain()>(row, column));
   }
 
   /// The start of a panel, which one TMA copy fills.

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include <layout/value.hpp>
+#include <layout/element.hpp>
 
 namespace layout {
 
@@ -48,7 +48,27 @@ struct Fragment {
 
   /// The place of an element.
   TCGEN05_HOST_DEVICE constexpr TmemPosition operator()(int row, int column) const {
-    const std::int64_t at = bits(row, column);
+    return position_of(bits(row, column));
+  }
+
+  /// The element that begins at a place.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Element element_at(const TmemPosition& place) const {
+    return detail::element_at(bits, offset_of(place));
+  }
+
+  /// The value of `bits` that stands for a place; -1 for one that the fragment cannot reach.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr std::int64_t offset_of(
+      const TmemPosition& place) const {
+    const bool exists = place.cta >= 0 && place.lane >= 0 && place.lane < tcgen05::kTmemLanes &&
+                        place.column >= first_column && place.column < tcgen05::kTmemColumns &&
+                        place.bit >= 0 && place.bit < kColumnBits;
+    return exists ? place.cta * kCtaBits + place.lane * kLaneBits +
+                        (place.column - first_column) * kColumnBits + place.bit
+                  : -1;
+  }
+
+  /// The place that a value of `bits` stands for.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr TmemPosition position_of(std::int64_t at) const {
     return {.cta = static_cast<int>(at / kCtaBits),
             .lane = static_cast<int>(at % kCtaBits / kLaneBits),
             .column = first_column + static_cast<int>(at % kLaneBits / kColumnBits),
@@ -63,9 +83,11 @@ struct Fragment {
 struct AccumulatorSpec {
   int m = 0;                           ///< Rows, counting both CTAs of a pair.
   int n = 0;                           ///< Columns.
-  Type type = Type::fp32;              ///< fp32 or fp16.
+  Type type = Type::fp32;              ///< fp32, fp16 or s32.
   int column = 0;                      ///< The first TMEM column.
   CtaGroup cta_group = CtaGroup::one;  ///< That of the MMA.
+  int lane = 0;  ///< The first lane: 0, or 16 for a second tile beside one of 64 rows.
+  bool weight_stationary = false;  ///< Whether the MMA is a `tcgen05.mma.ws`.
 };
 
 /// The arguments of a_fragment() and p_fragment().
@@ -75,9 +97,17 @@ struct OperandSpec {
   Type type = Type::bf16;              ///< The element type.
   int column = 0;                      ///< The first TMEM column.
   CtaGroup cta_group = CtaGroup::one;  ///< That of the MMA.
+  int lane = 0;                        ///< The first lane, which must be that of the accumulator.
 };
 
 namespace detail {
+
+TCGEN05_HOST_DEVICE constexpr Layout from_lane(int lane, bool is_half_full, Layout bits) {
+  require(lane == 0 || (lane == 16 && is_half_full),
+          "a fragment begins at lane 0, or at 16 if M is 64 without .ws");
+  bits.origin = lane * kLaneBits;
+  return bits;
+}
 
 TCGEN05_HOST_DEVICE constexpr Layout row_lanes(int m, CtaGroup group) {
   if (group == CtaGroup::two) {
@@ -102,20 +132,28 @@ TCGEN05_HOST_DEVICE constexpr Fragment placed(const Fragment& fragment) {
 /// An accumulator, as an MMA writes it: one element to a cell, whatever its width.
 TCGEN05_HOST_DEVICE constexpr Fragment c_fragment(const AccumulatorSpec& spec) {
   const bool pair = spec.cta_group == CtaGroup::two;
-  detail::require(spec.type == Type::fp32 || spec.type == Type::fp16,
-                  "an accumulator is fp32 or fp16");
+  detail::require(spec.type == Type::fp32 || spec.type == Type::fp16 || spec.type == Type::s32,
+                  "an accumulator is fp32, fp16 or s32");
   detail::require(spec.n > 0 && spec.n <= 256 && spec.n % (pair ? 16 : 8) == 0,
                   "N must be at most 256, and a multiple of 8 for one CTA or of 16 for a pair");
-  // A CTA with 64 of a pair's rows keeps the right half of the columns in its upper lanes.
-  const bool folded = pair && spec.m == 128;
-  const int width = folded ? spec.n / 2 : spec.n;
-  const Layout cells = strided(width, kColumnBits);
-  return detail::placed({.type = spec.type,
-                         .cta_group = spec.cta_group,
-                         .first_column = spec.column,
-                         .column_count = width,
-                         .bits = nest(detail::row_lanes(spec.m, spec.cta_group),
-                                      folded ? nest(cells, strided(2, 64 * kLaneBits)) : cells)});
+  const bool ws = spec.weight_stationary;
+  detail::require(!ws || (!pair && (spec.m == 32 || spec.m == 64 || spec.m == 128) &&
+                          (spec.n == 64 || spec.n == 128 || spec.n == 256)),
+                  ".ws needs one CTA, an M of 32, 64 or 128, and an N of 64, 128 or 256");
+  const Layout rows = ws ? strided(spec.m, kLaneBits) : detail::row_lanes(spec.m, spec.cta_group);
+
+  // In a pair or under .ws, a CTA with fewer than 128 rows folds the columns into its spare lanes.
+  const int parts = ws || pair ? 128 * static_cast<int>(spec.cta_group) / spec.m : 1;
+  const Layout columns = detail::Builder()
+                             .merge(spec.n / parts, kColumnBits)
+                             .merge(parts, 128 / parts * kLaneBits)
+                             .flat();
+  return detail::placed(
+      {.type = spec.type,
+       .cta_group = spec.cta_group,
+       .first_column = spec.column,
+       .column_count = spec.n / parts,
+       .bits = detail::from_lane(spec.lane, spec.m == 64 && !ws, nest(rows, columns))});
 }
 
 /// An A operand, as a TS MMA reads it: rows in the accumulator's lanes, elements packed into cells.
@@ -129,8 +167,9 @@ TCGEN05_HOST_DEVICE constexpr Fragment a_fragment(const OperandSpec& spec) {
                          .cta_group = spec.cta_group,
                          .first_column = spec.column,
                          .column_count = spec.n / per_cell,
-                         .bits = nest(detail::row_lanes(spec.m, spec.cta_group),
-                                      strided(spec.n, bits_of(spec.type)))});
+                         .bits = detail::from_lane(spec.lane, spec.m == 64,
+                                                   nest(detail::row_lanes(spec.m, spec.cta_group),
+                                                        strided(spec.n, bits_of(spec.type))))});
 }
 
 /// Attention's P, as softmax writes it: an accumulator's cells, each packed with neighbouring keys.
@@ -138,9 +177,41 @@ TCGEN05_HOST_DEVICE constexpr Fragment a_fragment(const OperandSpec& spec) {
 TCGEN05_HOST_DEVICE constexpr Fragment p_fragment(const OperandSpec& spec) {
   Fragment fragment = a_fragment(spec);
   const int width = bits_of(spec.type);
-  fragment.bits = nest(fragment.bits[0], nest(strided(32 / width, width),
-                                              strided(fragment.column_count, kColumnBits)));
+  const Layout cells = nest(fragment.bits[0], nest(strided(32 / width, width),
+                                                   strided(fragment.column_count, kColumnBits)));
+  fragment.bits = detail::framed_like(fragment.bits, cells);
   return fragment;
+}
+
+/// A TMEM tensor as CuTe prints it: (M, N), or ((M, N), tiles of M, tiles of N). Its strides and
+/// its `start` count elements of `type`, so one lane is 65536 for fp32 and 131072 for bf16.
+TCGEN05_HOST_DEVICE constexpr Fragment from_cute(const Layout& tensor, Type type,
+                                                 std::int64_t start = 0) {
+  const bool is_partitioned = tensor.rank() == 3 && tensor[0].rank() == 2;
+  detail::require((is_partitioned || tensor.rank() == 2) && tensor.swizzle.bits == 0,
+                  "a TMEM tensor is (M,N) or ((M,N),m,n), with no swizzle");
+  detail::require(start >= 0, "a tensor's start must not be negative");
+  Layout bits = is_partitioned ? nest(coalesce(nest(tensor[0][0], tensor[1])),
+                                      coalesce(nest(tensor[0][1], tensor[2])))
+                               : tensor.plain();
+  detail::require(bits[0].size() <= 4096 && bits[1].size() <= 4096,
+                  "a TMEM tensor has at most 4096 rows and columns");
+  start = detail::checked_product(detail::checked_sum(start, tensor.origin), bits_of(type));
+  bits.origin = start - start % kLaneBits + start % kColumnBits;
+
+  std::int64_t last_bit = start % kColumnBits;
+  for (int i = 0; i < bits.leaf_count; ++i) {
+    Leaf& leaf = bits.leaves[i];
+    leaf.stride = detail::checked_product(leaf.stride, bits_of(type));
+    last_bit += (leaf.extent - 1) * (leaf.stride % kLaneBits);
+  }
+  detail::require(detail::checked(bits).cosize() <= 2 * kCtaBits,
+                  "a TMEM tensor must lie within the lanes of two CTAs");
+  return {.type = type,
+          .cta_group = CtaGroup::one,
+          .first_column = static_cast<int>(start % kLaneBits / kColumnBits),
+          .column_count = static_cast<int>(last_bit / kColumnBits + 1),
+          .bits = bits};
 }
 
 /// The fragment in words and CuTe's notation, such as "fp32 at column 0, in bits

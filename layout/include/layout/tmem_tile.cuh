@@ -22,7 +22,8 @@ struct TmemTile {
   /// The address of the cell that holds row 0 of a matrix column.
   [[nodiscard]] TCGEN05_DEVICE tcgen05::Address address(int column = 0) const {
     constexpr int kFirst = kFragment.first_column;
-    return base.offset(0,
+    constexpr int kLane = kFragment(0, 0).lane;
+    return base.offset(kLane,
                        kFirst + static_cast<int>(offset<kFragment.bits[1]>(column) / kColumnBits));
   }
 

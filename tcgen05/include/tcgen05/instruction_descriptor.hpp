@@ -55,6 +55,8 @@ namespace detail {
        "N must be at most 256, and a multiple of 8 for one CTA or of 16 for a pair");            \
   RULE(bits_of((spec).b) != 8 || (spec).b_major == Major::k || (spec).n % (16 * ctas) == 0,      \
        "an N-major 8-bit B needs N in steps of 16 for one CTA, or of 32 for a pair");            \
+  RULE((spec).a <= Type::e5m2 && (spec).b <= Type::e5m2,                                         \
+       "A and B must be floats of 8, 16 or 32 bits");                                            \
   RULE(kind_of((spec).a) == kind_of((spec).b), "A and B must be equally wide");                  \
   RULE(kind_of((spec).a) != Kind::f16 || (spec).a == (spec).b, "fp16 and bf16 cannot be mixed"); \
   RULE((spec).d == Type::fp32 ||                                                                 \
@@ -78,6 +80,31 @@ TCGEN05_HOST_DEVICE constexpr std::uint32_t encode(const MmaSpec& spec) {
          flag(spec.negate_a, 13) | flag(spec.negate_b, 14) | flag(spec.a_major == Major::mn, 15) |
          flag(spec.b_major == Major::mn, 16) | static_cast<std::uint32_t>(spec.n / 8) << 17 |
          static_cast<std::uint32_t>(spec.m / 16) << 24;
+}
+
+/// The inverse of encode(), given what the instruction says beside the word.
+TCGEN05_HOST_DEVICE constexpr MmaSpec decode(std::uint32_t bits, Kind kind,
+                                             CtaGroup group = CtaGroup::one) {
+  const auto field = [bits](int first, int count) {
+    return static_cast<int>(bits >> first & ((1U << count) - 1));
+  };
+  const auto input = [&](int first) {
+    if (kind == Kind::tf32) return Type::tf32;
+    if (kind == Kind::f16) return field(first, 1) == 0 ? Type::fp16 : Type::bf16;
+    return field(first, 1) == 0 ? Type::e4m3 : Type::e5m2;
+  };
+  const MmaSpec spec{.m = 16 * field(24, 5),
+                     .n = 8 * field(17, 6),
+                     .a = input(7),
+                     .b = input(10),
+                     .d = field(4, 1) == 0 ? Type::fp16 : Type::fp32,
+                     .a_major = static_cast<Major>(field(15, 1)),
+                     .b_major = static_cast<Major>(field(16, 1)),
+                     .negate_a = field(13, 1) != 0,
+                     .negate_b = field(14, 1) != 0,
+                     .cta_group = group};
+  require(encode(spec) == bits, "the word must be that of a dense, unscaled MMA of this kind");
+  return spec;
 }
 
 /// The typed descriptor of a spec. A spec that breaks a rule does not compile.

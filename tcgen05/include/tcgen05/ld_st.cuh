@@ -12,10 +12,6 @@
 
 namespace tcgen05 {
 
-/// Lanes by bits that one repeat moves. With `k32x32b`, thread `t` has lane `t`, a register a
-/// column.
-enum class Shape : std::uint8_t { k32x32b, k16x64b, k16x128b, k16x256b };
-
 namespace detail {
 
 template <Shape kShape, class T, int kRegisters>
@@ -28,6 +24,7 @@ struct Transfer {
                 "registers must be float or std::uint32_t");
   static_assert(kRegisters <= 128 && (kRegisters & (kRegisters - 1)) == 0,
                 "the register count must be a power of two, up to 128");
+  static_assert(kShape != Shape::k16x32bx2, "16x32bx2 has no wrapper");
   static_assert(kRepeats > 0, "16x128b needs at least 2 registers, and 16x256b at least 4");
 };
 

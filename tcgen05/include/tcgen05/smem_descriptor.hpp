@@ -34,12 +34,14 @@ struct SmemDescriptor {
   /// The inverse of encode().
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr SmemOperand decode() const {
     const auto code = static_cast<int>(bits >> 61);
-    require(code % 2 == 0, "the swizzle code must be 0, 2, 4 or 6");
-    const SmemOperand operand{
-        .start = bytes_at(0),
-        .leading_offset = bytes_at(16),
-        .stride_offset = bytes_at(32),
-        .swizzle = code == 0 ? Swizzle::none : static_cast<Swizzle>(256 >> (code / 2))};
+    require(code == 1 || code % 2 == 0, "the swizzle code must be 0, 1, 2, 4 or 6");
+    constexpr Swizzle kByCode[] = {
+        Swizzle::none,   Swizzle::bytes128_atom32, Swizzle::bytes128, {}, Swizzle::bytes64, {},
+        Swizzle::bytes32};
+    const SmemOperand operand{.start = bytes_at(0),
+                              .leading_offset = bytes_at(16),
+                              .stride_offset = bytes_at(32),
+                              .swizzle = kByCode[code]};
     require(encode(operand).bits == bits,
             "bit 46 must be set, and the base offset, bit 52 and the unused bits clear");
     return operand;
@@ -64,6 +66,7 @@ struct SmemDescriptor {
 
   TCGEN05_HOST_DEVICE static constexpr std::uint64_t swizzle_code(Swizzle swizzle) {
     switch (swizzle) {
+      case Swizzle::bytes128_atom32: return 1;
       case Swizzle::bytes128: return 2;
       case Swizzle::bytes64: return 4;
       case Swizzle::bytes32: return 6;

@@ -20,14 +20,24 @@ struct __nv_fp8_e5m2;
 /// Wrappers for Blackwell's tensor-core instructions, their descriptors and their companions.
 namespace tcgen05 {
 
-/// An element type.
-enum class Type : std::uint8_t { fp32, tf32, fp16, bf16, e4m3, e5m2 };
+/// An element type. e2m1 is packed densely, two to a byte.
+enum class Type : std::uint8_t { fp32, tf32, fp16, bf16, e4m3, e5m2, e2m1, s32, s8, u8 };
+
+/// Every Type.
+inline constexpr Type kTypes[] = {Type::fp32, Type::tf32, Type::fp16, Type::bf16, Type::e4m3,
+                                  Type::e5m2, Type::e2m1, Type::s32,  Type::s8,   Type::u8};
 
 /// The index that is contiguous in an operand: K, or M (for A) and N (for B).
 enum class Major : std::uint8_t { k, mn };
 
-/// A shared-memory swizzle. The value is the width in bytes of the row that it permutes.
-enum class Swizzle : std::uint8_t { none = 16, bytes32 = 32, bytes64 = 64, bytes128 = 128 };
+/// A shared-memory swizzle, named by the width of the row whose 16-byte atoms it permutes.
+enum class Swizzle : std::uint8_t {
+  none,
+  bytes32,
+  bytes64,
+  bytes128,
+  bytes128_atom32,  ///< With 32-byte atoms: for MN-major 32-bit operands, and on Blackwell only.
+};
 
 /// Whether an instruction involves one CTA or a pair. A kernel uses one value throughout.
 enum class CtaGroup : std::uint8_t { one = 1, two = 2 };
@@ -35,21 +45,36 @@ enum class CtaGroup : std::uint8_t { one = 1, two = 2 };
 /// Whether an MMA adds to its destination or overwrites it.
 enum class Accumulate : bool { no, yes };
 
+/// Lanes by bits that one repeat of `tcgen05.ld` or `st` moves. With `k32x32b`, thread `t` has lane
+/// `t`, and a register for each column.
+enum class Shape : std::uint8_t { k32x32b, k16x64b, k16x128b, k16x256b, k16x32bx2 };
+
 /// The storage width of an element.
 TCGEN05_HOST_DEVICE constexpr int bits_of(Type type) {
   switch (type) {
     case Type::fp32:
+    case Type::s32:
     case Type::tf32: return 32;
     case Type::fp16:
     case Type::bf16: return 16;
     case Type::e4m3:
+    case Type::s8:
+    case Type::u8:
     case Type::e5m2: return 8;
+    case Type::e2m1: return 4;
   }
   return 0;
 }
 
 /// The width in bytes of a swizzled row; 16 without a swizzle.
-TCGEN05_HOST_DEVICE constexpr int row_bytes(Swizzle swizzle) { return static_cast<int>(swizzle); }
+TCGEN05_HOST_DEVICE constexpr int row_bytes(Swizzle swizzle) {
+  return swizzle == Swizzle::bytes128_atom32 ? 128 : 16 << static_cast<int>(swizzle);
+}
+
+/// The bytes that a swizzle keeps together.
+TCGEN05_HOST_DEVICE constexpr int atom_bytes(Swizzle swizzle) {
+  return swizzle == Swizzle::bytes128_atom32 ? 32 : 16;
+}
 
 namespace detail {
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const float* /*tag*/) { return Type::fp32; }
@@ -65,7 +90,8 @@ inline constexpr Type kTypeOf = detail::type_tag(static_cast<const T*>(nullptr))
 
 /// The type's spelling, such as "bf16".
 constexpr std::string_view name_of(Type type) {
-  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2"};
+  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3",
+                                         "e5m2", "e2m1", "s32",  "s8",   "u8"};
   return kNames[static_cast<int>(type)];
 }
 

@@ -1,0 +1,33 @@
+/// @file
+/// The way back from a place to a matrix element. Plain C++20.
+#pragma once
+
+#include <cstdint>
+
+#include <layout/algebra.hpp>
+
+namespace layout {
+
+/// An element of a matrix. The default stands for none.
+struct Element {
+  int row = -1;     ///< From 0.
+  int column = -1;  ///< From 0.
+
+  /// Whether there is one.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr bool exists() const { return row >= 0; }
+  /// Compares every field.
+  friend constexpr bool operator==(const Element&, const Element&) = default;
+};
+
+namespace detail {
+
+TCGEN05_HOST_DEVICE constexpr Element element_at(const Layout& matrix, std::int64_t offset) {
+  const std::int64_t index = index_of(matrix, offset);
+  const std::int64_t rows = matrix[0].size();
+  return index < 0 ? Element{}
+                   : Element{.row = static_cast<int>(index % rows),
+                             .column = static_cast<int>(index / rows)};
+}
+
+}  // namespace detail
+}  // namespace layout
