@@ -51,11 +51,15 @@ def main() -> int:
     parser.add_argument("--nvcc", default="nvcc")
     parser.add_argument("--cutlass", default=str(ROOT / ".cache/cutlass/include"))
     options = parser.parse_args()
+    # The spellings take turns, so that a busy spell on the machine slows them all.
+    rounds = [
+        {name: compile_job(options.nvcc, options.cutlass, flag) for name, flag in SPELLINGS.items()}
+        for _ in range(3)
+    ]
     instructions, seconds = {}, {}
     print("| Spelling | SASS instructions | Seconds to compile |\n|---|---|---|")
-    for name, macro in SPELLINGS.items():
-        runs = [compile_job(options.nvcc, options.cutlass, macro) for _ in range(3)]
-        instructions[name], seconds[name] = min(runs)
+    for name in SPELLINGS:
+        instructions[name], seconds[name] = min(results[name] for results in rounds)
         print(f"| {name} | {instructions[name]} | {seconds[name]:.2f} |")
     is_free = 0 < instructions["layout"] <= instructions["by hand"]
     return 0 if is_free and 5 * seconds["layout"] <= seconds["CuTe"] else 1

@@ -3,7 +3,8 @@
 #include <map>
 #include <variant>
 
-#include <layout/parse.hpp>
+#include <layout/element.hpp>
+#include <layout/notation.hpp>
 #include <layout/tiling.hpp>
 
 #include "terms.hpp"

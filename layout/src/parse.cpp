@@ -3,7 +3,7 @@
 #include <charconv>
 #include <vector>
 
-#include <layout/parse.hpp>
+#include <layout/notation.hpp>
 
 #include "terms.hpp"
 

@@ -5,8 +5,16 @@
 #include <cstdint>
 
 #include <layout/algebra.hpp>
+#include <tcgen05/types.hpp>
 
 namespace layout {
+
+using tcgen05::Accumulate;
+using tcgen05::CtaGroup;
+using tcgen05::Major;
+using tcgen05::Shape;
+using tcgen05::Swizzle;
+using tcgen05::Type;
 
 /// An element of a matrix. The default stands for none.
 struct Element {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <layout/banks.hpp>
-#include <layout/parse.hpp>
+#include <layout/notation.hpp>
 #include <layout/questions.hpp>
 #include <layout/registers.hpp>
 #include <layout/scales.hpp>

@@ -4,21 +4,12 @@
 
 #include <concepts>
 #include <cstdint>
-#include <string>
 
 #include <layout/detail/refusal.hpp>
-#include <tcgen05/types.hpp>
 
 /// Where each element of a tile lives, as values that work at compile time, on the host and on the
 /// device. What cannot be done is refused as by tcgen05::require().
 namespace layout {
-
-using tcgen05::Accumulate;
-using tcgen05::CtaGroup;
-using tcgen05::Major;
-using tcgen05::Shape;
-using tcgen05::Swizzle;
-using tcgen05::Type;
 
 /// The most leaves that one layout holds.
 inline constexpr int kMaxLeaves = 16;
@@ -321,9 +312,5 @@ TCGEN05_HOST_DEVICE constexpr std::uint32_t offset(std::uint32_t row, std::uint3
   static_assert(kLayout.rank() == 2, "a coordinate needs one index for each mode");
   return detail::framed<kLayout>(offset<kLayout[0]>(row) + offset<kLayout[1]>(column));
 }
-
-/// The layout in CuTe's notation, such as "(8,(4,2)):(4,(1,32))" or "Sw<3,3,3> o 0 o
-/// (8,64):(64,1)".
-std::string to_string(const Layout& layout);
 
 }  // namespace layout

@@ -1,25 +1,29 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <initializer_list>
 
-#include <tcgen05/require.hpp>
+#include <tcgen05/detail/config.hpp>
 
 namespace layout::detail {
 
-using tcgen05::require;
+// Out of line, since <stdexcept> takes longer to compile than the whole algebra.
+[[noreturn]] void throw_refusal(const char* reason, std::initializer_list<std::int64_t> witness);
 
-/// Like a broken require(), but each `{}` in the reason shows one of the numbers that prove it.
+/// Each `{}` in the reason shows one of the numbers that prove it. Not constexpr, so reaching it in
+/// a constant expression is an error.
 template <class... Numbers>
 TCGEN05_HOST_DEVICE void refuse([[maybe_unused]] const char* reason,
                                 [[maybe_unused]] Numbers... witness) {
 #ifdef __CUDA_ARCH__
   __trap();
 #else
-  std::string text = reason;
-  (text.replace(text.find("{}"), 2, std::to_string(witness)), ...);
-  throw std::invalid_argument(text);
+  throw_refusal(reason, {static_cast<std::int64_t>(witness)...});
 #endif
+}
+
+TCGEN05_HOST_DEVICE constexpr void require(bool holds, const char* rule) {
+  if (!holds) refuse(rule);
 }
 
 TCGEN05_HOST_DEVICE constexpr std::int64_t checked_product(std::int64_t a, std::int64_t b) {

@@ -1,5 +1,5 @@
 /// @file
-/// Reads layouts and expressions in CuTe's notation. Plain C++20, on the host.
+/// Reads and writes CuTe's notation. Plain C++20, on the host.
 #pragma once
 
 #include <cstddef>
@@ -29,5 +29,9 @@ class SyntaxError : public std::invalid_argument {
 /// `composition((6,2):(8,2), (4,3):(3,1))`. Throws SyntaxError, or `std::invalid_argument` if an
 /// operation refuses. The text may be 4,096 bytes long and nest 32 deep.
 Layout parse(std::string_view text);
+
+/// The layout in CuTe's notation, such as "(8,(4,2)):(4,(1,32))" or "Sw<3,3,3> o 0 o
+/// (8,64):(64,1)".
+std::string to_string(const Layout& layout);
 
 }  // namespace layout
