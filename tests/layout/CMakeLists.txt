@@ -8,6 +8,9 @@ add_test(NAME layout.round_trips COMMAND test-round-trips)
 add_test_program(test-tiles SOURCES tiles_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 100f)
 add_device_test(layout.tiles test-tiles sm_100a)
 
+add_test_program(test-tma-layouts SOURCES tma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)
+add_device_test(layout.tma test-tma-layouts sm_90a)
+
 add_test_program(test-algebra-on-device SOURCES device_algebra_test.cu LIBRARIES layout CUDA_ARCH 90)
 add_device_test(layout.on_device test-algebra-on-device sm_90a)
 
