@@ -130,6 +130,7 @@ void Cluster::run_round() {
 void Cluster::run_deferred(ClusterQueue& queue) {
   queue_ = &queue;
   catching_faults([&] {
+    for (const auto& change : std::exchange(deferred_changes_, {})) change();
     for (Warp* warp : schedule_) warp->run_deferred();
   });
   queue_ = nullptr;

@@ -88,6 +88,12 @@ class Cluster {
   /// The queue of unstarted clusters; null except between rounds.
   [[nodiscard]] ClusterQueue* between_rounds() const { return queue_; }
 
+  /// Keeps a change that other clusters may see until the round ends.
+  void defer(std::function<void()> change) {
+    queue_ != nullptr ? change() : deferred_changes_.push_back(std::move(change));
+  }
+  [[nodiscard]] bool has_deferred_changes() const { return !deferred_changes_.empty(); }
+
   /// Changes whenever a blocked op might now succeed.
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
   /// Whether nothing else can happen, so that a `try_wait` should give up.
@@ -137,6 +143,7 @@ class Cluster {
   std::vector<std::unique_ptr<Observer>> observers_;
   std::uint32_t watched_spaces_ = 0;
   ClusterQueue* queue_ = nullptr;
+  std::vector<std::function<void()>> deferred_changes_;
   Round round_;
   Site blamed_;
   std::uint64_t epoch_ = 1;

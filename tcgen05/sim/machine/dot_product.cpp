@@ -20,14 +20,15 @@ constexpr int kZeroExponent = -4000;
 constexpr int kSpecialExponent = 12000;
 // With the largest exponent inside this range, f32 holds every term that matters exactly.
 constexpr int kFastRange = 100;
-constexpr int kWidth = 8;
+constexpr uint32_t kUnsettled = 0xFFFFFFFF;
 
-using Floats = float __attribute__((vector_size(4 * kWidth)));
-using Ints = int32_t __attribute__((vector_size(4 * kWidth)));
-using Shorts = std::int16_t __attribute__((vector_size(2 * kWidth)));
-using HalfFloats = float __attribute__((vector_size(2 * kWidth)));
-using Doubles = double __attribute__((vector_size(4 * kWidth)));
-using Longs = std::int64_t __attribute__((vector_size(4 * kWidth)));
+// GCC drops the size of a vector type that depends on a template's argument, unless by typedef.
+template <class T, int kCount>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * kCount)));  // NOLINT(modernize-use-using)
+};
+template <class T, int kCount>
+using Vector = VectorOf<T, kCount>::type;
 
 int stored_exponent(uint32_t f32_bits, int min_exponent) {
   const auto field = static_cast<int>(f32_bits >> 23 & 0xFF);
@@ -35,8 +36,18 @@ int stored_exponent(uint32_t f32_bits, int min_exponent) {
   return f32_bits << 1 == 0 ? kZeroExponent : exponent;
 }
 
-void decode_operand(Factors& factors, const OperandCodes& raw, const FloatFormat& format,
-                    int extent, int depth, bool negate) {
+void decode_bytes(Factors& factors, const OperandCodes& raw, bool is_signed, int extent,
+                  int depth) {
+  for (int k = 0; k < depth; ++k) {
+    for (int i = 0; i < extent; ++i) {
+      const auto code = static_cast<int>(raw.codes[k][i] & 0xFF);
+      factors.values[k][i] = static_cast<float>(is_signed ? (code ^ 0x80) - 0x80 : code);
+    }
+  }
+}
+
+void decode_floats(Factors& factors, const OperandCodes& raw, const FloatFormat& format, int extent,
+                   int depth, bool negate) {
   const int magnitude_bits = format.bits() - 1;
   const auto magnitude_mask = static_cast<uint32_t>(format.nan());
   const auto largest = static_cast<int32_t>(format.encode(HUGE_VAL, Rounding::toward_zero, true));
@@ -67,122 +78,180 @@ void decode_operand(Factors& factors, const OperandCodes& raw, const FloatFormat
   }
 }
 
+uint32_t round_to_f16(double sum) {
+  const auto bits = static_cast<uint32_t>(kF16Format.encode(sum));
+  return bits == kF16Format.sign_bit() ? 0 : bits;
+}
+
 // The rule itself, for any input.
-uint32_t exact_sum(const Factors& a, int row, const Factors& b, int column, int depth,
-                   uint32_t old) {
-  int top = stored_exponent(old, kF32Format.min_exponent());
-  double plain = std::bit_cast<float>(old);
+uint32_t exact_sum(const RowProduct& product, int i, uint32_t old, const FloatFormat& format) {
+  const auto& [a, row, b, first, count, depth] = product;
+  const double addend = format.decode(old);
+  int top =
+      stored_exponent(std::bit_cast<uint32_t>(static_cast<float>(addend)), format.min_exponent());
+  double plain = addend;
   for (int k = 0; k < depth; ++k) {
-    top = std::max(top, a.exponents[k][row] + b.exponents[k][column]);
-    plain += double{a.values[k][row]} * b.values[k][column];
+    top = std::max(top, a.exponents[k][row] + b.exponents[k][first + i]);
+    plain += double{a.values[k][row]} * b.values[k][first + i];
   }
-  if (!std::isfinite(plain)) return static_cast<uint32_t>(kF32Format.encode(plain));
+  if (!std::isfinite(plain)) return static_cast<uint32_t>(format.encode(plain));
   if (top < kZeroExponent / 2) return 0;
 
   const double scale = std::ldexp(1.0, kWindowBits - top);
-  double sum = std::trunc(std::bit_cast<float>(old) * scale);
+  double sum = std::trunc(addend * scale);
   for (int k = 0; k < depth; ++k)
-    sum += std::trunc(double{a.values[k][row]} * b.values[k][column] * scale);
-  return cut_to_f32(sum / scale);
+    sum += std::trunc(double{a.values[k][row]} * b.values[k][first + i] * scale);
+  return format == kF32Format ? cut_to_f32(sum / scale) : round_to_f16(sum / scale);
 }
 
-template <class Vector>
-void load(Vector& vector, const void* source) {
+// One instruction's products add up to less than 2^24, which f32 holds exactly.
+void add_integers(const RowProduct& product, uint32_t* sums, bool saturates) {
+  float totals[kMaxMmaExtent] = {};
+  for (int k = 0; k < product.depth; ++k) {
+    for (int i = 0; i < product.count; ++i)
+      totals[i] += product.a.values[k][product.row] * product.b.values[k][product.first + i];
+  }
+  for (int i = 0; i < product.count; ++i) {
+    const std::int64_t sum = static_cast<int32_t>(sums[i]) + static_cast<std::int64_t>(totals[i]);
+    sums[i] = static_cast<uint32_t>(saturates ? std::clamp<std::int64_t>(sum, INT32_MIN, INT32_MAX)
+                                              : sum);
+  }
+}
+
+template <class T>
+void load(T& vector, const void* source) {
   std::memcpy(&vector, source, sizeof vector);
 }
 
-// The rule for eight sums at once. Returns false, changing nothing, if one is outside the fast
-// range.
-template <int kDepth>
-bool fast_sums(const float* a, const Shorts* a_exponents, const Factors& b, int column,
-               uint32_t* sums) {
-  Shorts product_top = Shorts{} + std::int16_t{2 * kZeroExponent};
+// The largest exponent among the products of each sum. Twice as many fit in a vector as sums do.
+template <int kDepth, int kWidth>
+void find_tops(const RowProduct& product, std::int16_t* tops) {
+  using Shorts = Vector<std::int16_t, kWidth>;
+  Shorts left[kDepth];
+  for (int k = 0; k < kDepth; ++k) left[k] = Shorts{} + product.a.exponents[k][product.row];
+  for (int start = 0; start < product.count; start += kWidth) {
+    Shorts top = Shorts{} + std::int16_t{2 * kZeroExponent};
 #pragma GCC unroll 32
-  for (int k = 0; k < kDepth; ++k) {
-    Shorts exponents;
-    load(exponents, &b.exponents[k][column]);
-    exponents += a_exponents[k];
-    product_top = exponents > product_top ? exponents : product_top;
+    for (int k = 0; k < kDepth; ++k) {
+      Shorts exponents;
+      load(exponents, &product.b.exponents[k][product.first + start]);
+      exponents += left[k];
+      top = exponents > top ? exponents : top;
+    }
+    std::memcpy(tops + start, &top, sizeof top);
   }
+}
+
+// The rule for a vector of f32 sums. A sum outside the fast range comes out as kUnsettled.
+template <int kDepth, int kWidth>
+void add_vector(const float* left, const Factors& b, int column, const std::int16_t* tops,
+                const uint32_t* sums, uint32_t* results) {
+  using Floats = Vector<float, kWidth>;
+  using Ints = Vector<int32_t, kWidth>;
+  Vector<std::int16_t, kWidth> product_top;
+  load(product_top, tops);
   Ints old;
   load(old, sums);
   const Ints old_top = old << 1 == 0 ? Ints{} + kZeroExponent : (old >> 23 & 0xFF) - 127;
   Ints top = __builtin_convertvector(product_top, Ints);
   top = old_top > top ? old_top : top;
   top = top < kZeroExponent / 2 ? Ints{} : top;
-  const auto outside = reinterpret_cast<Longs>((top > kFastRange) | (top < -kFastRange));
-  if ((outside[0] | outside[1] | outside[2] | outside[3]) != 0) return false;
+  const Ints distance = top < 0 ? -top : top;
 
-  // A term is below 2^27, so eight of them and the old sum fit in 32 bits; doubles add those up.
+  // A term is below 2^27, so eight of them and the old sum fit in 32 bits. The whole sum may not,
+  // so it is kept in two parts.
   const auto scale = reinterpret_cast<Floats>((127 + kWindowBits - top) << 23);
   Ints partial = __builtin_convertvector(reinterpret_cast<Floats>(old) * scale, Ints);
-  Doubles totals[2] = {};
+  Ints high{};
+  Ints low{};
 #pragma GCC unroll 32
   for (int k = 0; k < kDepth; ++k) {
     Floats values;
     load(values, &b.values[k][column]);
-    partial += __builtin_convertvector(values * a[k] * scale, Ints);
+    partial += __builtin_convertvector(values * left[k] * scale, Ints);
     if (k % 8 != 7) continue;
-    totals[0] +=
-        __builtin_convertvector(__builtin_shufflevector(partial, partial, 0, 1, 2, 3), Doubles);
-    totals[1] +=
-        __builtin_convertvector(__builtin_shufflevector(partial, partial, 4, 5, 6, 7), Doubles);
+    high += partial >> 12;
+    low += partial & 0xFFF;
     partial = Ints{};
   }
-  constexpr std::int64_t kF32Bits = ~std::int64_t{0} << 29;
-  const auto low = __builtin_convertvector(
-      reinterpret_cast<Doubles>(reinterpret_cast<Longs>(totals[0]) & kF32Bits), HalfFloats);
-  const auto high = __builtin_convertvector(
-      reinterpret_cast<Doubles>(reinterpret_cast<Longs>(totals[1]) & kF32Bits), HalfFloats);
-  const Floats result = __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7) *
-                        reinterpret_cast<Floats>((127 - kWindowBits + top) << 23);
-  std::memcpy(sums, &result, sizeof result);
-  return true;
+  // Both parts are exact in f32, so the error of their sum tells whether it was rounded outward.
+  const Floats large = __builtin_convertvector(high, Floats) * 4096.0F;
+  const Floats small = __builtin_convertvector(low, Floats);
+  const Floats nearest = large + small;
+  const Floats error = small - (nearest - large);
+  Ints bits = reinterpret_cast<Ints>(nearest);
+  bits = error * nearest < 0 ? bits - 1 : bits;
+  const Floats result =
+      reinterpret_cast<Floats>(bits) * reinterpret_cast<Floats>((127 - kWindowBits + top) << 23);
+  bits = distance > kFastRange ? Ints{} + static_cast<int32_t>(kUnsettled)
+                               : reinterpret_cast<Ints>(result);
+  std::memcpy(results, &bits, sizeof bits);
 }
 
-template <int kDepth>
-void accumulate_at_depth(const Factors& a, int row, const Factors& b, int first, int count,
-                         uint32_t* sums) {
-  float values[kDepth];
-  Shorts exponents[kDepth];
-  for (int k = 0; k < kDepth; ++k) {
-    values[k] = a.values[k][row];
-    exponents[k] = Shorts{} + a.exponents[k][row];
+template <int kDepth, int kWidth>
+void add_vectors(const RowProduct& product, uint32_t* sums) {
+  std::int16_t tops[kOperandStride + 16];
+  find_tops<kDepth, 2 * kWidth>(product, tops);
+  float left[kDepth];
+  for (int k = 0; k < kDepth; ++k) left[k] = product.a.values[k][product.row];
+  uint32_t results[kMaxMmaExtent];
+  int start = 0;
+  for (; start + kWidth <= product.count; start += kWidth)
+    add_vector<kDepth, kWidth>(left, product.b, product.first + start, tops + start, sums + start,
+                               results + start);
+  if (start < product.count)
+    add_vector<kDepth, 8>(left, product.b, product.first + start, tops + start, sums + start,
+                          results + start);
+
+  int unsettled = 0;
+  for (int i = 0; i < product.count; ++i) unsettled += results[i] == kUnsettled ? 1 : 0;
+  for (int i = 0; unsettled > 0 && i < product.count; ++i) {
+    if (results[i] == kUnsettled) results[i] = exact_sum(product, i, sums[i], kF32Format);
   }
-  for (int start = 0; start < count; start += kWidth) {
-    if (fast_sums<kDepth>(values, exponents, b, first + start, sums + start)) continue;
-    for (int i = start; i < start + kWidth; ++i)
-      sums[i] = exact_sum(a, row, b, first + i, kDepth, sums[i]);
+  for (int i = 0; i < product.count; ++i) sums[i] = results[i];
+}
+
+// Calls `work(width)`, compiled for the widest vectors that the CPU has.
+template <class Work>
+SIM_WIDE_VECTORS void call_wide(const Work& work) {
+  work(std::integral_constant<int, 8>{});
+}
+
+template <class Work>
+SIM_WIDEST_VECTORS void call_widest(const Work& work) {
+  work(std::integral_constant<int, 16>{});
+}
+
+void call_fastest(const auto& work) {
+  switch (vector_floats()) {
+    case 16: return call_widest(work);
+    case 8: return call_wide(work);
+    default: return work(std::integral_constant<int, 4>{});
   }
-}
-
-void accumulate(const Factors& a, int row, const Factors& b, int first, int count, int depth,
-                uint32_t* sums) {
-  if (depth == 8) accumulate_at_depth<8>(a, row, b, first, count, sums);
-  if (depth == 16) accumulate_at_depth<16>(a, row, b, first, count, sums);
-  if (depth == 32) accumulate_at_depth<32>(a, row, b, first, count, sums);
-}
-
-template <auto kFunction, class... Arguments>
-SIM_WIDE_VECTORS void call_wide(Arguments&... arguments) {
-  kFunction(arguments...);
-}
-
-template <auto kFunction, class... Arguments>
-void call_fastest(Arguments&... arguments) {
-  has_wide_vectors() ? call_wide<kFunction>(arguments...) : kFunction(arguments...);
 }
 
 }  // namespace
 
-void Factors::decode(const OperandCodes& raw, const FloatFormat& format, int extent, int depth,
+void Factors::decode(const OperandCodes& raw, const InputType& type, int extent, int depth,
                      bool negate) {
-  call_fastest<decode_operand>(*this, raw, format, extent, depth, negate);
+  call_fastest([&](auto) {
+    type.kind == InputType::Class::floating
+        ? decode_floats(*this, raw, type.format, extent, depth, negate)
+        : decode_bytes(*this, raw, type.kind == InputType::Class::signed_byte, extent, depth);
+  });
 }
 
-void accumulate_row(const Factors& a, int row, const Factors& b, int first, int count, int depth,
-                    std::uint32_t* sums) {
-  call_fastest<accumulate>(a, row, b, first, count, depth, sums);
+void RowProduct::add_to(std::uint32_t* sums, Sum sum) const {
+  if (sum == Sum::f16) {
+    for (int i = 0; i < count; ++i) sums[i] = exact_sum(*this, i, sums[i] & 0xFFFF, kF16Format);
+    return;
+  }
+  call_fastest([&](auto width) {
+    if (sum != Sum::f32) return add_integers(*this, sums, sum == Sum::s32_saturating);
+    if (depth == 8) return add_vectors<8, width()>(*this, sums);
+    if (depth == 16) return add_vectors<16, width()>(*this, sums);
+    add_vectors<32, width()>(*this, sums);
+  });
 }
 
 std::uint32_t cut_to_f32(double sum) {

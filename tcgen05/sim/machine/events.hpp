@@ -1,17 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "sim/finding.hpp"
 #include "sim/machine/lanes.hpp"
 #include "sim/machine/program.hpp"
+#include "sim/machine/swizzle.hpp"
 
 // What the machine tells its observers. Each cluster has observers of its own, on its own thread.
 namespace sim {
 
 class Cta;
+struct Factors;
 
 /// Who did something, and where in the program.
 struct Site {
@@ -58,15 +61,38 @@ enum class Unit : std::uint8_t {
 };
 inline constexpr int kUnitCount = 6;
 
+/// What the bytes or cells are to the instruction.
+enum class Role : std::uint8_t {
+  data,
+  barrier_init,
+  tensor_map,
+  operand,     // An MMA's A or B.
+  side_input,  // Its scales or its sparsity metadata.
+  accumulator,
+  copied,       // By tcgen05.cp.
+  copied_rows,  // By its 4x256b shape.
+  shifted,
+  freed,
+};
+
+/// How an instruction views what it touches.
+struct View {
+  Role role = Role::data;
+  std::optional<Swizzle> swizzle{};  // Of a tile in shared memory.
+  int element_bits = 0;              // Of an MMA's matrix.
+  std::uint64_t accumulator = 0;     // Equal for MMAs of one shape into one address.
+};
+
 /// An asynchronous operation reports its accesses when it is issued; they last until it completes.
 struct Access {
-  enum class Kind : std::uint8_t { read, write, atomic };
+  enum class Kind : std::uint8_t { read, write, update, atomic };
 
   Site site;
   Kind kind = Kind::read;
   Proxy proxy = Proxy::generic;
   std::span<const Range> ranges;
   AsyncId operation = 0;
+  View view{};
 };
 
 struct Operation {
@@ -116,6 +142,18 @@ struct TmemRequest {
   std::uint32_t count = 0;
 };
 
+/// The operands of one CTA's share of an MMA, or one warp's share of a wgmma, as it completes.
+struct Product {
+  Operation operation;
+  int cta;
+  const Factors& a;
+  const Factors& b;
+  int m;
+  int n;
+  int a_depth;  // Half of B's, if A is sparse.
+  int b_depth;
+};
+
 class Observer {
  public:
   Observer() = default;
@@ -129,6 +167,7 @@ class Observer {
   virtual void on_access(const Access& /*access*/) {}
   virtual void on_issue(const Operation& /*operation*/) {}
   virtual void on_completion(const Operation& /*operation*/, Completion /*cause*/) {}
+  virtual void on_product(const Product& /*product*/) {}
   virtual void on_sync(const Sync& /*sync*/) {}
   virtual void on_tmem_request(const TmemRequest& /*request*/) {}
   virtual void on_cta_exit(const Cta& /*cta*/) {}

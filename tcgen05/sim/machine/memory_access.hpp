@@ -90,8 +90,15 @@ class AccessLog {
     ranges().clear();
   }
 
-  AccessLog(const Operation& operation, Access::Kind kind, Proxy proxy)
-      : AccessLog(operation.site, kind, proxy, operation.id) {}
+  AccessLog(const Operation& operation, Access::Kind kind, Proxy proxy, const View& view = {})
+      : AccessLog(operation.site, kind, proxy, operation.id) {
+    as(view);
+  }
+
+  AccessLog& as(const View& view) {
+    access_.view = view;
+    return *this;
+  }
 
   [[nodiscard]] bool wants(Space space) const {
     return access_.site.warp->cluster().is_watched(space);

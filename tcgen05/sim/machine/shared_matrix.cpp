@@ -21,6 +21,13 @@ uint32_t byte_field(std::uint64_t descriptor, int bit) {
               fmt::format("shared-memory descriptor {:#018x}: {}", descriptor, rule));
 }
 
+// Gives each of the 16 values that begin a chunk a byte of its own.
+void spread(std::uint8_t* chunk, int bits) {
+  __uint128_t packed = 0;
+  std::memcpy(&packed, chunk, kChunk);
+  for (uint32_t i = 0; i < kChunk; ++i, packed >>= bits) chunk[i] = packed & ((1U << bits) - 1);
+}
+
 Swizzle swizzle_of(SharedMatrix::Family family, std::uint64_t descriptor) {
   if (family == SharedMatrix::Family::tcgen05) {
     if ((descriptor >> 46 & 7) != 1) refuse(descriptor, "bits 46 to 48 must be 1");
@@ -49,6 +56,11 @@ SharedMatrix::SharedMatrix(Family family, std::uint64_t descriptor, const Shape&
   const bool has_wide_atoms = swizzle_.atom_bytes == 32;
   if (has_wide_atoms && !shape.mn_major)
     throw Unsupported("a K-major operand with 32-byte swizzle atoms is not modelled");
+  if (!shape.mn_major && !swizzle_.is_none() &&
+      std::cmp_greater(shape.depth * shape.element_bytes, swizzle_.row_bytes)) {
+    throw Unsupported(
+        "no source gives the layout of a K-major operand that is wider than its swizzle");
+  }
   if (shape.mn_major && has_wide_atoms != (shape.element_bytes == 4)) {
     refuse(
         descriptor,
@@ -92,6 +104,9 @@ void SharedMatrix::read_as(Cta& cta, OperandCodes& codes, int at) const {
   for_each_chunk([&](uint32_t address, uint32_t i, uint32_t k) {
     Element elements[kChunk / sizeof(Element)];
     std::memcpy(elements, cta.shared(address, kChunk), kChunk);
+    if constexpr (sizeof(Element) == 1) {
+      if (shape_.packed_bits < 8) spread(elements, shape_.packed_bits);
+    }
     if (shape_.mn_major) {
       std::ranges::copy(elements, &codes.codes[k][at + i]);
     } else {
@@ -106,11 +121,14 @@ void SharedMatrix::read(Cta& cta, OperandCodes& codes, int at) const {
   if (shape_.element_bytes == 4) read_as<std::uint32_t>(cta, codes, at);
 }
 
-void SharedMatrix::log(const Cta& cta, AccessLog& log) const {
+void SharedMatrix::log(const Operation& operation, const Cta& cta, Role role) const {
+  AccessLog log(operation, Access::Kind::read, Proxy::async, {.role = role, .swizzle = swizzle_});
   if (!log.wants(Space::shared)) return;
+  const uint32_t used = kChunk * shape_.packed_bits / 8;
   for_each_chunk([&](uint32_t address, uint32_t, uint32_t) {
-    log.add({.space = Space::shared, .cta = cta.rank(), .begin = address, .end = address + kChunk});
+    log.add({.space = Space::shared, .cta = cta.rank(), .begin = address, .end = address + used});
   });
+  log.publish();
 }
 
 }  // namespace sim

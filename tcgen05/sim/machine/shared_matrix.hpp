@@ -20,6 +20,7 @@ class SharedMatrix {
     int depth;
     int element_bytes;
     bool mn_major;
+    int packed_bits = 8;  // Fewer, if each 16 bytes hold 16 narrower values and then padding.
   };
 
   /// Throws a Fault if the descriptor is illegal, or does not suit the shape.
@@ -27,7 +28,8 @@ class SharedMatrix {
 
   /// Fills `codes[k][at + i]` from a CTA's shared memory.
   void read(Cta& cta, OperandCodes& codes, int at = 0) const;
-  void log(const Cta& cta, AccessLog& log) const;
+  /// Tells the observers that an operation reads the matrix in a CTA.
+  void log(const Operation& operation, const Cta& cta, Role role) const;
 
  private:
   /// Calls `visit(address, i, k)` for each 16 bytes, whose elements run along the major index.

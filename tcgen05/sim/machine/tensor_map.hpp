@@ -4,9 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "sim/machine/global_memory.hpp"
 #include "sim/machine/swizzle.hpp"
 #include "sim/ptx/type.hpp"
 
@@ -56,43 +54,13 @@ struct TensorMap {
   /// The first of the driver's rules that the map breaks.
   [[nodiscard]] std::optional<std::string> broken_rule() const;
 
+  /// In shared memory, padding included.
   [[nodiscard]] std::uint32_t element_bits() const;
+  /// In global memory.
+  [[nodiscard]] std::uint32_t packed_bits() const;
   [[nodiscard]] ptx::Type element_type() const;
   [[nodiscard]] Swizzle swizzle() const;
 };
 static_assert(sizeof(TensorMap) == 128);
-
-/// One box of a tensor: rows of global memory, stored back to back in shared memory and swizzled
-/// there.
-class TensorBox {
- public:
-  /// Throws a Fault if the map is invalid, or the box lies inside the tensor but outside its
-  /// memory.
-  TensorBox(const TensorMap& map, const std::array<std::int32_t, TensorMap::kMaxRank>& origin,
-            int rank, const GlobalMemory& memory);
-
-  [[nodiscard]] std::uint32_t bytes() const {
-    return static_cast<std::uint32_t>(rows_.size()) * row_bytes_;
-  }
-  [[nodiscard]] const TensorMap& map() const { return map_; }
-
-  /// Calls `visit(global address, offset in the box, bytes)` for each run that lies inside the
-  /// tensor.
-  void for_each_run(const auto& visit) const {
-    for (std::uint32_t row = 0; row < rows_.size(); ++row) {
-      if (rows_[row] != 0) visit(rows_[row], row * row_bytes_ + skipped_bytes_, inside_bytes_);
-    }
-  }
-
-  /// The box, unswizzled, with the fill where it leaves the tensor.
-  [[nodiscard]] std::vector<std::byte> gather() const;
-
- private:
-  TensorMap map_;
-  std::vector<std::uint64_t> rows_;  // The first address inside the tensor, or 0.
-  std::uint32_t row_bytes_ = 0;
-  std::uint32_t skipped_bytes_ = 0;
-  std::uint32_t inside_bytes_ = 0;
-};
 
 }  // namespace sim

@@ -33,6 +33,11 @@ std::uint32_t* TensorMemory::operator[](int lane) {
   return &cells_[lane * kLaneStride];
 }
 
+void TensorMemory::shift_down(TmemAddress origin) {
+  for (int lane = origin.lane; lane < origin.lane + 31; ++lane)
+    std::copy_n((*this)[lane + 1] + origin.column, kRowColumns, (*this)[lane] + origin.column);
+}
+
 std::optional<std::uint32_t> TensorMemory::allocate(std::uint32_t count) {
   for (std::uint32_t first = 0; first < kTmemColumns; first += count) {
     if ((allocated_ & columns(first, count)).none()) {

@@ -9,6 +9,8 @@ namespace sim {
 
 inline constexpr int kTmemLanes = 128;
 inline constexpr int kTmemColumns = 512;
+/// The 32 bytes of a row that one MMA takes from A, and that a shift moves.
+inline constexpr int kRowColumns = 8;
 
 struct TmemAddress {
   explicit TmemAddress(std::uint32_t bits)
@@ -26,6 +28,9 @@ class TensorMemory {
 
   /// The cells of a lane.
   std::uint32_t* operator[](int lane);
+
+  /// Moves 31 lanes of 32 bytes each one lane toward `origin`. The last lane keeps its cells.
+  void shift_down(TmemAddress origin);
 
   /// The first of `count` poisoned columns, if that many are free.
   std::optional<std::uint32_t> allocate(std::uint32_t count);

@@ -79,6 +79,9 @@ class Warp {
   [[nodiscard]] LaneMask active() const { return active_; }
   [[nodiscard]] SetBits lanes() const { return SetBits(active_); }
   [[nodiscard]] Site site(const Op& op) { return {.warp = this, .op = &op, .lanes = active_}; }
+  [[nodiscard]] Site site(const Op& op, int lane) {
+    return {.warp = this, .op = &op, .lanes = lane_bit(lane)};
+  }
   [[nodiscard]] std::uint32_t pc(const Op& op) const {
     return static_cast<std::uint32_t>(&op - ops_);
   }

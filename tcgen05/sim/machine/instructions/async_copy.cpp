@@ -72,10 +72,13 @@ void decode_commit_group(Decoder& decoder) {
 
 template <Unit kUnit>
 void decode_wait_group(Decoder& decoder) {
-  if (kUnit == Unit::bulk_store) decoder.take("read");  // A store writes as it reads here.
-  decoder.emit([open = decoder.next_immediate()](
-                   Warp& warp, const Op& op) { warp.wait_groups(op, kUnit, open); },
-               take_gather(decoder));
+  const bool awaits_writes = kUnit == Unit::bulk_store && !decoder.take("read");
+  decoder.emit(
+      [=, open = decoder.next_immediate()](Warp& warp, const Op& op) {
+        warp.wait_groups(op, kUnit, open);
+        return awaits_writes && warp.cluster().has_deferred_changes() ? Flow::defer : Flow::next;
+      },
+      take_gather(decoder));
 }
 
 void decode_wait_all(Decoder& decoder) {

@@ -17,13 +17,28 @@ Table table_of(std::initializer_list<InstructionGroup> groups) {
 
 InstructionEntry find_instruction(std::string_view mnemonic) {
   static const Table for_floats = table_of({float_instructions()});
-  static const Table general =
-      table_of({integer_instructions(), bit_instructions(), comparison_instructions(),
-                conversion_instructions(), move_instructions(), load_store_instructions(),
-                atomic_instructions(), control_instructions(), call_instructions(),
-                warp_instructions(), barrier_instructions(), mbarrier_instructions(),
-                async_copy_instructions(), bulk_copy_instructions(), cluster_launch_instructions(),
-                wgmma_instructions(), tmem_instructions(), tensor_core_instructions()});
+  static const Table general = table_of({integer_instructions(),
+                                         bit_instructions(),
+                                         comparison_instructions(),
+                                         conversion_instructions(),
+                                         move_instructions(),
+                                         load_store_instructions(),
+                                         atomic_instructions(),
+                                         control_instructions(),
+                                         call_instructions(),
+                                         warp_instructions(),
+                                         barrier_instructions(),
+                                         mbarrier_instructions(),
+                                         async_copy_instructions(),
+                                         bulk_copy_instructions(),
+                                         cluster_launch_instructions(),
+                                         wgmma_instructions(),
+                                         tmem_allocation_instructions(),
+                                         tmem_transfer_instructions(),
+                                         tmem_copy_instructions(),
+                                         tensor_map_instructions(),
+                                         remote_store_instructions(),
+                                         tensor_core_instructions()});
 
   const bool on_floats = mnemonic.find(".f16") != std::string_view::npos ||
                          mnemonic.find(".bf16") != std::string_view::npos ||

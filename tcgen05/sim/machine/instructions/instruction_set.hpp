@@ -28,9 +28,13 @@ InstructionGroup barrier_instructions();
 InstructionGroup mbarrier_instructions();
 InstructionGroup async_copy_instructions();
 InstructionGroup bulk_copy_instructions();
+InstructionGroup tensor_map_instructions();
+InstructionGroup remote_store_instructions();
 InstructionGroup cluster_launch_instructions();
 InstructionGroup wgmma_instructions();
-InstructionGroup tmem_instructions();
+InstructionGroup tmem_allocation_instructions();
+InstructionGroup tmem_transfer_instructions();
+InstructionGroup tmem_copy_instructions();
 InstructionGroup tensor_core_instructions();
 
 /// The entry with the longest opcode that begins a mnemonic. Integer and floating-point

@@ -130,6 +130,26 @@ void decode_matrix(Decoder& decoder) {
       Gather::warp);
 }
 
+void decode_clear(Decoder& decoder) {
+  decoder.take("weak");
+  const AddressOperand address = decoder.address(decoder.take_space());
+  decoder.read(decoder.next(), ptx::kB32, Decoder::Width::at_least);
+  decoder.require(decoder.next_immediate() == 0, "it can only store zeroes");
+  decoder.emit([=](Warp& warp, const Op& op) {
+    AccessLog log(warp.site(op), Access::Kind::write);
+    for (const int lane : warp.lanes()) {
+      const uint64_t bytes = warp.bits(op.args.back(), lane);
+      const Target target =
+          resolve(warp, op, lane, address, std::min<uint64_t>(bytes, UINT32_MAX), 8);
+      if (target.space != Space::shared || bytes % 8 != 0)
+        throw Fault("illegal-operand", "st.bulk clears a multiple of 8 bytes of shared memory");
+      std::fill_n(target.data, bytes, std::byte{0});
+      log.add(target.range(bytes));
+    }
+    log.publish();
+  });
+}
+
 void decode_prefetch(Decoder& decoder) {
   decoder.take_space();
   decoder.take_any({"L1", "L2", "tensormap"});
@@ -143,7 +163,7 @@ InstructionGroup load_store_instructions() {
   return {{"ld", decode_transfer<true>},      {"ldu", decode_transfer<true>},
           {"st", decode_transfer<false>},     {"ldmatrix", decode_matrix<true>},
           {"stmatrix", decode_matrix<false>}, {"prefetch", decode_prefetch},
-          {"prefetchu", decode_prefetch}};
+          {"prefetchu", decode_prefetch},     {"st.bulk", decode_clear}};
 }
 
 }  // namespace sim

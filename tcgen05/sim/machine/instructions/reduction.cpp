@@ -1,6 +1,7 @@
 #include "sim/machine/instructions/reduction.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "sim/machine/instructions/lanewise.hpp"
 
@@ -38,6 +39,18 @@ uint64_t Reduction::on_floats(uint64_t old, uint64_t operand) const {
               << shift;
   }
   return packed;
+}
+
+void Reduction::apply(std::byte* target, std::span<const std::byte> operands) const {
+  const std::size_t size = bits / 8;
+  for (std::size_t at = 0; at < operands.size(); at += size) {
+    uint64_t old = 0;
+    uint64_t operand = 0;
+    std::memcpy(&old, target + at, size);
+    std::memcpy(&operand, &operands[at], size);
+    const uint64_t updated = (*this)(old, operand);
+    std::memcpy(target + at, &updated, size);
+  }
 }
 
 uint64_t Reduction::operator()(uint64_t old, uint64_t operand, uint64_t replacement) const {

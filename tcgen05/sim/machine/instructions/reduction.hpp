@@ -29,6 +29,9 @@ struct Reduction {
   [[nodiscard]] std::uint64_t operator()(std::uint64_t old, std::uint64_t operand,
                                          std::uint64_t replacement = 0) const;
 
+  /// Joins each element of `operands` to the one at its place in `target`.
+  void apply(std::byte* target, std::span<const std::byte> operands) const;
+
   Operation operation;
   int bits;
   bool is_signed;

@@ -13,18 +13,22 @@ constexpr int kWarpRows = 16;
 
 // Its args are the accumulator, A (a descriptor or four registers), B, and whether to accumulate.
 struct Wgmma {
-  FloatFormat format;
-  int element_bytes;
+  InputType a_type;
+  InputType b_type;
+  Sum sum;
   int n;
-  bool a_in_registers;
-  bool negate;
-  bool a_mn_major;
-  bool b_mn_major;
+  int element_bytes = 0;
+  bool a_in_registers = false;
+  bool negate = false;
+  bool a_mn_major = false;
+  bool b_mn_major = false;
 
   [[nodiscard]] int depth() const { return 32 / element_bytes; }
 
+  [[nodiscard]] int registers() const { return sum == Sum::f16 ? n / 4 : n / 2; }
+
   void operator()(Warp& warp, const Op& op) const {
-    const Arg* inputs = &op.args[n / 2];
+    const Arg* inputs = &op.args[registers()];
     const auto matrix = [&](const Arg& descriptor, int first, int extent, bool mn_major) {
       return SharedMatrix(SharedMatrix::Family::wgmma, warp.uniform<std::uint64_t>(descriptor),
                           {.first = first,
@@ -48,18 +52,24 @@ struct Wgmma {
         warp.issue(warp.site(op), Unit::wgmma, [=, *this, &warp](const Operation& self) {
           MmaScratch& scratch = MmaScratch::of_this_thread();
           a ? a->read(warp.cta(), scratch.codes) : unpack_a(a_registers, scratch.codes);
-          scratch.a.decode(scratch.codes, format, kWarpRows, depth(), negate);
+          scratch.a.decode(scratch.codes, a_type, kWarpRows, depth(), negate);
           b.read(warp.cta(), scratch.codes);
-          scratch.b.decode(scratch.codes, format, n, depth(), false);
+          scratch.b.decode(scratch.codes, b_type, n, depth(), false);
+          warp.cluster().notify(&Observer::on_product, Product{.operation = self,
+                                                               .cta = warp.cta().rank(),
+                                                               .a = scratch.a,
+                                                               .b = scratch.b,
+                                                               .m = kWarpRows,
+                                                               .n = n,
+                                                               .a_depth = depth(),
+                                                               .b_depth = depth()});
           multiply(warp, *self.site.op, scratch, accumulates);
           warp.settle_results(self);
         });
     warp.owe_results(operation);
 
-    AccessLog log(operation, Access::Kind::read, Proxy::async);
-    if (a) a->log(warp.cta(), log);
-    b.log(warp.cta(), log);
-    log.publish();
+    if (a) a->log(operation, warp.cta(), Role::operand);
+    b.log(operation, warp.cta(), Role::operand);
   }
 
   // Four lanes share a row. Odd registers hold the row eight further down, and the last two the
@@ -77,27 +87,45 @@ struct Wgmma {
     }
   }
 
-  // Each four registers cover eight columns: two neighbours in the lane's row, then two in the row
-  // eight further down.
+  // Each four elements cover eight columns: two neighbours in the lane's row, then two in the row
+  // eight further down. f16 neighbours share a register.
+  void for_each_sum(Warp& warp, const Op& op, int row, uint32_t* sums, const auto& visit) const {
+    for (int block = 0; block < n / 8; ++block) {
+      for (int odd = 0; odd < 2; ++odd) {
+        const int element = 4 * block + row / 8 * 2 + odd;
+        uint32_t* quad = warp.cells<uint32_t>(op.args[sum == Sum::f16 ? element / 2 : element]) +
+                         static_cast<std::ptrdiff_t>(row % 8) * 4;
+        for (int lane = 0; lane < 4; ++lane) {
+          uint32_t& value = sums[8 * block + 2 * lane + odd];
+          sum == Sum::f16 ? visit(reinterpret_cast<std::uint16_t*>(quad + lane)[odd], value)
+                          : visit(quad[lane], value);
+        }
+      }
+    }
+  }
+
   void multiply(Warp& warp, const Op& op, const MmaScratch& scratch, bool accumulates) const {
     for (int row = 0; row < kWarpRows; ++row) {
       uint32_t sums[kMaxMmaExtent];
-      const auto for_each_cell = [&](const auto& visit) {
-        for (int block = 0; block < n / 8; ++block) {
-          for (int odd = 0; odd < 2; ++odd) {
-            uint32_t* quad = warp.cells<uint32_t>(op.args[4 * block + row / 8 * 2 + odd]) +
-                             static_cast<std::ptrdiff_t>(row % 8) * 4;
-            for (int lane = 0; lane < 4; ++lane)
-              visit(quad[lane], sums[8 * block + 2 * lane + odd]);
-          }
-        }
-      };
-      for_each_cell([&](uint32_t cell, uint32_t& sum) { sum = accumulates ? cell : 0; });
-      accumulate_row(scratch.a, row, scratch.b, 0, n, depth(), sums);
-      for_each_cell([](uint32_t& cell, uint32_t sum) { cell = sum; });
+      for_each_sum(warp, op, row, sums,
+                   [&](auto cell, uint32_t& value) { value = accumulates ? cell : 0; });
+      RowProduct{
+          .a = scratch.a, .row = row, .b = scratch.b, .first = 0, .count = n, .depth = depth()}
+          .add_to(sums, sum);
+      for_each_sum(warp, op, row, sums,
+                   []<class T>(T& cell, uint32_t value) { cell = static_cast<T>(value); });
     }
   }
 };
+
+InputType take_input(Decoder& decoder) {
+  decoder.require(!decoder.take_any({"e4m3", "e5m2", "b1"}),
+                  "wgmma on fp8 or on single bits is not modelled");
+  const ptx::Type type = decoder.take_type();
+  if (type.is_float()) return {.format = float_format(type.name)};
+  return {.kind =
+              type.is_signed() ? InputType::Class::signed_byte : InputType::Class::unsigned_byte};
+}
 
 void take_sync(Decoder& decoder) {
   decoder.require(decoder.arch() == 90, "only sm_90a has wgmma");
@@ -107,20 +135,28 @@ void take_sync(Decoder& decoder) {
 
 void decode_mma(Decoder& decoder) {
   take_sync(decoder);
+  decoder.require(!decoder.take("sp"), "sparse wgmma is not modelled");
   const std::string_view shape = decoder.take_prefixed("m64n").value_or("");
   int n = 0;
   std::from_chars(shape.begin(), shape.end(), n);
   decoder.require(n > 0 && n <= kMaxMmaExtent && n % 8 == 0,
                   "its N must be a multiple of 8, up to 256");
-  decoder.require(decoder.take_type() == ptx::kF32, "only f32 accumulators are modelled");
-  const auto input = decoder.take_optional_type();
-  if (!input || !input->is_float() || !decoder.take(input->name) ||
-      (input->bits != 16 && input->name != "tf32")) {
-    decoder.refuse("only f16, bf16 and tf32 inputs are modelled");
-  }
+  const int accumulator_type = decoder.take_one({"f32", "f16", "s32"});
+  const bool saturates = decoder.take("satfinite");
+  Wgmma wgmma{.a_type = take_input(decoder),
+              .b_type = take_input(decoder),
+              .sum = saturates ? Sum::s32_saturating : static_cast<Sum>(accumulator_type),
+              .n = n};
+  const bool on_floats = wgmma.a_type.kind == InputType::Class::floating;
+  const int bits = wgmma.a_type.bits();
+  decoder.require(on_floats == (wgmma.sum <= Sum::f16) && wgmma.b_type.bits() == bits &&
+                      bits >= 8 && bits <= 32,
+                  "its types do not belong together");
+  wgmma.element_bytes = bits / 8;
 
   const auto accumulator = decoder.next_parts();
-  decoder.require(std::ssize(accumulator) == n / 2, "its accumulator must have N / 2 registers");
+  decoder.require(std::ssize(accumulator) == wgmma.registers(),
+                  "its accumulator has the wrong number of registers");
   for (const ptx::Operand& operand : accumulator) decoder.modify(operand, ptx::kB32);
   const auto a = decoder.next_parts();
   decoder.require(a.size() == 1 || a.size() == 4, "its A is a descriptor or four registers");
@@ -128,15 +164,10 @@ void decode_mma(Decoder& decoder) {
     decoder.read(operand, a.size() == 1 ? ptx::kB64 : ptx::kB32);
   decoder.read(ptx::kB64);
   decoder.read(ptx::kPred);
-  const bool negate_a = decoder.next_immediate() < 0;
-  const bool can_transpose = input->bits == 16;
-  const Wgmma wgmma{.format = float_format(input->name),
-                    .element_bytes = input->bytes(),
-                    .n = n,
-                    .a_in_registers = a.size() == 4,
-                    .negate = negate_a != (decoder.next_immediate() < 0),
-                    .a_mn_major = can_transpose && a.size() == 1 && decoder.next_immediate() != 0,
-                    .b_mn_major = can_transpose && decoder.next_immediate() != 0};
+  wgmma.a_in_registers = a.size() == 4;
+  for (int i = 0; on_floats && i < 2; ++i) wgmma.negate ^= decoder.next_immediate() < 0;
+  wgmma.a_mn_major = bits == 16 && a.size() == 1 && decoder.next_immediate() != 0;
+  wgmma.b_mn_major = bits == 16 && decoder.next_immediate() != 0;
   decoder.emit(wgmma, Gather::warp).queues_behind_writers = true;
 }
 

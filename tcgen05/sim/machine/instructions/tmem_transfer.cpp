@@ -1,89 +1,46 @@
 #include <fmt/core.h>
 
 #include <bit>
-#include <cstring>
+#include <cmath>
 
 #include "sim/machine/instructions/instruction_set.hpp"
+#include "sim/machine/instructions/tensor_core.hpp"
 
-// The tcgen05 instructions that a whole warp runs: allocation, loads and stores.
+// A warp's loads from tensor memory, and its stores to it.
 namespace sim {
 namespace {
 
 using std::uint32_t;
 
-void take_sync(Decoder& decoder) {
-  decoder.require(decoder.arch() >= 100, "tcgen05 needs --arch sm_100a or sm_103a");
-  decoder.take_one({"sync"});
-  decoder.take_one({"aligned"});
-}
+// What ld.red makes of the values that a thread loads.
+struct Extreme {
+  enum class Type : std::uint8_t { none, f32, u32, s32 };
 
-// Each CTA of a pair allocates for itself; as both make the same calls, both get the same columns.
-void take_allocation_qualifiers(Decoder& decoder) {
-  take_sync(decoder);
-  decoder.require(decoder.take_cta_group() != 0, "it needs a .cta_group");
-  decoder.take("b32");
-}
+  Type type = Type::none;
+  bool largest = false;
+  bool absolute = false;
+  bool keeps_nan = false;
 
-uint32_t column_count(Warp& warp, const Op& op) {
-  const uint32_t count = warp.uniform(op.args.back());
-  if (count < 32 || count > kTmemColumns || !std::has_single_bit(count)) {
-    throw Fault("tmem-allocation",
-                fmt::format("the column count is {} but must be 32, 64, 128, 256 or 512", count));
+  [[nodiscard]] uint32_t operator()(uint32_t a, uint32_t b) const {
+    if (type != Type::f32) {
+      const uint32_t bias = type == Type::s32 ? 1U << 31 : 0;
+      return ((a ^ bias) < (b ^ bias)) == largest ? b : a;
+    }
+    const uint32_t kept = absolute ? 0x7FFFFFFF : 0xFFFFFFFF;
+    const double left = kF32Format.decode(a & kept);
+    const double right = kF32Format.decode(b & kept);
+    const bool is_nan = keeps_nan && (std::isnan(left) || std::isnan(right));
+    return static_cast<uint32_t>(is_nan ? kF32Format.nan()
+                                        : kF32Format.encode(extreme(largest, left, right)));
   }
-  return count;
-}
+};
 
-void announce(Warp& warp, const Op& op, TmemRequest::Kind kind, uint32_t column = 0,
-              uint32_t count = 0) {
-  warp.cluster().notify(
-      &Observer::on_tmem_request,
-      TmemRequest{.site = warp.site(op), .kind = kind, .column = column, .count = count});
-  warp.cluster().wake();
-}
-
-void decode_alloc(Decoder& decoder) {
-  take_allocation_qualifiers(decoder);
-  const AddressOperand result = decoder.address(decoder.take_space());
-  decoder.read(ptx::kB32);
-  decoder
-      .emit(
-          [result](Warp& warp, const Op& op) {
-            const uint32_t count = column_count(warp, op);
-            const Target target =
-                resolve(warp, op, first_lane(warp.active()), result, sizeof count, sizeof count);
-            const auto column = warp.cta().tmem().allocate(count);
-            if (!column) return Flow::block;
-            std::memcpy(target.data, &*column, sizeof count);
-            AccessLog(warp.site(op), Access::Kind::write).add(target.range(sizeof count)).publish();
-            announce(warp, op, TmemRequest::Kind::alloc, *column, count);
-            return Flow::next;
-          },
-          Gather::warp)
-      .explain_wait = [](Warp& warp, const Op& op, int lane) {
-    return fmt::format("waits for {} free columns of tensor memory",
-                       warp.get(op.args.back(), lane));
-  };
-}
-
-void decode_dealloc(Decoder& decoder) {
-  take_allocation_qualifiers(decoder);
-  decoder.read(ptx::kB32);
-  decoder.read(ptx::kB32);
-  decoder.emit(
-      [](Warp& warp, const Op& op) {
-        const uint32_t count = column_count(warp, op);
-        const TmemAddress address(warp.uniform(op.args[0]));
-        TensorMemory::require(address.lane, kTmemLanes, address.column, static_cast<int>(count));
-        announce(warp, op, TmemRequest::Kind::dealloc, address.column, count);
-        warp.cta().tmem().release(address.column, count);
-      },
-      Gather::warp);
-}
-
-void decode_relinquish(Decoder& decoder) {
-  take_allocation_qualifiers(decoder);
-  decoder.emit([](Warp& warp, const Op& op) { announce(warp, op, TmemRequest::Kind::relinquish); },
-               Gather::warp);
+Extreme take_extreme(Decoder& decoder) {
+  decoder.require(decoder.arch() == 103, "ld.red needs --arch sm_103a");
+  return {.type = static_cast<Extreme::Type>(1 + decoder.take_one({"f32", "u32", "s32"})),
+          .largest = decoder.take_one({"min", "max"}) == 1,
+          .absolute = decoder.take("abs"),
+          .keeps_nan = decoder.take("NaN")};
 }
 
 // Which cell each register of each thread matches.
@@ -94,6 +51,7 @@ struct Transfer {
   int registers;
   int cells_per_register;  // 2 when packing: the low halves of neighbouring cells.
   int half_split;
+  Extreme extreme;
 
   [[nodiscard]] int lanes() const { return shape == Shape::k32x32b ? 32 : 16; }
 
@@ -165,6 +123,11 @@ struct Transfer {
             warp.cells<uint32_t>(op.args[j])[t] =
                 cells_per_register == 1 ? cells[0] : (cells[0] & 0xFFFF) | cells[1] << 16;
           });
+          for (int t = 0; extreme.type != Extreme::Type::none && t < kWarpLanes; ++t) {
+            uint32_t value = warp.get(op.args[0], t);
+            for (int j = 1; j < registers; ++j) value = extreme(value, warp.get(op.args[j], t));
+            warp.set_bits(op.args[registers], t, value);
+          }
           warp.settle_results(self);
         });
     warp.last_tmem_load = operation.id;
@@ -196,8 +159,9 @@ struct Transfer {
 template <bool kLoads>
 void decode_transfer(Decoder& decoder) {
   using Shape = Transfer::Shape;
-  take_sync(decoder);
-  decoder.take_one({"b32"});
+  take_tcgen05_sync(decoder);
+  const bool reduces = kLoads && decoder.take("red");
+  if (!reduces) decoder.take_one({"b32"});
   const auto shape =
       static_cast<Shape>(decoder.take_one({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"}));
   const int repeats = 1 << decoder.take_one({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"});
@@ -206,7 +170,8 @@ void decode_transfer(Decoder& decoder) {
       .shape = shape,
       .registers = repeats * kRegistersPerRepeat[static_cast<int>(shape)],
       .cells_per_register = decoder.take(kLoads ? "pack::16b" : "unpack::16b") ? 2 : 1,
-      .half_split = 0};
+      .half_split = 0,
+      .extreme = reduces ? take_extreme(decoder) : Extreme{}};
   const auto take_address = [&] {
     decoder.tmem_address();
     if (shape == Shape::k16x32bx2)
@@ -219,6 +184,7 @@ void decode_transfer(Decoder& decoder) {
                   "it has the wrong number of registers for its shape");
   for (const ptx::Operand& operand : registers)
     kLoads ? decoder.write(operand, ptx::kB32) : decoder.read(operand, ptx::kB32);
+  if (reduces) decoder.write(ptx::kB32);
   if (kLoads) take_address();
   decoder.emit(
       [transfer](Warp& warp, const Op& op) {
@@ -229,7 +195,7 @@ void decode_transfer(Decoder& decoder) {
 
 template <AsyncId Warp::* kLast>
 void decode_wait(Decoder& decoder) {
-  take_sync(decoder);
+  take_tcgen05_sync(decoder);
   decoder.emit(
       [](Warp& warp, const Op& op) { warp.wait_for(op, Unit::tmem_transfer, warp.*kLast); },
       Gather::warp);
@@ -237,11 +203,8 @@ void decode_wait(Decoder& decoder) {
 
 }  // namespace
 
-InstructionGroup tmem_instructions() {
-  return {{"tcgen05.alloc", decode_alloc},
-          {"tcgen05.dealloc", decode_dealloc},
-          {"tcgen05.relinquish_alloc_permit", decode_relinquish},
-          {"tcgen05.ld", decode_transfer<true>},
+InstructionGroup tmem_transfer_instructions() {
+  return {{"tcgen05.ld", decode_transfer<true>},
           {"tcgen05.st", decode_transfer<false>},
           {"tcgen05.wait::ld", decode_wait<&Warp::last_tmem_load>},
           {"tcgen05.wait::st", decode_wait<&Warp::last_tmem_store>}};
