@@ -24,9 +24,10 @@ run: configure ## Check attention against fp64, on a GPU or in the simulator
 test: build ## Build everything and run the tests
 	ctest --preset default --parallel $(JOBS)
 
-conformance: configure ## Check the simulator and the layouts against CUTLASS
-	@$(SETUP) cutlass $(CUTLASS)
-	cmake --preset default -DTCGEN05_CUTLASS_INCLUDE='$(CURDIR)/$(CUTLASS)/include'
+conformance: configure ## Check the simulator and the layouts against CUTLASS, CUB and Triton
+	@$(SETUP) conformance $(CUTLASS)
+	cmake --preset default -DTCGEN05_CUTLASS_INCLUDE='$(CURDIR)/$(CUTLASS)/include' \
+	  -DTCGEN05_TRITON_PYTHON='$(CURDIR)/.venv/bin/python'
 	$(BUILD) --target conformance
 	ctest --preset conformance --parallel $(JOBS)
 

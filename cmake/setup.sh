@@ -1,6 +1,6 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
-# Usage: setup.sh build | docs | lint CUTLASS_DIR | cutlass CUTLASS_DIR
+# Usage: setup.sh build | docs | lint CUTLASS_DIR | conformance CUTLASS_DIR
 set -eu
 
 missing=""
@@ -65,15 +65,24 @@ set_up_cutlass() {
   exit 1
 }
 
+# pip does nothing, and asks no index, if they are there.
+need_python_packages() {
+  python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+  install_missing
+  [ -x .venv/bin/pip ] || python3 -m venv .venv
+  .venv/bin/pip install --quiet --disable-pip-version-check numpy==2.4.6 "$@"
+}
+
 set_up_lint() {
   need_program clang-format-22 clang-format-22
   need_program clang-tidy-22 clang-tidy-22
-  python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
-  install_missing
-  if [ ! -x .venv/bin/mypy ]; then
-    python3 -m venv .venv
-    .venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
-  fi
+  need_python_packages ruff==0.17.8 mypy==2.5.0
+  set_up_cutlass "$1"
+}
+
+set_up_conformance() {
+  need_program ccache ccache
+  need_python_packages triton==3.9.0 ml_dtypes==0.7.0 pytest==9.2.0
   set_up_cutlass "$1"
 }
 
@@ -81,6 +90,6 @@ case "$1" in
   build) set_up_build ;;
   docs) need_program doxygen doxygen && install_missing ;;
   lint) set_up_lint "$2" ;;
-  cutlass) set_up_cutlass "$2" ;;
+  conformance) set_up_conformance "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;
 esac

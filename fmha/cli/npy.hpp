@@ -4,7 +4,8 @@
 #include <filesystem>
 #include <vector>
 
-// NumPy's .npy files. Both functions throw std::runtime_error, with the file's name and the cause.
+// .npy files as floats. Both functions throw std::runtime_error, with the file's name and the
+// cause.
 namespace fmha::host {
 
 struct Array {

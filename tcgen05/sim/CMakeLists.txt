@@ -7,6 +7,11 @@ find_package(Threads REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
+# The tools share this one, and the libraries do not use it.
+add_library(npy STATIC npy/npy.cpp)
+target_include_directories(npy PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
+target_link_libraries(npy PRIVATE fmt::fmt)
+
 add_library(sim_report STATIC report.cpp)
 target_include_directories(sim_report PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
 target_link_libraries(sim_report PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
@@ -28,7 +33,22 @@ execute_process(COMMAND ${CMAKE_NM} -D --defined-only ${real_runtime} ${DRIVER_S
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL " T _*cu[A-Za-z0-9_]+" symbols "${symbols}")
 list(REMOVE_DUPLICATES symbols)
-list(TRANSFORM symbols REPLACE " T (.+)" "SIM_API_FUNCTION(\\1)")
+list(TRANSFORM symbols REPLACE " T " "")
+
+# `--default-stream per-thread` makes programs call second names, which a linker script makes
+# aliases. Only the beginning of a capture must tell the two default streams apart.
+set(aliases "")
+foreach(symbol ${symbols})
+  if(symbol MATCHES "^(.+)_pt(sz|ds)$")
+    set(plain ${CMAKE_MATCH_1})
+    if(plain IN_LIST symbols AND NOT plain MATCHES "StreamBeginCapture")
+      list(REMOVE_ITEM symbols ${symbol})
+      string(APPEND aliases "${symbol} = ${plain};\n")
+    endif()
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT per_thread_aliases.ld CONTENT "${aliases}")
+list(TRANSFORM symbols REPLACE "(.+)" "SIM_API_FUNCTION(\\1)")
 list(JOIN symbols "\n" symbols)
 file(CONFIGURE OUTPUT cuda_api_functions.inc CONTENT "${symbols}\n")
 
@@ -36,7 +56,8 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(sim_runtime SHARED ${runtime_sources})
 target_include_directories(sim_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(sim_runtime PRIVATE sim_core CUDA::toolkit ${CMAKE_DL_LIBS})
-target_link_options(sim_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
+target_link_options(sim_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/per_thread_aliases.ld
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 set_target_properties(sim_runtime PROPERTIES
   OUTPUT_NAME cudart
   SUFFIX .so.13
@@ -44,6 +65,22 @@ set_target_properties(sim_runtime PROPERTIES
 add_custom_command(TARGET sim_runtime POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libcudart.so.13 $<TARGET_FILE_DIR:sim_runtime>/libcuda.so.1)
 
+# Its calls are checks and forwards, which are not worth the time that optimising them takes.
+target_compile_options(sim_runtime PRIVATE -O1)
+target_precompile_headers(sim_runtime PRIVATE <chrono> <deque> <filesystem> <functional> <map> <mutex> <sstream> <thread>)
+
+add_library(sim_description STATIC launcher/description.cpp launcher/json_node.cpp)
+target_link_libraries(sim_description PUBLIC sim_core CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(sim_description PUBLIC -O1)
+add_executable(sim_launcher launcher/buffers.cpp launcher/main.cpp)
+target_link_libraries(sim_launcher PRIVATE npy sim_description ${DRIVER_STUB})
+set_target_properties(sim_launcher PROPERTIES
+  OUTPUT_NAME launcher
+  SKIP_BUILD_RPATH ON
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcgen05-sim)
+
 add_executable(tcgen05-sim cli/main.cpp cli/program_probe.cpp)
 target_link_libraries(tcgen05-sim PRIVATE sim_report CLI11::CLI11 CUDA::toolkit ${CMAKE_DL_LIBS})
-add_dependencies(tcgen05-sim sim_runtime)
+add_dependencies(tcgen05-sim sim_launcher sim_runtime)
+
+install(FILES python/triton_sim.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tcgen05)

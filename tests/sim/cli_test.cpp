@@ -35,6 +35,11 @@ TEST_F(Simulator, ExitsAsTheProgramDid) {
   EXPECT_EQ(run("-- echo --seed '[a,b]'").output, "--seed [a,b]\n");
 }
 
+TEST_F(Simulator, CapturesStreamZeroOnlyIfItIsTheThreadsOwn) {
+  expect("", "subject-lz4", "graph", 5, "");
+  expect("", "subject", "graph", 1, "");
+}
+
 TEST_F(Simulator, ReportsAnErrorWithItsInlineStack) {
   expect("--json report.json", "subject", "overrun", 86,
          "overrun an allocation of 16 bytes, in kernel write(int*, int) [global-out-of-bounds]");
@@ -48,7 +53,7 @@ TEST_F(Simulator, ReportsAnErrorWithItsInlineStack) {
 }
 
 TEST_F(Simulator, NamesWhatItCannotRun) {
-  expect("", "subject", "graph", 87, "calls cudaStreamBeginCapture");
+  expect("", "subject", "ipc", 87, "calls cudaIpcCloseMemHandle");
   expect("", "subject-static", "fine", 87, "-cudart shared");
   expect("", "subject-without-ptx", "fine", 87,
          "no PTX; compile it with -gencode arch=compute_100a,code=compute_100a");
@@ -56,9 +61,9 @@ TEST_F(Simulator, NamesWhatItCannotRun) {
 }
 
 TEST_F(Simulator, ExitsTwoOnAWrongCommandLine) {
-  for (const char* arguments :
-       {"", "--", "true", "--arch sm_120 -- true", "--sms 0 -- true", "--seed -1 -- true",
-        "-- ./absent", "--json absent/r.json -- true"}) {
+  for (const char* arguments : {"", "--", "true", "--arch sm_120 -- true", "--sms 0 -- true",
+                                "--seed -1 -- true", "-- ./absent", "--launch absent.json",
+                                "--launch a.json -- true", "--json absent/r.json -- true"}) {
     EXPECT_EQ(run(arguments).exit_code, 2) << arguments;
   }
 }

@@ -15,7 +15,17 @@ int main(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "";
   int* array = nullptr;
   cudaMalloc(&array, 4 * sizeof(int));
-  if (mode == "graph") cudaStreamBeginCapture(nullptr, cudaStreamCaptureModeGlobal);
+  if (mode == "ipc") cudaIpcCloseMemHandle(array);
+  if (mode == "graph") {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    if (cudaStreamBeginCapture(nullptr, cudaStreamCaptureModeGlobal) != cudaSuccess) return 1;
+    write<<<1, 1>>>(array, 0);
+    cudaStreamEndCapture(nullptr, &graph);
+    cudaMemset(array, 0, sizeof(int));
+    cudaGraphInstantiate(&executable, graph);
+    cudaGraphLaunch(executable, nullptr);
+  }
   if (mode == "fine") write<<<1, 1>>>(array, 0);
   if (mode == "overrun") write<<<1, 1>>>(array, 4);
   if (mode == "assert") write<<<1, 1>>>(array, -1);

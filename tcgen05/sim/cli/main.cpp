@@ -51,10 +51,13 @@ void prepend_to_variable(const char* name, const std::string& entry) {
   setenv(name, (old == nullptr || *old == '\0' ? entry : entry + ':' + old).c_str(), 1);
 }
 
+fs::path support_folder() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "tcgen05-sim";
+}
+
 // The folder also has the library under the driver's name, for programs that link libcuda.
 void preload_runtime() {
-  const fs::path folder =
-      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "tcgen05-sim";
+  const fs::path folder = support_folder();
   const char* library = "libcudart.so.13";
   if (!fs::exists(folder / library))
     throw std::runtime_error(fmt::format("{} is missing", (folder / library).string()));
@@ -125,7 +128,7 @@ int run(const Command& command) {
 int parse_and_run(int argc, char** argv) {
   CLI::App app(
       "Runs a CUDA program's PTX on the CPU, and checks it:\n  tcgen05-sim [OPTIONS] -- PROGRAM "
-      "[ARGS]",
+      "[ARGS]\n  tcgen05-sim [OPTIONS] --launch FILE.json",
       "tcgen05-sim");
   app.footer(
       "Exits 86 when it found an error, 87 when it could not simulate something, else as the "
@@ -137,6 +140,9 @@ int parse_and_run(int argc, char** argv) {
   Command command;
   std::string arch_name = arch_names.front();
   int sms = 0;
+  std::string launch_path;
+  app.add_option("--launch", launch_path,
+                 "Run a .ptx file as this description says, and no program");
   app.add_option("--arch", arch_name, "The GPU to simulate")
       ->check(CLI::IsMember(arch_names))
       ->capture_default_str();
@@ -157,11 +163,13 @@ int parse_and_run(int argc, char** argv) {
   if (separator != end) command.program.assign(separator + 1, end);
   try {
     app.parse(static_cast<int>(separator - argv), argv);
-    if (command.program.empty()) throw CLI::RequiredError("-- PROGRAM");
+    if (command.program.empty() == launch_path.empty())
+      throw CLI::RequiredError("Exactly one of -- PROGRAM and --launch FILE");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
 
+  if (!launch_path.empty()) command.program = {support_folder() / "launcher", launch_path};
   const sim::Arch& arch = *std::ranges::find(sim::kArchs, arch_name, &sim::Arch::name);
   command.options.arch = arch.version;
   command.options.sms = sms > 0 ? sms : arch.sms;

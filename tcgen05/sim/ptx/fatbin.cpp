@@ -5,6 +5,7 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <charconv>
 #include <cstring>
 #include <optional>
 #include <utility>
@@ -19,6 +20,7 @@ namespace {
 using Bytes = std::span<const std::byte>;
 
 constexpr std::uint32_t kMagic = 0xBA55ED50;
+constexpr std::uint32_t kWrapperMagic = 0x466243B1;
 constexpr std::size_t kContainerHeaderBytes = 16;
 constexpr std::size_t kEntryHeaderBytes = 64;
 constexpr std::uint16_t kPtxEntry = 1;
@@ -26,7 +28,6 @@ constexpr std::uint64_t kLz4 = 0x2000;
 constexpr std::uint64_t kZstd = 0x8000;
 constexpr std::uint64_t kExactTarget = 0x100000;
 constexpr std::uint64_t kFamilyTarget = 0x200000;
-constexpr std::uint64_t kMaxPtxBytes = std::uint64_t{1} << 30;
 
 struct Entry {
   Target target;
@@ -102,7 +103,25 @@ std::string decompress(const Entry& entry) {
   return text;
 }
 
+// Reads no further than text would reach.
+bool begins_with(const void* start, const std::uint32_t& magic) {
+  return std::strncmp(static_cast<const char*>(start), reinterpret_cast<const char*>(&magic),
+                      sizeof magic) == 0;
+}
+
 }  // namespace
+
+std::optional<Target> Target::named(std::string_view name) {
+  if (!name.starts_with("sm_")) return std::nullopt;
+  Target target;
+  const auto [end, error] = std::from_chars(name.begin() + 3, name.end(), target.version);
+  const std::string_view suffix(end, name.end());
+  if (suffix == "a") target.reach = Reach::exact;
+  if (suffix == "f") target.reach = Reach::family;
+  if (error != std::errc{} || (target.reach == Reach::later_gpus && !suffix.empty()))
+    return std::nullopt;
+  return target;
+}
 
 bool Target::runs_on(int arch) const {
   if (reach == Reach::exact) return version == arch;
@@ -114,9 +133,18 @@ std::string Target::name() const {
   return fmt::format("compute_{}{}", version, kSuffixes[static_cast<int>(reach)]);
 }
 
-bool is_fatbin(const void* start) {
-  return std::strncmp(static_cast<const char*>(start), reinterpret_cast<const char*>(&kMagic),
-                      sizeof kMagic) == 0;
+const void* unwrap(const void* start) {
+  struct Wrapper {
+    std::uint32_t magic;
+    std::uint32_t version;
+    const void* container;
+  };
+  return begins_with(start, kWrapperMagic) ? static_cast<const Wrapper*>(start)->container : start;
+}
+
+std::string_view image_at(const void* start) {
+  const auto* text = static_cast<const char*>(unwrap(start));
+  return {text, begins_with(text, kMagic) ? fatbin_at(text).size() : std::strlen(text)};
 }
 
 std::span<const std::byte> fatbin_at(const void* start) {
@@ -145,6 +173,19 @@ std::string extract_ptx(std::span<const std::byte> fatbin, int arch) {
   std::string text = decompress(*best);
   text.resize(std::strlen(text.c_str()));  // The payload is padded with zeros.
   return text;
+}
+
+std::string ptx_in(const std::string& name, std::string_view image, int arch) {
+  try {
+    if (image.size() > kMaxPtxBytes) throw Unsupported("it is larger than 1 GiB");
+    if (image.starts_with("\177ELF"))
+      throw Unsupported("it is machine code, with no PTX; compile it with -ptx, not -cubin");
+    if (image.size() >= sizeof kMagic && begins_with(image.data(), kMagic))
+      return extract_ptx(std::as_bytes(std::span(image)), arch);
+    return std::string(image.substr(0, image.find_last_not_of('\0') + 1));
+  } catch (const Unsupported& refusal) {
+    throw Unsupported(fmt::format("{}: {}", name, refusal.what()));
+  }
 }
 
 }  // namespace sim::ptx

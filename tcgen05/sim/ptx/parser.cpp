@@ -46,7 +46,9 @@ void flatten(Operand value, std::vector<Operand>& values) {
 }
 
 Variable parse_variable(Lexer& lexer, Space space) {
-  if (lexer.peek().text == ".attribute") lexer.fail("managed variables are not modelled");
+  if (lexer.accept(".attribute")) {  // The host can reach any variable here.
+    for (const char* token : {"(", ".managed", ")"}) lexer.expect(token);
+  }
   const std::uint64_t alignment = accept_alignment(lexer);
   std::int64_t elements = 1;
   if (lexer.accept(".v2")) elements = 2;

@@ -1,14 +1,14 @@
 #include "sim/runtime/device.hpp"
 
 #include <cxxabi.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 
 #include "sim/check/checks.hpp"
-#include "sim/ptx/fatbin.hpp"
-#include "sim/ptx/parser.hpp"
 #include "sim/runtime/refusal.hpp"
 
 namespace sim {
@@ -16,14 +16,6 @@ namespace {
 
 constexpr int kDefaultSharedBytes = 48 * 1024;
 constexpr std::uint64_t kMaxThreads = 1024;
-
-std::string readable(const std::string& name) {
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  constexpr std::size_t kMaxLength = 160;
-  const std::string text = demangled ? demangled.get() : name;
-  return text.size() <= kMaxLength ? text : text.substr(0, kMaxLength) + "...";
-}
 
 // The error that a real GPU gives for a fault.
 cudaError_t error_for(const std::string& rule) {
@@ -38,15 +30,30 @@ Extents checked_cluster(const Registration& kernel, const Program& program,
                         const LaunchShape& shape) {
   const auto& required = program.entry->required_cluster;
   const Extents cluster = shape.cluster.value_or(required.value_or(Extents{1, 1, 1}));
-  require(!required || cluster == *required, cudaErrorInvalidClusterSize);
-  require(volume(cluster) >= 1 && volume(cluster) <= (kernel.allows_large_clusters ? 16 : 8),
-          cudaErrorInvalidClusterSize);
+  const auto require_that = [&](bool holds, const std::string& rule) {
+    require(holds, fmt::format("the cluster is {}, but {}", cluster, rule),
+            cudaErrorInvalidClusterSize);
+  };
+  if (required)
+    require_that(cluster == *required, fmt::format("the kernel requires {}", *required));
+  const auto most = static_cast<std::uint32_t>(kernel.max_cluster_size());
+  require_that(std::ranges::max(cluster) <= most && volume(cluster) >= 1 && volume(cluster) <= most,
+               fmt::format("must have 1 to {} CTAs", most));
   for (int axis = 0; axis < 3; ++axis)
-    require(shape.grid[axis] % cluster[axis] == 0, cudaErrorInvalidClusterSize);
+    require_that(shape.grid[axis] % cluster[axis] == 0,
+                 fmt::format("must divide the grid, {}", shape.grid));
   return cluster;
 }
 
 }  // namespace
+
+std::string readable(const std::string& name) {
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  constexpr std::size_t kMaxLength = 160;
+  const std::string text = demangled ? demangled.get() : name;
+  return text.size() <= kMaxLength ? text : text.substr(0, kMaxLength) + "...";
+}
 
 std::uint64_t max_threads(const Program& program) {
   const auto& bound = program.entry->required_threads ? program.entry->required_threads
@@ -72,12 +79,26 @@ cudaError_t Device::call(const std::function<void(Device&)>& body) {
     body(device);
     return cudaSuccess;
   } catch (const ApiError& error) {
-    return last_error() = error.code;
+    return device.fail(error.code, error.reason);
   } catch (const Fault& fault) {
     const Finding finding = fault.finding();
     device.reporter_.report(finding);
-    return last_error() = error_for(finding.rule);
+    return device.fail(error_for(finding.rule),
+                       "the simulator cannot run this, as it has reported");
+  } catch (const std::bad_alloc&) {
+    device.reporter_.report(Unsupported("the host has too little memory").finding());
+    return device.fail(cudaErrorMemoryAllocation, "");
   }
+}
+
+cudaError_t Device::fail(cudaError_t code, const std::string& reason) {
+  constexpr std::size_t kMaxLogLines = 100;
+  if (log_.size() == kMaxLogLines) log_.pop_front();
+  log_.push_back((reason.empty() ? cudaGetErrorString(code) : reason) + '\n');
+  if (const char* file = std::getenv("CUDA_LOG_FILE");
+      file != nullptr && file == std::string_view("stderr"))
+    fmt::print(stderr, "tcgen05-sim: {}: {}", cudaGetErrorName(code), log_.back());
+  return last_error() = code;
 }
 
 cudaError_t Device::work(const std::function<void(Device&)>& body) {
@@ -92,60 +113,12 @@ void refuse_call(std::string_view function) {
     throw Unsupported(
         fmt::format("the program calls {}, which the simulator does not provide", function));
   });
+  end_program();
+}
+
+void end_program() {
   std::fflush(nullptr);
   std::_Exit(kExitUnsupported);
-}
-
-void Device::add(const void* host_address, Image& image, const char* name) {
-  registrations_.insert_or_assign(host_address, Registration{.image = &image, .name = name});
-}
-
-Image& Device::load_image(const void* code) {
-  if (ptx::is_fatbin(code)) {
-    Image& image = add_image(code);
-    module_of(image);
-    return image;
-  }
-  auto module = std::make_unique<Module>(
-      ptx::parse_module("<loaded PTX>", static_cast<const char*>(code)), memory_, options().arch);
-  return images_.emplace_back(nullptr, std::move(module));
-}
-
-const void* Device::add_kernel(Image& image, const char* name) {
-  const Program* program = module_of(image).kernel(name);
-  if (program != nullptr)
-    registrations_.try_emplace(program, Registration{.image = &image, .name = name});
-  return program;
-}
-
-Registration& Device::find(const void* host_address, cudaError_t if_unknown) {
-  const auto found = registrations_.find(host_address);
-  require(found != registrations_.end(), if_unknown);
-  return found->second;
-}
-
-Module& Device::module_of(Image& image) {
-  if (!image.module) {
-    std::string text = ptx::extract_ptx(ptx::fatbin_at(image.fatbin), options().arch);
-    image.module = std::make_unique<Module>(
-        ptx::parse_module("<PTX; compile with -lineinfo for source lines>", std::move(text)),
-        memory_, options().arch);
-  }
-  return *image.module;
-}
-
-const Program& Device::program_of(Registration& kernel) {
-  const Program* program = module_of(*kernel.image).kernel(kernel.name);
-  if (program == nullptr)
-    throw Unsupported(
-        fmt::format("the PTX for this --arch has no kernel {}", readable(kernel.name)));
-  return *program;
-}
-
-std::span<std::byte> Device::storage_of(Registration& variable) {
-  const auto storage = module_of(*variable.image).variable(variable.name);
-  if (!storage) throw ApiError{cudaErrorInvalidSymbol};
-  return *storage;
 }
 
 int Device::dynamic_shared_limit(Registration& kernel) {
@@ -154,15 +127,31 @@ int Device::dynamic_shared_limit(Registration& kernel) {
   return kernel.max_dynamic_shared_bytes.value_or(std::max(kDefaultSharedBytes - static_bytes, 0));
 }
 
-void Device::launch(Registration& kernel, const LaunchShape& shape, void** arguments) {
+void Device::check_shape(Registration& kernel, const LaunchShape& shape) {
   const Program& program = program_of(kernel);
-  require(volume(shape.grid) > 0 && shape.grid[0] <= INT32_MAX && shape.grid[1] <= 65535 &&
-          shape.grid[2] <= 65535);
-  require(volume(shape.block) > 0 && volume(shape.block) <= max_threads(program) &&
-          shape.block[2] <= 64);
-  require(program.entry->required_threads.value_or(shape.block) == shape.block);
-  require(std::cmp_less_equal(shape.dynamic_shared_bytes, dynamic_shared_limit(kernel)));
-  require(arguments != nullptr || program.parameters.empty());
+  require(
+      std::ranges::min(shape.grid) > 0 && shape.grid[0] <= INT32_MAX && shape.grid[1] <= 65535 &&
+          shape.grid[2] <= 65535,
+      fmt::format("the grid is {}, but must be from 1 to [2147483647, 65535, 65535]", shape.grid));
+  const Extents required = program.entry->required_threads.value_or(shape.block);
+  require(required == shape.block,
+          fmt::format("the block is {}, but the kernel requires {}", shape.block, required));
+  require(std::ranges::max(shape.block) <= kMaxThreads && volume(shape.block) > 0 &&
+              volume(shape.block) <= max_threads(program) && shape.block[2] <= 64,
+          fmt::format("the block is {}, but must have 1 to {} threads, and 64 at most along z",
+                      shape.block, max_threads(program)));
+  require(
+      std::cmp_less_equal(shape.dynamic_shared_bytes, dynamic_shared_limit(kernel)),
+      fmt::format(
+          "{} bytes of dynamic shared memory are more than the {} that the kernel is set to allow",
+          shape.dynamic_shared_bytes, dynamic_shared_limit(kernel)));
+}
+
+void Device::launch(Registration& kernel, const LaunchShape& shape, void** arguments,
+                    cudaStream_t stream) {
+  check_shape(kernel, shape);
+  const Program& program = program_of(kernel);
+  require(arguments != nullptr || program.parameters.empty(), "the kernel's arguments are missing");
 
   Launch launch{
       .program = &program,
@@ -176,11 +165,16 @@ void Device::launch(Registration& kernel, const LaunchShape& shape, void** argum
       .make_observers = make_checks,
       .print = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }};
   for (const auto [offset, bytes] : program.parameters)
-    std::memcpy(launch.parameters.data() + offset, *arguments++, bytes);
+    std::memcpy(launch.parameters.data() + offset,
+                &given(static_cast<const std::byte*>(*arguments++)), bytes);
+  streams_.enqueue(
+      stream, [this, launch = std::move(launch), name = kernel.name] { run_kernel(launch, name); });
+}
 
+void Device::run_kernel(const Launch& launch, const std::string& name) {
   Outcome outcome = run(launch);
   for (Finding& finding : outcome.findings) {
-    finding.message += fmt::format(", in kernel {}", readable(kernel.name));
+    finding.message += fmt::format(", in kernel {}", readable(name));
     reporter_.report(finding);
   }
   if (!outcome.completed) fault_ = error_for(outcome.findings.back().rule);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <deque>
 #include <functional>
 #include <map>
@@ -9,10 +7,12 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sim/machine/launch.hpp"
 #include "sim/machine/module.hpp"
 #include "sim/report.hpp"
+#include "sim/runtime/streams.hpp"
 #include "sim/session.hpp"
 
 namespace sim {
@@ -22,6 +22,7 @@ namespace sim {
 struct Image {
   const void* fatbin = nullptr;
   std::unique_ptr<Module> module{};
+  std::map<std::string, void**> managed{};  // The host's pointer to each such variable.
 };
 
 /// A kernel or a device variable, known to the program by a host address.
@@ -30,6 +31,8 @@ struct Registration {
   std::string name;
   std::optional<int> max_dynamic_shared_bytes{};
   bool allows_large_clusters = false;
+
+  [[nodiscard]] int max_cluster_size() const { return allows_large_clusters ? 16 : 8; }
 };
 
 struct LaunchShape {
@@ -39,17 +42,8 @@ struct LaunchShape {
   std::optional<Extents> cluster{};
 };
 
-/// Thrown to make an API call return an error.
-struct ApiError {
-  cudaError_t code;
-};
-
-inline void require(bool holds, cudaError_t code = cudaErrorInvalidValue) {
-  if (!holds) throw ApiError{code};
-}
-
-/// The one simulated GPU. Work runs to its end inside the call that enqueues it, so streams are
-/// always idle.
+/// The one simulated GPU. Work runs to its end inside the call that enqueues it, unless its
+/// stream is being captured.
 class Device {
  public:
   /// Runs the body of an API call: one at a time, with failures turned into its return value.
@@ -61,24 +55,41 @@ class Device {
   [[nodiscard]] const Options& options() const { return session_.options; }
   GlobalMemory& memory() { return memory_; }
 
-  Image& add_image(const void* fatbin) { return images_.emplace_back(fatbin); }
+  Streams& streams() { return streams_; }
+  Handles<cudaGraph_t, Graph>& graphs() { return graphs_; }
+  Handles<cudaGraphExec_t, Graph>& executables() { return executables_; }
+  /// Why the latest calls failed, a line each.
+  [[nodiscard]] const std::deque<std::string>& log() const { return log_; }
+
+  /// Takes nvcc's wrapper of a fatbin, which must stay.
+  Image& add_image(const void* wrapper);
   /// Takes a fatbin or PTX text, which the caller may then free.
   Image& load_image(const void* code);
-  /// Returns the handle of a loaded image's kernel, or null.
-  const void* add_kernel(Image& image, const char* name);
+  Image& load_file(const std::string& path);
+  Image& image(const void* handle);
+  std::vector<cudaKernel_t> kernels_of(Image& image);
+
   void add(const void* host_address, Image& image, const char* name);
   Registration& find(const void* host_address, cudaError_t if_unknown);
+  Registration& kernel(const void* handle) { return find(handle, cudaErrorInvalidDeviceFunction); }
   const Program& program_of(Registration& kernel);
-  std::span<std::byte> storage_of(Registration& variable);
+  std::span<std::byte> storage_of(const Registration& variable,
+                                  cudaError_t if_unknown = cudaErrorInvalidSymbol);
 
   /// The most dynamic shared memory that the kernel may now be launched with.
   int dynamic_shared_limit(Registration& kernel);
-  void launch(Registration& kernel, const LaunchShape& shape, void** arguments);
+  void launch(Registration& kernel, const LaunchShape& shape, void** arguments,
+              cudaStream_t stream);
+  [[nodiscard]] bool has_failed() const { return fault_ != cudaSuccess; }
   void reset() { fault_ = cudaSuccess; }
 
  private:
   static Device& instance();
   Module& module_of(Image& image);
+  Image& load(const std::string& name, std::string_view code);
+  void check_shape(Registration& kernel, const LaunchShape& shape);
+  void run_kernel(const Launch& launch, const std::string& name);
+  cudaError_t fail(cudaError_t code, const std::string& reason);
 
   std::recursive_mutex mutex_;
   Session session_ = Session::from_environment();
@@ -86,9 +97,22 @@ class Device {
   GlobalMemory memory_;
   std::deque<Image> images_;
   std::map<const void*, Registration> registrations_;
+  Streams streams_;
+  Handles<cudaGraph_t, Graph> graphs_;
+  Handles<cudaGraphExec_t, Graph> executables_;
+  std::deque<std::string> log_;
   cudaError_t fault_ = cudaSuccess;
 };
 
 std::uint64_t max_threads(const Program& program);
+
+/// A kernel's name as its source spells it, cut short if it is long.
+std::string readable(const std::string& name);
+
+/// The body of a call that only reports a value.
+template <class T>
+cudaError_t answer(T* result, const std::type_identity_t<T>& value) {
+  return Device::call([&](Device&) { given(result) = value; });
+}
 
 }  // namespace sim

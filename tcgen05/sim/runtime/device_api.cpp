@@ -1,13 +1,12 @@
-// What the device says about itself, and error reporting.
+// What the device says about itself.
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <utility>
-
 #include "sim/runtime/device.hpp"
 
+using sim::answer;
 using sim::Device;
+using sim::given;
 using sim::require;
 
 namespace {
@@ -25,6 +24,8 @@ cudaDeviceProp properties_of(const sim::Options& options) {
   gpu.sharedMemPerBlockOptin = sim::kMaxSharedBytes;
   gpu.reservedSharedMemPerBlock = sim::kReservedSharedBytes;
   gpu.sharedMemPerMultiprocessor = sim::kMaxSharedBytes + sim::kReservedSharedBytes;
+  gpu.memoryBusWidth = options.arch == 90 ? 5120 : 8192;
+  gpu.memoryPoolsSupported = 1;
   gpu.regsPerBlock = gpu.regsPerMultiprocessor = 65536;
   gpu.warpSize = sim::kWarpLanes;
   gpu.maxThreadsPerBlock = gpu.maxThreadsDim[0] = gpu.maxThreadsDim[1] = 1024;
@@ -59,55 +60,35 @@ size_t attribute_of(const cudaDeviceProp& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrUnifiedAddressing: return gpu.unifiedAddressing;
     case cudaDevAttrClusterLaunch: return gpu.clusterLaunch;
     case cudaDevAttrCooperativeLaunch: return gpu.cooperativeLaunch;
+    case cudaDevAttrMaxBlockDimX: return gpu.maxThreadsDim[0];
+    case cudaDevAttrMaxBlockDimY: return gpu.maxThreadsDim[1];
+    case cudaDevAttrMaxBlockDimZ: return gpu.maxThreadsDim[2];
+    case cudaDevAttrTotalConstantMemory: return gpu.totalConstMem;
+    case cudaDevAttrManagedMemory:
+    case cudaDevAttrConcurrentManagedAccess: return gpu.managedMemory;
+    case cudaDevAttrCanMapHostMemory: return gpu.canMapHostMemory;
+    case cudaDevAttrGlobalMemoryBusWidth: return gpu.memoryBusWidth;
+    case cudaDevAttrClockRate:
+    case cudaDevAttrMemoryClockRate: return 1'000'000;  // A round number: nothing here is timed.
+    case cudaDevAttrMemoryPoolsSupported: return gpu.memoryPoolsSupported;
+    case cudaDevAttrIntegrated:
+    case cudaDevAttrComputeMode:
+    case cudaDevAttrEccEnabled:
+    case cudaDevAttrKernelExecTimeout:
+    case cudaDevAttrPageableMemoryAccess:
+    case cudaDevAttrPciBusId:
+    case cudaDevAttrPciDeviceId:
+    case cudaDevAttrPciDomainId: return 0;
     default:
       throw sim::Unsupported(
           fmt::format("device attribute {} is not modelled", static_cast<int>(attribute)));
   }
 }
 
-struct ErrorText {
-  cudaError_t code;
-  const char* name;
-  const char* description;
-};
-
-ErrorText text_of(cudaError_t code) {
-#define SIM_ERROR(name, description) \
-  {                                  \
-    name, #name, description         \
-  }
-  static constexpr ErrorText kTexts[] = {
-      SIM_ERROR(cudaSuccess, "no error"),
-      SIM_ERROR(cudaErrorInvalidValue, "invalid argument"),
-      SIM_ERROR(cudaErrorMemoryAllocation, "out of memory"),
-      SIM_ERROR(cudaErrorInvalidPitchValue, "invalid pitch"),
-      SIM_ERROR(cudaErrorInvalidSymbol, "invalid device symbol"),
-      SIM_ERROR(cudaErrorSymbolNotFound, "named symbol not found"),
-      SIM_ERROR(cudaErrorMissingConfiguration, "a launch has no configuration"),
-      SIM_ERROR(cudaErrorInvalidDeviceFunction, "invalid device function"),
-      SIM_ERROR(cudaErrorInvalidDevice, "invalid device ordinal"),
-      SIM_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
-      SIM_ERROR(cudaErrorInvalidClusterSize, "invalid cluster size"),
-      SIM_ERROR(cudaErrorIllegalAddress, "a kernel made an illegal memory access"),
-      SIM_ERROR(cudaErrorMisalignedAddress, "a kernel used a misaligned address"),
-      SIM_ERROR(cudaErrorAssert, "a device-side assertion failed"),
-      SIM_ERROR(cudaErrorLaunchTimeout, "a kernel hung"),
-      SIM_ERROR(cudaErrorLaunchFailure, "a kernel failed"),
-      SIM_ERROR(cudaErrorNotSupported, "the simulator does not support the operation"),
-  };
-#undef SIM_ERROR
-  const auto* found = std::ranges::find(kTexts, code, &ErrorText::code);
-  return found != std::end(kTexts)
-             ? *found
-             : ErrorText{.code = code, .name = "cudaErrorUnknown", .description = "unknown error"};
-}
-
-template <class T>
-cudaError_t answer(T* result, T value) {
-  return Device::call([&](Device&) {
-    require(result != nullptr);
-    *result = value;
-  });
+size_t& limit_of(cudaLimit limit) {
+  static size_t limits[] = {1024, size_t{1} << 20, size_t{8} << 20};  // Stack, printf and heap.
+  require(limit < std::size(limits), cudaErrorUnsupportedLimit);
+  return limits[limit];
 }
 
 }  // namespace
@@ -131,20 +112,31 @@ cudaError_t cudaDeviceReset() {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
   return Device::call([&](Device& device) {
     require(ordinal == 0, cudaErrorInvalidDevice);
-    *properties = properties_of(device.options());
+    given(properties) = properties_of(device.options());
   });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ordinal) {
   return Device::call([&](Device& device) {
     require(ordinal == 0, cudaErrorInvalidDevice);
-    *value = static_cast<int>(attribute_of(properties_of(device.options()), attribute));
+    given(value) = static_cast<int>(attribute_of(properties_of(device.options()), attribute));
   });
 }
 
-cudaError_t cudaGetLastError() { return std::exchange(Device::last_error(), cudaSuccess); }
-cudaError_t cudaPeekAtLastError() { return Device::last_error(); }
-const char* cudaGetErrorName(cudaError_t error) { return text_of(error).name; }
-const char* cudaGetErrorString(cudaError_t error) { return text_of(error).description; }
+cudaError_t cudaSetDeviceFlags(unsigned /*flags*/) { return cudaSuccess; }
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return Device::call([&](Device& device) {
+    given(free) = given(total) = properties_of(device.options()).totalGlobalMem;
+  });
+}
+
+// The simulator rations none of what these limit, so they are only kept.
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+  return Device::call([&](Device&) { limit_of(limit) = value; });
+}
+cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
+  return Device::call([&](Device&) { given(value) = limit_of(limit); });
+}
 
 }  // extern "C"

@@ -1,21 +1,17 @@
-// Registration, which nvcc's generated code does, and launching.
+// Launching kernels, and what can be asked and set about them.
+
+#include <fmt/core.h>
 
 #include <charconv>
 #include <vector>
 
 #include "sim/runtime/device.hpp"
-#include "sim/runtime/export.hpp"
 
 using sim::Device;
+using sim::given;
 using sim::require;
 
 namespace {
-
-struct FatbinWrapper {
-  int magic;
-  int version;
-  const void* fatbin;
-};
 
 struct CallConfiguration {
   dim3 grid;
@@ -27,10 +23,6 @@ struct CallConfiguration {
 thread_local std::vector<CallConfiguration> call_configurations;
 
 sim::Extents extents(dim3 size) { return {size.x, size.y, size.z}; }
-
-sim::Registration& kernel(Device& device, const void* function) {
-  return device.find(function, cudaErrorInvalidDeviceFunction);
-}
 
 sim::LaunchShape shape_of(const cudaLaunchConfig_t& config) {
   sim::LaunchShape shape{.grid = extents(config.gridDim),
@@ -47,37 +39,9 @@ sim::LaunchShape shape_of(const cudaLaunchConfig_t& config) {
   return shape;
 }
 
-void add(void** handle, const void* host_address, const char* name) {
-  Device::call([&](Device& device) {
-    device.add(host_address, *reinterpret_cast<sim::Image*>(handle), name);
-  });
-}
-
 }  // namespace
 
 extern "C" {
-
-void** __cudaRegisterFatBinary(void* wrapper) {
-  sim::Image* image = nullptr;
-  Device::call([&](Device& device) {
-    image = &device.add_image(static_cast<const FatbinWrapper*>(wrapper)->fatbin);
-  });
-  return reinterpret_cast<void**>(image);
-}
-
-void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
-void __cudaUnregisterFatBinary(void** /*handle*/) {}
-char __cudaInitModule(void** /*handle*/) { return 1; }
-
-// Both are called with further arguments, which say nothing that the PTX does not.
-void __cudaRegisterFunction(void** handle, const char* host_function, char* /*device_function*/,
-                            const char* name) {
-  add(handle, host_function, name);
-}
-void __cudaRegisterVar(void** handle, char* host_variable, char* /*device_address*/,
-                       const char* name) {
-  add(handle, host_variable, name);
-}
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
                                      cudaStream_t stream) {
@@ -98,42 +62,10 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
   return cudaSuccess;
 }
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code,
-                                cudaJitOption* /*jit_options*/, void** /*jit_values*/,
-                                unsigned /*jit_count*/, cudaLibraryOption* /*options*/,
-                                void** /*values*/, unsigned /*count*/) {
-  return Device::call([&](Device& device) {
-    require(library != nullptr && code != nullptr);
-    *library = reinterpret_cast<cudaLibrary_t>(&device.load_image(code));
-  });
-}
-
-cudaError_t cudaLibraryGetKernel(cudaKernel_t* handle, cudaLibrary_t library, const char* name) {
-  return Device::call([&](Device& device) {
-    require(library != nullptr, cudaErrorInvalidResourceHandle);
-    *handle = static_cast<cudaKernel_t>(
-        const_cast<void*>(device.add_kernel(*reinterpret_cast<sim::Image*>(library), name)));
-    require(*handle != nullptr, cudaErrorSymbolNotFound);
-  });
-}
-
-// Images stay until the program ends, so that a stale handle cannot crash it.
-cudaError_t cudaLibraryUnload(cudaLibrary_t /*library*/) { return cudaSuccess; }
-
-// A kernel's handle is its host address, so either one can be launched.
-cudaError_t cudaGetKernel(cudaKernel_t* handle, const void* function) {
-  *handle = static_cast<cudaKernel_t>(const_cast<void*>(function));
-  return cudaSuccess;
-}
-
-cudaError_t __cudaGetKernel(cudaKernel_t* handle, const void* function) {
-  return cudaGetKernel(handle, function);
-}
-
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
                                 void** arguments) {
   return Device::work([&](Device& device) {
-    device.launch(kernel(device, function), shape_of(*config), arguments);
+    device.launch(device.kernel(function), shape_of(given(config)), arguments, config->stream);
   });
 }
 
@@ -155,10 +87,12 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t handle, dim3 grid, dim3 block, void*
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   return Device::call([&](Device& device) {
-    sim::Registration& target = kernel(device, function);
+    sim::Registration& target = device.kernel(function);
     if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
-      require(value >= 0 && device.program_of(target).static_shared_end + value <=
-                                sim::kReservedSharedBytes + sim::kMaxSharedBytes);
+      const auto room = sim::kReservedSharedBytes + sim::kMaxSharedBytes -
+                        device.program_of(target).static_shared_end;
+      require(value >= 0 && std::cmp_less_equal(value, room),
+              fmt::format("the kernel has room for {} bytes of dynamic shared memory", room));
       target.max_dynamic_shared_bytes = value;
     } else if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed) {
       target.allows_large_clusters = value != 0;
@@ -172,9 +106,9 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
   return Device::call([&](Device& device) {
-    sim::Registration& target = kernel(device, function);
+    sim::Registration& target = device.kernel(function);
     const sim::Program& program = device.program_of(target);
-    *attributes = {};
+    given(attributes) = {};
     attributes->sharedSizeBytes = program.static_shared_end - sim::kReservedSharedBytes;
     attributes->localSizeBytes = program.local_bytes;
     attributes->maxThreadsPerBlock = static_cast<int>(sim::max_threads(program));
@@ -183,6 +117,35 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
         program.module->target.substr(program.module->target.find('_') + 1);
     std::from_chars(version.begin(), version.end(), attributes->ptxVersion);
     attributes->binaryVersion = device.options().arch;
+    attributes->nonPortableClusterSizeAllowed = target.allows_large_clusters ? 1 : 0;
+    if (const auto& cluster = program.entry->required_cluster) {
+      attributes->requiredClusterWidth = static_cast<int>((*cluster)[0]);
+      attributes->requiredClusterHeight = static_cast<int>((*cluster)[1]);
+      attributes->requiredClusterDepth = static_cast<int>((*cluster)[2]);
+    }
+  });
+}
+
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute,
+                                            int value, int /*ordinal*/) {
+  return cudaFuncSetAttribute(kernel, attribute, value);
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void* function, cudaFuncCache /*preference*/) {
+  return Device::call([&](Device& device) { device.kernel(function); });
+}
+
+cudaError_t cudaFuncGetName(const char** name, const void* function) {
+  return Device::call([&](Device& device) { given(name) = device.kernel(function).name.c_str(); });
+}
+
+cudaError_t cudaFuncGetParamInfo(const void* function, size_t index, size_t* offset,
+                                 size_t* bytes) {
+  return Device::call([&](Device& device) {
+    const auto& parameters = device.program_of(device.kernel(function)).parameters;
+    require(index < parameters.size());
+    given(offset) = parameters[index].offset;
+    sim::offer(bytes, parameters[index].bytes);
   });
 }
 
@@ -191,10 +154,10 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
                                                                    int threads, size_t shared_bytes,
                                                                    unsigned /*flags*/) {
   return Device::call([&](Device& device) {
-    sim::Registration& target = kernel(device, function);
+    sim::Registration& target = device.kernel(function);
     const bool fits = std::cmp_less_equal(threads, sim::max_threads(device.program_of(target))) &&
                       std::cmp_less_equal(shared_bytes, device.dynamic_shared_limit(target));
-    *blocks = fits ? 1 : 0;
+    given(blocks) = fits ? 1 : 0;
   });
 }
 
@@ -207,16 +170,18 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
 cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
                                            const cudaLaunchConfig_t* config) {
   return Device::call([&](Device& device) {
-    const auto required = device.program_of(kernel(device, function)).entry->required_cluster;
-    const std::uint64_t size =
-        sim::volume(shape_of(*config).cluster.value_or(required.value_or(sim::Extents{1, 1, 1})));
+    const auto required = device.program_of(device.kernel(function)).entry->required_cluster;
+    const std::uint64_t size = sim::volume(
+        shape_of(given(config)).cluster.value_or(required.value_or(sim::Extents{1, 1, 1})));
     require(size > 0, cudaErrorInvalidClusterSize);
-    *clusters = std::max(1, static_cast<int>(device.options().sms / size));
+    given(clusters) = std::max(1, static_cast<int>(device.options().sms / size));
   });
 }
 
-SIM_PER_THREAD_ALIAS(cudaLaunchKernel, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaLaunchKernelExC, _ptsz)
-SIM_PER_THREAD_ALIAS(__cudaLaunchKernel, _ptsz)
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* size, const void* function,
+                                                 const cudaLaunchConfig_t* /*config*/) {
+  return Device::call(
+      [&](Device& device) { given(size) = device.kernel(function).max_cluster_size(); });
+}
 
 }  // extern "C"

@@ -1,46 +1,44 @@
-#include <cstring>
-
 #include "sim/runtime/device.hpp"
-#include "sim/runtime/export.hpp"
+#include "sim/runtime/transfers.hpp"
 
 using sim::Device;
+using sim::given;
 using sim::require;
 using Kind = sim::GlobalMemory::Kind;
 
 namespace {
 
-cudaError_t allocate(void** pointer, size_t bytes, Kind kind) {
+void allocate(Device& device, void** pointer, size_t bytes, Kind kind) {
+  given(pointer) = nullptr;
+  if (bytes == 0) return;
+  *pointer = device.memory().allocate(bytes, kind);
+  require(*pointer != nullptr, cudaErrorMemoryAllocation);
+}
+
+cudaError_t allocate_now(void** pointer, size_t bytes, Kind kind) {
   return Device::work([&](Device& device) {
-    require(pointer != nullptr);
-    *pointer = bytes == 0 ? nullptr : device.memory().allocate(bytes, kind);
-    require(bytes == 0 || *pointer != nullptr, cudaErrorMemoryAllocation);
+    device.streams().require_no_strict_capture();
+    allocate(device, pointer, bytes, kind);
   });
 }
 
-const sim::GlobalMemory::Allocation* find(Device& device, const void* pointer, size_t bytes) {
-  return device.memory().find(reinterpret_cast<std::uint64_t>(pointer), bytes);
+void release(Device& device, void* pointer) {
+  require(pointer == nullptr || device.memory().release(pointer), "no allocation begins there");
 }
 
-// Memory that the program calls the device's must be so, and no copy may run off an allocation.
-void require_range(Device& device, const void* pointer, size_t bytes, bool on_device) {
-  require(bytes == 0 ||
-          (pointer != nullptr && (find(device, pointer, bytes) != nullptr ||
-                                  (!on_device && find(device, pointer, 1) == nullptr))));
+void refuse_in_capture(Device& device, cudaStream_t stream) {
+  if (device.streams().capture_status(stream, nullptr) != cudaStreamCaptureStatusNone)
+    throw sim::Unsupported("graphs that allocate or free memory are not modelled");
+}
+
+std::span<std::byte> storage_of(Device& device, const void* symbol) {
+  return device.storage_of(device.find(symbol, cudaErrorInvalidSymbol));
 }
 
 std::byte* symbol_bytes(Device& device, const void* symbol, size_t offset, size_t bytes) {
-  const std::span<std::byte> storage =
-      device.storage_of(device.find(symbol, cudaErrorInvalidSymbol));
+  const std::span<std::byte> storage = storage_of(device, symbol);
   require(offset <= storage.size() && bytes <= storage.size() - offset);
   return storage.data() + offset;
-}
-
-void copy(Device& device, void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  require_range(device, to, bytes,
-                kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice);
-  require_range(device, from, bytes,
-                kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice);
-  if (bytes > 0) std::memmove(to, from, bytes);
 }
 
 }  // namespace
@@ -48,89 +46,144 @@ void copy(Device& device, void* to, const void* from, size_t bytes, cudaMemcpyKi
 extern "C" {
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return allocate(pointer, bytes, Kind::device);
-}
-cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t /*stream*/) {
-  return cudaMalloc(pointer, bytes);
+  return allocate_now(pointer, bytes, Kind::device);
 }
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned /*flags*/) {
-  return allocate(pointer, bytes, Kind::managed);
+  return allocate_now(pointer, bytes, Kind::managed);
 }
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
-  return allocate(pointer, bytes, Kind::host);
+  return allocate_now(pointer, bytes, Kind::host);
 }
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
   return cudaMallocHost(pointer, bytes);
 }
 
-cudaError_t cudaFree(void* pointer) {
-  return Device::work(
-      [&](Device& device) { require(pointer == nullptr || device.memory().release(pointer)); });
+cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
+  constexpr size_t kRowAlignment = 512;
+  const size_t row = (width + kRowAlignment - 1) / kRowAlignment * kRowAlignment;
+  sim::offer(pitch, row);
+  size_t bytes = 0;
+  return cudaMalloc(pointer, __builtin_mul_overflow(row, height, &bytes) ? SIZE_MAX : bytes);
 }
 
-cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) { return cudaFree(pointer); }
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
+  return Device::work([&](Device& device) {
+    refuse_in_capture(device, stream);
+    allocate(device, pointer, bytes, Kind::device);
+  });
+}
+
+cudaError_t cudaFree(void* pointer) {
+  return Device::work([&](Device& device) {
+    device.streams().require_no_strict_capture();
+    release(device, pointer);
+  });
+}
 cudaError_t cudaFreeHost(void* pointer) { return cudaFree(pointer); }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  return Device::work([&](Device& device) { copy(device, to, from, bytes, kind); });
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  return Device::work([&](Device& device) {
+    refuse_in_capture(device, stream);
+    release(device, pointer);
+  });
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t /*stream*/) {
-  return cudaMemcpy(to, from, bytes, kind);
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  return Device::work([&](Device& device) {
+    sim::enqueue_copy(device, stream,
+                      {.start = to, .pitch = to_pitch, .width = width, .height = height}, from,
+                      from_pitch, kind);
+  });
 }
 
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                          size_t width, size_t height, cudaMemcpyKind kind) {
-  return Device::work([&](Device& device) {
-    require(width <= to_pitch && width <= from_pitch, cudaErrorInvalidPitchValue);
-    for (size_t row = 0; row < height; ++row) {
-      copy(device, static_cast<std::byte*>(to) + row * to_pitch,
-           static_cast<const std::byte*>(from) + row * from_pitch, width, kind);
-    }
-  });
+  const cudaError_t error = cudaStreamSynchronize(nullptr);
+  return error != cudaSuccess
+             ? error
+             : cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind);
 }
 
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
+}
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  return cudaMemcpy2D(to, bytes, from, bytes, bytes, 1, kind);
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+  return Device::work([&](Device& device) {
+    sim::enqueue_copy(device, stream,
+                      sim::Rows::one(symbol_bytes(device, symbol, offset, bytes), bytes), from,
+                      bytes, kind);
+  });
+}
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
                                cudaMemcpyKind kind) {
-  return Device::work([&](Device& device) {
-    copy(device, symbol_bytes(device, symbol, offset, bytes), from, bytes, kind);
-  });
+  return cudaMemcpyToSymbolAsync(symbol, from, bytes, offset, kind);
 }
 
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
+                                      cudaMemcpyKind kind, cudaStream_t stream) {
+  return Device::work([&](Device& device) {
+    sim::enqueue_copy(device, stream, sim::Rows::one(to, bytes),
+                      symbol_bytes(device, symbol, offset, bytes), bytes, kind);
+  });
+}
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
                                  cudaMemcpyKind kind) {
-  return Device::work([&](Device& device) {
-    copy(device, to, symbol_bytes(device, symbol, offset, bytes), bytes, kind);
-  });
+  return cudaMemcpyFromSymbolAsync(to, symbol, bytes, offset, kind);
 }
 
 cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {
-  return Device::call([&](Device& device) { *pointer = symbol_bytes(device, symbol, 0, 0); });
+  return Device::call([&](Device& device) { given(pointer) = storage_of(device, symbol).data(); });
+}
+cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
+  return Device::call([&](Device& device) { given(bytes) = storage_of(device, symbol).size(); });
 }
 
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
+cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
+                              cudaStream_t stream) {
   return Device::work([&](Device& device) {
-    require_range(device, to, bytes, true);
-    if (bytes > 0) std::memset(to, value, bytes);
+    sim::enqueue_fill(device, stream,
+                      {.start = to, .pitch = pitch, .width = width, .height = height}, value, 1);
   });
 }
+cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
+  return cudaMemset2DAsync(to, pitch, value, width, height);
+}
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  return cudaMemset2DAsync(to, bytes, value, bytes, 1, stream);
+}
+cudaError_t cudaMemset(void* to, int value, size_t bytes) {
+  return cudaMemsetAsync(to, value, bytes);
+}
 
-cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t /*stream*/) {
-  return cudaMemset(to, value, bytes);
+// Managed memory has only one home here.
+cudaError_t cudaMemAdvise(const void* pointer, size_t bytes, cudaMemoryAdvise /*advice*/,
+                          cudaMemLocation /*location*/) {
+  return Device::work([&](Device& device) { sim::require_range(device, pointer, bytes, true); });
+}
+cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, cudaMemLocation location,
+                                 unsigned /*flags*/, cudaStream_t /*stream*/) {
+  return cudaMemAdvise(pointer, bytes, cudaMemAdviseSetPreferredLocation, location);
 }
 
 cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
   return Device::call([&](Device& device) {
-    require_range(device, on_host, 1, true);
-    *on_device = on_host;
+    sim::require_range(device, on_host, 1, true);
+    given(on_device) = on_host;
   });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   return Device::call([&](Device& device) {
-    *attributes = {};
-    const auto* allocation = find(device, pointer, 1);
+    given(attributes) = {};
+    const auto* allocation = device.memory().find(reinterpret_cast<std::uint64_t>(pointer), 1);
     if (allocation == nullptr) return;
     constexpr cudaMemoryType kTypes[] = {cudaMemoryTypeDevice, cudaMemoryTypeHost,
                                          cudaMemoryTypeManaged};
@@ -139,15 +192,5 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     if (allocation->kind != Kind::device) attributes->hostPointer = attributes->devicePointer;
   });
 }
-
-SIM_PER_THREAD_ALIAS(cudaMallocAsync, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaFreeAsync, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaMemcpy, _ptds)
-SIM_PER_THREAD_ALIAS(cudaMemcpyAsync, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaMemcpy2D, _ptds)
-SIM_PER_THREAD_ALIAS(cudaMemcpyToSymbol, _ptds)
-SIM_PER_THREAD_ALIAS(cudaMemcpyFromSymbol, _ptds)
-SIM_PER_THREAD_ALIAS(cudaMemset, _ptds)
-SIM_PER_THREAD_ALIAS(cudaMemsetAsync, _ptsz)
 
 }  // extern "C"

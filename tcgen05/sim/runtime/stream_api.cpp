@@ -1,90 +1,87 @@
-// Streams and events. All work is done by the time it is enqueued, so they order nothing.
-
-#include <chrono>
+// Streams and events.
 
 #include "sim/runtime/device.hpp"
-#include "sim/runtime/export.hpp"
 
-struct CUstream_st {};
-
-struct CUevent_st {
-  std::optional<std::chrono::steady_clock::time_point> recorded;
-};
+using sim::Device;
+using sim::given;
 
 extern "C" {
 
 cudaError_t cudaDeviceSynchronize() {
-  return sim::Device::work([](sim::Device&) {});
+  return Device::work([](Device& device) { device.streams().synchronize_all(); });
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  *stream = new CUstream_st;
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return Device::call([&](Device& device) { given(stream) = device.streams().create(flags); });
+}
+cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  sim::offer(least, 0);
+  sim::offer(greatest, 0);
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return cudaStreamCreate(stream);
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
+  return Device::call([&](Device& device) { given(flags) = device.streams().flags_of(stream); });
 }
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/,
-                                         int /*priority*/) {
-  return cudaStreamCreate(stream);
+
+cudaError_t cudaStreamGetDevice(cudaStream_t /*stream*/, int* ordinal) {
+  return cudaGetDevice(ordinal);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  delete stream;
-  return cudaSuccess;
+  return Device::call([&](Device& device) { device.streams().destroy(stream); });
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaDeviceSynchronize(); }
-cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) { return cudaDeviceSynchronize(); }
-cudaError_t cudaStreamWaitEvent(cudaStream_t /*stream*/, cudaEvent_t /*event*/,
-                                unsigned /*flags*/) {
-  return cudaDeviceSynchronize();
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return Device::work([&](Device& device) { device.streams().synchronize(stream); });
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+  return Device::work([&](Device& device) {
+    if (flags != cudaEventWaitExternal) device.streams().wait(stream, event);
+  });
 }
 
-cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
-  *status = cudaStreamCaptureStatusNone;
-  return cudaSuccess;
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return Device::work([&](Device& device) {
+    sim::require(function != nullptr);
+    device.streams().enqueue(stream, [=] { function(data); });
+  });
 }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event) {
-  *event = new CUevent_st;
-  return cudaSuccess;
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return Device::call([&](Device& device) { given(event) = device.streams().create_event(flags); });
 }
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  return cudaEventCreate(event);
-}
+cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  delete event;
-  return cudaSuccess;
+  return Device::call([&](Device& device) { device.streams().destroy(event); });
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
-  return sim::Device::work([&](sim::Device&) {
-    sim::require(event != nullptr, cudaErrorInvalidResourceHandle);
-    event->recorded = std::chrono::steady_clock::now();
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  return Device::work([&](Device& device) {
+    device.streams().record(event, stream, flags == cudaEventRecordExternal);
   });
 }
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return cudaEventRecordWithFlags(event, stream, 0);
+}
 
-cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return cudaDeviceSynchronize(); }
-cudaError_t cudaEventQuery(cudaEvent_t /*event*/) { return cudaDeviceSynchronize(); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return Device::work([&](Device& device) { device.streams().synchronize(event); });
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
 
-// The time that the simulator took, which says nothing about a GPU.
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  return sim::Device::work([&](sim::Device&) {
-    if (start == nullptr || end == nullptr || !start->recorded || !end->recorded)
-      throw sim::ApiError{cudaErrorInvalidResourceHandle};
-    *milliseconds =
-        std::chrono::duration<float, std::milli>(*end->recorded - *start->recorded).count();
+  return Device::work([&](Device& device) {
+    given(milliseconds) = device.streams().milliseconds_between(start, end);
   });
 }
-
-SIM_PER_THREAD_ALIAS(cudaStreamSynchronize, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaStreamQuery, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaStreamWaitEvent, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaStreamIsCapturing, _ptsz)
-SIM_PER_THREAD_ALIAS(cudaEventRecord, _ptsz)
 
 }  // extern "C"

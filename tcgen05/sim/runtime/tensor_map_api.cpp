@@ -1,14 +1,11 @@
-// The part of the driver API that programs on the runtime API use.
-
-#include <cuda.h>
-#include <dlfcn.h>
+// The driver API's tensor maps.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "sim/machine/tensor_map.hpp"
-#include "sim/runtime/device.hpp"
-#include "sim/runtime/export.hpp"
+#include "sim/runtime/driver.hpp"
 
 using sim::TensorMap;
 
@@ -22,21 +19,17 @@ TensorMap::Element element_of(CUtensorMapDataType type) {
   return static_cast<TensorMap::Element>(type);
 }
 
+CUresult store(CUtensorMap* result, const TensorMap& map) {
+  return sim::driver_call([&](sim::Device&) {
+    if (const auto rule = map.broken_rule())
+      throw sim::ApiError{.reason = "the tensor map is invalid: " + *rule};
+    std::memcpy(&sim::given(result), &map, sizeof map);
+  });
+}
+
 }  // namespace
 
 extern "C" {
-
-CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
-
-CUresult cuDriverGetVersion(int* version) {
-  return static_cast<CUresult>(cudaDriverGetVersion(version));
-}
-
-// The two APIs number their errors alike.
-CUresult cuGetErrorString(CUresult error, const char** text) {
-  *text = cudaGetErrorString(static_cast<cudaError_t>(error));
-  return CUDA_SUCCESS;
-}
 
 CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank,
                                 void* address, const cuuint64_t* extents, const cuuint64_t* strides,
@@ -44,7 +37,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, c
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion /*promotion*/,
                                 CUtensorMapFloatOOBfill fill) {
-  if (result == nullptr || rank > TensorMap::kMaxRank) return CUDA_ERROR_INVALID_VALUE;
+  if (rank > TensorMap::kMaxRank || extents == nullptr || box == nullptr || steps == nullptr ||
+      (rank > 1 && strides == nullptr))
+    return CUDA_ERROR_INVALID_VALUE;
   const int mode = std::min<int>(swizzle, CU_TENSOR_MAP_SWIZZLE_128B);
   TensorMap map{.address = reinterpret_cast<std::uint64_t>(address),
                 .rank = static_cast<std::uint8_t>(rank),
@@ -59,21 +54,14 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, c
     map.steps[axis] = static_cast<std::uint8_t>(std::min<cuuint32_t>(steps[axis], UINT8_MAX));
     if (axis > 0) map.strides[axis - 1] = strides[axis - 1];
   }
-  if (map.broken_rule()) return CUDA_ERROR_INVALID_VALUE;
-  std::memcpy(result, &map, sizeof map);
-  return CUDA_SUCCESS;
+  return store(result, map);
 }
 
-cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
-                                             unsigned /*version*/, unsigned long long /*flags*/,
-                                             cudaDriverEntryPointQueryResult* status) {
-  *function = dlsym(RTLD_DEFAULT, symbol);
-  if (status != nullptr)
-    *status =
-        *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
-  return cudaSuccess;
+CUresult cuTensorMapReplaceAddress(CUtensorMap* result, void* address) {
+  if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  auto map = std::bit_cast<TensorMap>(*result);
+  map.address = reinterpret_cast<std::uint64_t>(address);
+  return store(result, map);
 }
-
-SIM_PER_THREAD_ALIAS(cudaGetDriverEntryPointByVersion, _ptsz)
 
 }  // extern "C"

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "sim/runtime/device.hpp"
+
+// Copies and fills. Their ranges are checked when they are enqueued, and again when they run, since
+// a graph can outlive its memory.
+namespace sim {
+
+struct Rows {
+  void* start;
+  std::size_t pitch;
+  std::size_t width;  // In bytes.
+  std::size_t height;
+
+  static Rows one(void* start, std::size_t bytes) {
+    return {.start = start, .pitch = bytes, .width = bytes, .height = 1};
+  }
+};
+
+/// Memory that the program calls the device's must be so, and no range may run off an allocation.
+void require_range(Device& device, const void* pointer, std::size_t bytes, bool on_device);
+
+void enqueue_copy(Device& device, cudaStream_t stream, const Rows& to, const void* from,
+                  std::size_t from_pitch, cudaMemcpyKind kind);
+
+/// Repeats the low `value_bytes` of a value.
+void enqueue_fill(Device& device, cudaStream_t stream, const Rows& to, std::uint32_t value,
+                  std::size_t value_bytes);
+
+}  // namespace sim
