@@ -33,24 +33,12 @@ set_target_properties(subject-static PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 add_subject(subject-lz4 90-virtual)
 target_compile_options(subject-lz4 PRIVATE --compress-mode=speed --default-stream=per-thread)
 
-add_executable(silicon-sweep silicon/forms.cpp silicon/sweep.cpp)
+add_executable(silicon-sweep silicon/copies.cpp silicon/forms.cpp silicon/kernels.cpp silicon/sweep.cpp)
 target_include_directories(silicon-sweep PRIVATE ..)
 target_link_libraries(silicon-sweep PRIVATE CUDA::cudart fmt::fmt)
-add_test(NAME sim.silicon COMMAND sh -c "\"$0\" --prefer-gpu --arch sm_90a -- \"$1\" | diff \"$2\" -"
-  $<TARGET_FILE:tcgen05-sim> $<TARGET_FILE:silicon-sweep> ${CMAKE_CURRENT_SOURCE_DIR}/silicon/hopper.txt)
+add_test(NAME sim.silicon COMMAND tcgen05-sim --prefer-gpu --arch sm_90a
+  -- $<TARGET_FILE:silicon-sweep> --compare ${CMAKE_CURRENT_SOURCE_DIR}/silicon/hopper.txt)
 
 if(TCGEN05_CUTLASS_INCLUDE)
-  foreach(case OneCta Pair HalfPairs TransposedM64 FromTmem)
-    set(program cutlass-gemm-${case})
-    add_conformance_program(${program} SOURCES conformance/cutlass_gemm.cu
-      LIBRARIES CUDA::cuda_driver CUDA_ARCH 100a-virtual)
-    target_compile_definitions(${program} PRIVATE CASE=${case})
-    target_compile_options(${program} PRIVATE --expt-relaxed-constexpr
-      --diag-suppress=177)  # The other cases are unused.
-    set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON)
-    foreach(seed 0 1)
-      add_test(NAME conformance.${program}.${seed} COMMAND tcgen05-sim --sms 4 --seed ${seed} -- $<TARGET_FILE:${program}>)
-      set_tests_properties(conformance.${program}.${seed} PROPERTIES LABELS conformance)
-    endforeach()
-  endforeach()
+  include(conformance/cutlass.cmake)
 endif()

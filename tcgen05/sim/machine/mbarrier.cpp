@@ -111,6 +111,8 @@ void Mbarrier::complete_bytes(const Site& site, std::uint32_t bytes, AsyncId ope
 
 std::uint32_t Mbarrier::parity() const { return load().parity; }
 
+std::uint32_t Mbarrier::pending() const { return load().pending; }
+
 std::string Mbarrier::describe() const {
   const State state = load();
   const std::int64_t bytes = state.bytes;

@@ -32,6 +32,8 @@ class Mbarrier {
 
   /// The parity of the phase in progress.
   [[nodiscard]] std::uint32_t parity() const;
+  /// The arrivals that it lacks.
+  [[nodiscard]] std::uint32_t pending() const;
   void note_wait(const Site& site) const { notify(site, Sync::Kind::mbarrier_wait, 0); }
   /// What the phase in progress still lacks.
   [[nodiscard]] std::string describe() const;

@@ -1,112 +1,96 @@
-// A CUTLASS Blackwell GEMM, judged on the host. The macro CASE names one of the structs below.
+// One of the GEMMs of cutlass_cases.cuh, which the macro CASE names, judged on the host.
 
-#include <cutlass/cutlass.h>
+#include "sim/conformance/cutlass_cases.cuh"
+#include "sim/conformance/cutlass_judge.cuh"
 
-#include <cutlass/epilogue/collective/collective_builder.hpp>
-#include <cutlass/gemm/collective/collective_builder.hpp>
-#include <cutlass/gemm/kernel/gemm_universal.hpp>
+// These two need the headers above.
+#include <cutlass/transform/device/transform_universal_adapter.hpp>
+#include <cutlass/transform/kernel/sparse_gemm_compressor.hpp>
 
-#include <cutlass/gemm/device/gemm_universal_adapter.h>
-
-#include "support/device_buffer.hpp"
-#include "support/matrices.hpp"
-
+namespace conformance {
 namespace {
 
-using RowMajor = cutlass::layout::RowMajor;
-using ColumnMajor = cutlass::layout::ColumnMajor;
+using Bytes = support::DeviceBuffer<std::uint8_t>;
 
-template <int kX, int kY, int kZ>
-using Extents = cute::Shape<cute::Int<kX>, cute::Int<kY>, cute::Int<kZ>>;
+template <class Pointer>
+void point(Pointer& pointer, const auto& buffer) {
+  pointer = reinterpret_cast<Pointer>(buffer.data());
+}
 
-struct OneCta {
-  using Input = cutlass::bfloat16_t;
-  using Tile = Extents<128, 128, 64>;
-  using Cluster = Extents<1, 1, 1>;
-  using Schedule = cutlass::gemm::collective::KernelScheduleAuto;
-  static constexpr bool kMnMajor = false;
-};
+// CUTLASS's own kernel packs A and writes its metadata. Returns the buffers of both.
+template <class Case, class Mainloop>
+std::pair<Bytes, Bytes> compress(const Bytes& dense, typename Mainloop::Arguments& arguments) {
+  namespace transform = cutlass::transform;
+  using Element = Mainloop::ElementA;
+  using Config = Mainloop::SparseConfig;
+  using Problem = Case::Problem;
+  using RowMajor = cutlass::layout::RowMajor;
+  const Problem problem{Case::kM, Case::kN, Case::kK, 1};
+  const auto strides =
+      cute::make_stride(std::int64_t{Case::kK}, cute::_1{}, std::int64_t{Case::kM} * Case::kK);
+  const transform::kernel::StructuredSparseCompressorUtility<Problem, Element, RowMajor, Config>
+      sizes(problem, strides);
+  Bytes packed(sizes.get_compressed_tensor_A_bytes());
+  Bytes metadata(sizes.get_tensor_E_bytes());
+  run<transform::device::TransformUniversalAdapter<transform::kernel::StructuredSparseCompressor<
+      Problem, Element, RowMajor, Config, cutlass::arch::Sm100>>>(
+      {problem, {dense.data(), strides, packed.data(), metadata.data()}, {}});
+  point(arguments.ptr_A, packed);
+  point(arguments.ptr_E, metadata);
+  arguments.layout_a = Config::fill_layoutA(problem);
+  arguments.layout_e = Config::fill_layoutE(problem);
+  return {std::move(packed), std::move(metadata)};
+}
 
-struct Pair : OneCta {
-  using Tile = Extents<256, 128, 64>;
-  using Cluster = Extents<2, 1, 1>;
-};
+// Returns the buffers of the scales.
+template <class Mainloop>
+auto scale(auto& a, auto& b, const auto& problem, typename Mainloop::Arguments& arguments) {
+  using Scale = Mainloop::ElementSF;
+  arguments.layout_SFA = Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFA(problem);
+  arguments.layout_SFB = Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFB(problem);
+  std::pair buffers{a.template apply_scales<Scale>(arguments.layout_SFA, 3),
+                    b.template apply_scales<Scale>(arguments.layout_SFB, 4)};
+  point(arguments.ptr_SFA, buffers.first);
+  point(arguments.ptr_SFB, buffers.second);
+  return buffers;
+}
 
-// Two pairs that multicast their loads, each with 64 rows to a CTA.
-struct HalfPairs : OneCta {
-  using Input = cutlass::half_t;
-  using Cluster = Extents<2, 2, 1>;
-  using Schedule = cutlass::gemm::KernelTmaWarpSpecialized2SmSm100;
-};
+template <class Case>
+void test_gemm() {
+  using Mainloop = Builder<Case>::Mainloop;
+  Operand<typename Mainloop::ElementA> a(Case::kM, Case::kK, 1);
+  Operand<typename Mainloop::ElementB> b(Case::kN, Case::kK, 2);
+  if (Case::kSparseRun != 0)
+    a.thin_out(sizeof(typename Mainloop::ElementA) == 4 ? 2 : 4, Case::kSparseRun);
+  const Bytes device_a = a.upload(Case::kMnMajor);
+  const Bytes device_b = b.upload(Case::kMnMajor);
+  const support::DeviceBuffer<float> d(Case::kM * Case::kN);
 
-struct TransposedM64 : OneCta {
-  using Tile = Extents<64, 128, 64>;
-  using Cluster = Extents<1, 2, 1>;
-  static constexpr bool kMnMajor = true;
-};
-
-// Threads split fp32 into bf16 terms and store A to TMEM, for TS MMAs with a scaled accumulator.
-struct FromTmem : OneCta {
-  using Input = float;
-  using Tile = Extents<128, 128, 16>;
-  using Schedule = cutlass::gemm::KernelTmaWarpSpecialized1SmFastFP32Sm100;
-};
-
-using Case = CASE;
-using Input = Case::Input;
-using Sm100 = cutlass::arch::Sm100;
-using TensorOp = cutlass::arch::OpClassTensorOp;
-constexpr int kAlignment = 16 / sizeof(Input);
-
-using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
-    Sm100, TensorOp, Case::Tile, Case::Cluster, cutlass::epilogue::collective::EpilogueTileAuto,
-    float, float, void, RowMajor, 4, float, RowMajor, 4,
-    cutlass::epilogue::collective::EpilogueScheduleAuto>::CollectiveOp;
-using Mainloop = cutlass::gemm::collective::CollectiveBuilder<
-    Sm100, TensorOp, Input, std::conditional_t<Case::kMnMajor, ColumnMajor, RowMajor>, kAlignment,
-    Input, std::conditional_t<Case::kMnMajor, RowMajor, ColumnMajor>, kAlignment, float, Case::Tile,
-    Case::Cluster,
-    cutlass::gemm::collective::StageCountAutoCarveout<sizeof(Epilogue::SharedStorage)>,
-    Case::Schedule>::CollectiveOp;
-using Gemm = cutlass::gemm::device::GemmUniversalAdapter<
-    cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue>>;
-
-template <bool kMnMajor>
-auto strides_of(int64_t rows, int64_t columns) {
-  if constexpr (kMnMajor) {
-    return cute::make_stride(cute::_1{}, rows, int64_t{0});
+  const typename Case::Problem problem{Case::kM, Case::kN, Case::kK, 1};
+  typename Mainloop::Arguments operands;
+  std::vector<std::shared_ptr<void>> kept_buffers;
+  const auto keep = [&]<class T>(T buffers) {
+    kept_buffers.push_back(std::make_shared<T>(std::move(buffers)));
+  };
+  point(operands.ptr_B, device_b);
+  operands.dB = strides_of<Case::kMnMajor>(Case::kN, Case::kK);
+  if constexpr (Case::kSparseRun != 0) {
+    keep(compress<Case, Mainloop>(device_a, operands));
   } else {
-    return cute::make_stride(columns, cute::_1{}, int64_t{0});
+    point(operands.ptr_A, device_a);
+    operands.dA = strides_of<Case::kMnMajor>(Case::kM, Case::kK);
   }
+  if constexpr (std::is_base_of_v<Mxfp8, Case>) keep(scale<Mainloop>(a, b, problem, operands));
+
+  const auto d_strides = strides_of<false>(Case::kM, Case::kN);
+  run<typename Builder<Case>::Gemm>({gemm::GemmUniversalMode::kGemm,
+                                     problem,
+                                     operands,
+                                     {{1.0F, 0.0F}, nullptr, d_strides, d.data(), d_strides}});
+  expect_product(d, a, b);
 }
 
-TEST(Cutlass, GemmMatchesTheHost) {
-  // Ragged on every side; K wraps the pipeline, and the tiles outnumber the simulated SMs.
-  constexpr int kM = 600;
-  constexpr int kN = 392;
-  constexpr int kK = 1032;
-  const auto a = support::random_values<Input>(kM * kK, 1);
-  const auto b = support::random_values<Input>(kN * kK, 2);
-  const support::DeviceBuffer<Input> device_a(Case::kMnMajor ? support::transposed(a, kK) : a);
-  const support::DeviceBuffer<Input> device_b(Case::kMnMajor ? support::transposed(b, kK) : b);
-  const support::DeviceBuffer<float> device_d(kM * kN);
-
-  const auto d_strides = strides_of<false>(kM, kN);
-  const Gemm::Arguments arguments{cutlass::gemm::GemmUniversalMode::kGemm,
-                                  {kM, kN, kK, 1},
-                                  {device_a.data(), strides_of<Case::kMnMajor>(kM, kK),
-                                   device_b.data(), strides_of<Case::kMnMajor>(kN, kK)},
-                                  {{1.0F, 0.0F}, nullptr, d_strides, device_d.data(), d_strides}};
-  Gemm gemm;
-  ASSERT_EQ(Gemm::can_implement(arguments), cutlass::Status::kSuccess);
-  ASSERT_EQ(gemm.run(arguments), cutlass::Status::kSuccess);
-
-  auto d = device_d.download();
-  EXPECT_TRUE(support::is_product(d, a, b, kK));
-
-  // The control: the judge must notice two neighbours trading places.
-  std::swap(d[0], d[1]);
-  EXPECT_FALSE(support::is_product(d, a, b, kK));
-}
+TEST(Cutlass, GemmMatchesTheHost) { test_gemm<CASE>(); }
 
 }  // namespace
+}  // namespace conformance

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <string_view>
 
 namespace silicon {
@@ -124,6 +126,36 @@ void add_floats(Catalogue& forms) {
             {"f32", "f64"}, "rp, a@");
 }
 
+// The bounds are the ISA's. An ulp is at most 2^-23 of an f32.
+void add_approximations(Catalogue& forms) {
+  const auto add = [&](std::string_view opcode, std::string_view type, Bound bound,
+                       std::string_view operands = kUnary, std::string_view domain = "") {
+    forms.add(opcode, type, operands);
+    Form& form = forms.forms.back();
+    form.bound = bound;
+    if (!domain.empty()) form.statements = fmt::format("{} @p {}", domain, form.statements);
+  };
+  constexpr double kUlp = 0x1p-23;
+  for (const std::string flush : {"", ".ftz"}) {
+    add("rcp.approx" + flush, "f32", {.relative = kUlp});
+    add("sqrt.approx" + flush, "f32", {.relative = kUlp});
+    add("rsqrt.approx" + flush, "f32", {.relative = std::exp2(-22.9)});
+    add("ex2.approx" + flush, "f32", {.relative = 2 * kUlp});
+    add("lg2.approx" + flush, "f32", {.relative = 0x1p-22, .absolute = 0x1p-22});
+    add("div.full" + flush, "f32", {.relative = 2 * kUlp}, kBinary);
+    add("div.approx" + flush, "f32", {.relative = 2 * kUlp}, kBinary,
+        "abs.f32 c32, b32; setp.ge.f32 p, c32, 0f00800000; setp.le.and.f32 p, c32, 0f7E800000, p;");
+    for (const std::string opcode : {"sin.approx", "cos.approx"})
+      add(opcode + flush, "f32", {.absolute = std::exp2(-20.5)}, kUnary,
+          "abs.f32 c32, a32; setp.leu.f32 p, c32, 6.28;");
+  }
+  add("tanh.approx", "f32", {.relative = 0x1p-11});
+  add("ex2.approx", "f16x2", {.relative = std::exp2(-9.9)});
+  add("ex2.approx.ftz", "bf16x2", {.relative = 0x1p-7});
+  add("tanh.approx", "f16x2", {.absolute = std::exp2(-10.987)});
+  add("tanh.approx", "bf16x2", {.absolute = 0x1p-8});
+}
+
 void add_comparisons(Catalogue& forms) {
   forms.add({"setp.eq", "setp.ne", "setp.lt", "setp.le", "setp.gt", "setp.ge"},
             {"s16", "u32", "s64", "f32", "f64", "f16", "bf16"}, "rp, a@, b@");
@@ -231,12 +263,32 @@ void add_wgmma(Catalogue& forms, std::string_view type, std::uint64_t swizzle, b
        .statements = std::move(statements)});
 }
 
+// The same with narrower or integer sums, of which `registers` hold a thread's eight.
+void add_wgmma_sums(Catalogue& forms, std::string_view types, Inputs inputs, int registers) {
+  const bool on_floats = inputs == Inputs::f16;
+  forms.forms.push_back(
+      {.name = fmt::format("wgmma.{}", types),
+       .inputs = inputs,
+       .statements = fmt::format(
+           ".reg .b32 s<8>; .reg .b64 at; mov.u64 at, shared; shr.u64 at, at, 4; or.b64 at, at, "
+           "0x1000200000;"
+           "mov.b64 {{s0, s1}}, a64; mov.b64 {{s2, s3}}, b64; mov.b64 {{s4, s5}}, c64; mov.b64 "
+           "{{s6, s7}}, d64;"
+           "fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;"
+           "wgmma.mma_async.sync.aligned.m64n16k{}.{} {{s0, s1, s2, s3{}}}, at, at, 1{};"
+           "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; bar.sync 0;"
+           "st.shared.v4.b32 [mine], {{s0, s1, s2, s3}}; st.shared.v4.b32 [mine+16], {{s4, s5, s6, "
+           "s7}};",
+           on_floats ? 16 : 32, types, registers == 8 ? ", s4, s5, s6, s7" : "",
+           on_floats ? ", 1, 1, 0, 0" : "")});
+}
+
 }  // namespace
 
 std::vector<Form> all_forms() {
   Catalogue forms;
-  for (const auto add : {add_integers, add_bits, add_floats, add_comparisons, add_conversions,
-                         add_collectives, add_memory})
+  for (const auto add : {add_integers, add_bits, add_floats, add_approximations, add_comparisons,
+                         add_conversions, add_collectives, add_memory})
     add(forms);
   for (const std::string_view type : {"bf16", "f16", "tf32"}) {
     for (std::uint64_t swizzle = 0; swizzle < 4; ++swizzle) {
@@ -244,6 +296,10 @@ std::vector<Form> all_forms() {
       if (type != "tf32") add_wgmma(forms, type, swizzle, true, type == "f16");
     }
   }
+  add_wgmma_sums(forms, "f16.f16.f16", Inputs::f16, 4);
+  for (const auto* types : {"s32.s8.s8", "s32.u8.s8", "satfinite.s32.s8.u8", "satfinite.s32.u8.u8"})
+    add_wgmma_sums(forms, types, Inputs::integers, 8);
+  std::ranges::move(copy_forms(), std::back_inserter(forms.forms));
   return forms.forms;
 }
 

@@ -47,7 +47,8 @@ void decode_complete_tx(Decoder& decoder) {
   });
 }
 
-// The opaque state that an arrival returns is the parity of its phase.
+// The opaque state that an arrival returns is the parity of its phase, and above that the arrivals
+// that the phase lacked.
 template <bool kDrops>
 void decode_arrive(Decoder& decoder) {
   decoder.take("noComplete");
@@ -55,10 +56,21 @@ void decode_arrive(Decoder& decoder) {
   emit_counted(decoder, [expects = decoder.take("expect_tx")](const Mbarrier& barrier,
                                                               const Site& site, uint32_t operand) {
     const uint32_t count = expects ? 1 : operand;
-    site.warp->set_bits(site.op->args[0], first_lane(site.lanes), barrier.parity());
+    site.warp->set_bits(site.op->args[0], first_lane(site.lanes),
+                        barrier.pending() << 1 | barrier.parity());
     if (expects) barrier.expect_bytes(operand);
     if (kDrops) barrier.drop(count);
     barrier.arrive(site, count);
+  });
+}
+
+void decode_pending_count(Decoder& decoder) {
+  decoder.take_one({"b64"});
+  decoder.write(ptx::kB32);
+  decoder.read(ptx::kB64);
+  decoder.emit([](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes())
+      warp.set_bits(op.args[0], lane, warp.bits(op.args[1], lane) >> 1);
   });
 }
 
@@ -102,6 +114,7 @@ InstructionGroup mbarrier_instructions() {
           {"mbarrier.complete_tx", decode_complete_tx},
           {"mbarrier.arrive", decode_arrive<false>},
           {"mbarrier.arrive_drop", decode_arrive<true>},
+          {"mbarrier.pending_count", decode_pending_count},
           {"mbarrier.test_wait", decode_wait<false>},
           {"mbarrier.try_wait", decode_wait<true>}};
 }
