@@ -50,6 +50,8 @@ inline constexpr std::array kTypes{
     Type{"s16", Class::signed_integer, 16},
     Type{"s32", Class::signed_integer, 32},
     Type{"s64", Class::signed_integer, 64},
+    Type{"u16x2", Class::unsigned_integer, 32, 2},
+    Type{"s16x2", Class::signed_integer, 32, 2},
     Type{"f16", Class::floating, 16},
     Type{"f16x2", Class::floating, 32, 2},
     Type{"bf16", Class::floating, 16},
@@ -60,6 +62,7 @@ inline constexpr std::array kTypes{
     Type{"e5m2x2", Class::floating, 16, 2},
     Type{"e2m3x2", Class::floating, 16, 2},
     Type{"e3m2x2", Class::floating, 16, 2},
+    Type{"ue8m0x2", Class::floating, 16, 2},
     Type{"e2m1x2", Class::floating, 8, 2},
 };
 

@@ -72,11 +72,16 @@ void add_integers(Catalogue& forms) {
   }
   forms.add({"abs", "neg"}, {"s16", "s32", "s64"}, kUnary);
   forms.add({"add.sat", "sub.sat", "min.relu", "max.relu"}, {"s32"}, kBinary);
+  forms.add({"add", "min", "max"}, {"s16x2", "u16x2"}, kBinary);
+  forms.add({"min.relu", "max.relu"}, {"s16x2"}, kBinary);
   forms.add({"mul.wide"}, {"s16", "u16"}, "r32, a16, b16");
   forms.add({"mad.wide"}, {"s32", "u32"}, "r64, a32, b32, c64");
   forms.add({"mul24.lo", "mul24.hi", "szext.clamp", "szext.wrap"}, {"s32", "u32"}, kBinary);
   forms.add({"mad24.lo", "dp4a.s32", "dp4a.u32", "dp2a.lo.s32", "dp2a.hi.u32"}, {"s32", "u32"},
             kTernary);
+  forms.add({"vabsdiff2", "vabsdiff4"},
+            {"u32.u32.u32", "s32.s32.s32", "u32.u32.u32.add", "s32.s32.u32.add"},
+            "r32, a32, b32, c32");
   forms.add({"add.cc"}, {"u32", "u64"}, "r@, a@, b@; addc.u32 r32, c32, d32");
   forms.add({"sub.cc"}, {"u32", "u64"}, "r@, a@, b@; subc.u32 r32, c32, d32");
   forms.add({"mad.lo.cc"}, {"u32", "u64"}, "r@, a@, b@, c@; madc.hi.u@ r@, a@, b@, d@");
@@ -90,6 +95,9 @@ void add_bits(Catalogue& forms) {
   forms.add({"shr"}, {"s16", "s32", "s64"}, "r@, a@, b32");
   forms.add({"shf.l.wrap", "shf.l.clamp", "shf.r.wrap", "shf.r.clamp", "prmt"}, {"b32"}, kTernary);
   forms.add({"lop3"}, {"b32"}, "r32, a32, b32, c32, 0x6A");
+  forms.add({"lop3.and", "lop3.or"}, {"b32"}, "r32|rp, a32, b32, d32, 0x80, p");
+  forms.add({"prmt.b32"}, {"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"}, "r32, a32, b32, c32");
+  forms.add({"and.b32 b32, b32, 31; shr.s32 c32, c32, 27; fns"}, {"b32"}, kTernary);
   forms.add({"popc", "clz"}, {"b32", "b64"}, "r32, a@");
   forms.add({"brev"}, {"b32", "b64"}, kUnary);
   forms.add({"bfind", "bfind.shiftamt"}, {"s32", "u32", "s64", "u64"}, "r32, a@");
@@ -192,6 +200,9 @@ void add_conversions(Catalogue& forms) {
              "cvt.rn.satfinite.f16x2"},
             {"f32"}, kBinary);
   forms.add({"cvt.rn.satfinite.e4m3x2", "cvt.rn.satfinite.relu.e5m2x2"}, {"f32"}, "r16, a32, b32");
+  forms.add({"cvt.pack.sat.u16", "cvt.pack.sat.s16"}, {"s32"}, kBinary);
+  for (const auto* narrow : {"u8", "s8", "u4", "s4", "u2", "s2"})
+    forms.add(fmt::format("cvt.pack.sat.{}.s32", narrow), "b32", kTernary);
 }
 
 void add_collectives(Catalogue& forms) {
@@ -203,6 +214,7 @@ void add_collectives(Catalogue& forms) {
   forms.add({"match.all.sync"}, {"b32", "b64"}, "r32|rp, c@, -1");
   forms.add({"redux.sync.add", "redux.sync.min", "redux.sync.max"}, {"s32", "u32"}, "r32, a32, -1");
   forms.add({"redux.sync.and", "redux.sync.or", "redux.sync.xor"}, {"b32"}, "r32, a32, -1");
+  forms.add({"movmatrix.sync.aligned.m8n8.trans"}, {"b16"}, "r32, a32");
   forms.add({"elect"}, {"sync"}, "r32|rp, -1");
   forms.add({"bar.red.popc"}, {"u32"}, "r32, 1, p");
   forms.add({"bar.red.and", "bar.red.or"}, {"pred"}, "rp, 1, 128, !p");
@@ -225,6 +237,11 @@ void add_memory(Catalogue& forms) {
     add({"and", "or", "xor", "exch"}, {"b32", "b64"});
     add({"cas"}, {"b32", "b64"}, ", c@");
   }
+  forms.add({"atom.global.add.noftz"}, {"f16", "bf16"}, "r16, [cell], b16");
+  forms.add({"atom.global.cas"}, {"b16"}, "r16, [cell], b16, c16");
+  forms.add({"red.global.add.v2"}, {"f32"}, "[cell], {b32, c32}");
+  forms.add({"red.global.add.noftz.v4", "red.global.min.noftz.v4", "red.global.max.noftz.v4"},
+            {"f16", "bf16"}, "[cell], {b16, c16, d16, a16}");
   forms.add({"ld.shared"}, {"s8", "u8", "s16", "u16", "s32", "u32"}, "r64, [mine+4]");
   forms.add({"st.shared.v4"}, {"b8", "b16"}, "[mine+8], {a16, b16, c16, d16}");
   forms.add({"ldmatrix.sync.aligned.m8n8.x2.shared", "ldmatrix.sync.aligned.m8n8.x2.trans.shared"},
@@ -232,6 +249,56 @@ void add_memory(Catalogue& forms) {
   forms.add({"stmatrix.sync.aligned.m8n8.x4.shared", "stmatrix.sync.aligned.m8n8.x4.trans.shared"},
             {"b16"}, "[mine], {a32, b32, c32, d32}");
   forms.add({"cp.async.ca.shared"}, {"global"}, "[mine+8], [cell], 8, 5; cp.async.wait_all");
+}
+
+// Two chained products of a warp's inputs, the first from zero.
+void add_mma(Catalogue& forms, int rows, int depth, std::string_view types, Inputs inputs) {
+  const bool on_doubles = inputs == Inputs::f64;
+  const int bits = on_doubles                   ? 64
+                   : inputs == Inputs::f32      ? 32
+                   : inputs == Inputs::integers ? 8
+                                                : 16;
+  const int word_bits = std::max(bits, 32);
+  const auto list = [](std::string_view name, int first, int count) {
+    std::string names;
+    for (int i = first; i < first + count; ++i) names += fmt::format(",{}{}", name, i % 8);
+    return fmt::format("{{{}}}", names.substr(1));
+  };
+  const std::string name = fmt::format("mma.sync.aligned.m{}n8k{}.row.col.{}", rows, depth, types);
+  const std::string sums = list("s", 0, types.starts_with("f16") ? 2 : rows / 4);
+  std::string statements = fmt::format(".reg .b{} x<8>, s<4>;", word_bits);
+  for (int i = 0; i < 4; ++i) {
+    statements += fmt::format("mov.b{} s{}, 0;", word_bits, i);
+    statements += fmt::format(fmt::runtime(on_doubles ? "mov.b64 x{0}, {2}64; neg.f64 x{1}, {2}64;"
+                                                      : "mov.b64 {{x{0}, x{1}}}, {2}64;"),
+                              i, 4 + (i + 1) % 4, "abcd"[i]);
+  }
+  const int per_eight_rows = depth * bits / word_bits / 4;
+  for (const int first : {0, 3}) {
+    statements += fmt::format("{0} {1}, {2}, {3}, {1};", name, sums,
+                              list("x", first, rows / 8 * per_eight_rows),
+                              list("x", 2 * first + 5, per_eight_rows));
+  }
+  for (int i = 0; i < 4; ++i) {
+    // The ISA does not say which NaN a sum of doubles keeps.
+    if (on_doubles)
+      statements += fmt::format("setp.nan.f64 p, s{0}, s{0}; @p mov.b64 s{0}, -1;", i);
+    statements += fmt::format("st.shared.b{} [mine+{}], s{};", word_bits, 8 * i, i);
+  }
+  forms.forms.push_back({.name = name, .inputs = inputs, .statements = std::move(statements)});
+}
+
+void add_mmas(Catalogue& forms) {
+  for (const int depth : {8, 16}) {
+    add_mma(forms, 16, depth, "f32.f16.f16.f32", Inputs::f16);
+    add_mma(forms, 16, depth, "f16.f16.f16.f16", Inputs::f16);
+    add_mma(forms, 16, depth, "f32.bf16.bf16.f32", Inputs::bf16);
+    add_mma(forms, 16, depth / 2, "f32.tf32.tf32.f32", Inputs::f32);
+    add_mma(forms, depth, 16, "s32.u8.s8.s32", Inputs::integers);
+  }
+  add_mma(forms, 16, 32, "satfinite.s32.s8.u8.s32", Inputs::integers);
+  add_mma(forms, 8, 4, "f64.f64.f64.f64", Inputs::f64);
+  for (const int depth : {4, 8, 16}) add_mma(forms, 16, depth, "f64.f64.f64.f64", Inputs::f64);
 }
 
 // Two chained 64 x 16 products over the CTA's inputs, with overlapping operands.
@@ -288,7 +355,7 @@ void add_wgmma_sums(Catalogue& forms, std::string_view types, Inputs inputs, int
 std::vector<Form> all_forms() {
   Catalogue forms;
   for (const auto add : {add_integers, add_bits, add_floats, add_approximations, add_comparisons,
-                         add_conversions, add_collectives, add_memory})
+                         add_conversions, add_collectives, add_memory, add_mmas})
     add(forms);
   for (const std::string_view type : {"bf16", "f16", "tf32"}) {
     for (std::uint64_t swizzle = 0; swizzle < 4; ++swizzle) {

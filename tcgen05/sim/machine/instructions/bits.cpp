@@ -42,17 +42,36 @@ void decode_cnot(Decoder& decoder) {
       each_lane([mask = low_mask(type.bits)](const Sources& s) { return (s[0] & mask) == 0; }));
 }
 
+uint64_t look_up(std::int64_t table, uint64_t a, uint64_t b, uint64_t c) {
+  uint64_t result = 0;
+  for (int row = 0; row < 8; ++row) {
+    if ((table >> row & 1) != 0)
+      result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
+  }
+  return result;
+}
+
 void decode_lop3(Decoder& decoder) {
-  add_operands(decoder, decoder.take_type(), 3);
-  decoder.emit(each_lane([table = decoder.next_immediate()](const Sources& s) {
-    uint64_t result = 0;
-    for (int row = 0; row < 8; ++row) {
-      if ((table >> row & 1) == 0) continue;
-      result |= ((row & 4) != 0 ? s[0] : ~s[0]) & ((row & 2) != 0 ? s[1] : ~s[1]) &
-                ((row & 1) != 0 ? s[2] : ~s[2]);
+  decoder.take_one({"b32"});
+  const auto combine = decoder.take_any({"or", "and"});
+  combine ? decoder.write_pair(ptx::kB32, ptx::kPred) : static_cast<void>(decoder.write(ptx::kB32));
+  for (int i = 0; i < 3; ++i) decoder.read(ptx::kB32);
+  const std::int64_t table = decoder.next_immediate();
+  if (!combine) {
+    decoder.emit(each_lane([table](const Sources& s) { return look_up(table, s[0], s[1], s[2]); }));
+    return;
+  }
+  decoder.read(ptx::kPred);
+  decoder.emit([table, needs_both = *combine == 1](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes()) {
+      const auto source = [&](int i) { return warp.get(op.args[2 + i], lane); };
+      const auto result = static_cast<uint32_t>(look_up(table, source(0), source(1), source(2)));
+      const bool other = (source(3) & 1) != 0;
+      warp.set_bits(op.args[0], lane, result);
+      warp.set_bits(op.args[1], lane,
+                    (needs_both ? result != 0 && other : result != 0 || other) ? 1 : 0);
     }
-    return result;
-  }));
+  });
 }
 
 void decode_shl(Decoder& decoder) {
@@ -114,6 +133,19 @@ void decode_bfind(Decoder& decoder) {
       }));
 }
 
+void decode_fns(Decoder& decoder) {
+  add_operands(decoder, decoder.take_type(), 3);
+  decoder.emit(each_lane([](const Sources& s) -> uint64_t {
+    const std::int64_t offset = static_cast<std::int32_t>(s[2]);
+    std::int64_t wanted = std::abs(offset);
+    for (uint64_t at = s[1]; at < 32; offset > 0 ? ++at : --at) {
+      if ((s[0] >> at & 1) != 0 && --wanted <= 0) return at;
+      if (offset == 0) break;
+    }
+    return UINT32_MAX;
+  }));
+}
+
 void decode_brev(Decoder& decoder) {
   const ptx::Type type = take_word_type(decoder);
   add_operands(decoder, type, 1);
@@ -173,12 +205,19 @@ void decode_szext(Decoder& decoder) {
 }
 
 void decode_prmt(Decoder& decoder) {
+  // A mode offers four sets of selectors.
+  static constexpr uint64_t kModes[][4] = {
+      {0x3210, 0x4321, 0x5432, 0x6543}, {0x5670, 0x6701, 0x7012, 0x0123},
+      {0x0000, 0x1111, 0x2222, 0x3333}, {0x3210, 0x3211, 0x3222, 0x3333},
+      {0x0000, 0x1110, 0x2210, 0x3210}, {0x1010, 0x3232, 0x1010, 0x3232}};
+  const auto mode = decoder.take_any({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"});
   add_operands(decoder, decoder.take_type(), 3);
-  decoder.emit(each_lane([](const Sources& s) {
+  decoder.emit(each_lane([mode](const Sources& s) {
+    const uint64_t selectors = mode ? kModes[*mode][s[2] % 4] : s[2];
     const uint64_t bytes = s[1] << 32 | s[0];
     uint64_t result = 0;
     for (int i = 0; i < 4; ++i) {
-      const uint64_t selector = s[2] >> 4 * i;
+      const uint64_t selector = selectors >> 4 * i;
       const uint64_t byte = bytes >> 8 * (selector & 7) & 0xFF;
       result |= ((selector & 8) != 0 ? (byte >> 7) * 0xFF : byte) << 8 * i;
     }
@@ -202,6 +241,7 @@ InstructionGroup bit_instructions() {
       {"popc", decode_count<count_ones>},
       {"clz", decode_count<count_leading_zeros>},
       {"bfind", decode_bfind},
+      {"fns", decode_fns},
       {"brev", decode_brev},
       {"bfe", decode_bfe},
       {"bfi", decode_bfi},

@@ -151,7 +151,55 @@ Action float_to_float(Decoder& decoder, const ptx::Type& to, const ptx::Type& fr
   return each_lane(form);
 }
 
+// A ue8m0 scale is an f32's exponent field, but 0 stands for 2^-127 and 255 for NaN.
+uint64_t to_scale(uint32_t bits, bool rounds_up, bool satfinite) {
+  const uint32_t magnitude = bits & ~f32::kSign;
+  if (std::isnan(std::bit_cast<float>(bits))) return 0xFF;
+  const uint32_t below = magnitude >> 23;
+  const bool is_above = magnitude > (below == 0 ? 1U << 22 : below << 23);
+  return std::min(below + (rounds_up && is_above ? 1 : 0), satfinite ? 0xFEU : 0xFFU);
+}
+
+Action convert_scales(Decoder& decoder, const ptx::Type& to, const ptx::Type& from) {
+  if (to.name == "bf16x2") {
+    decoder.take_one({"rn"});
+    return each_lane([](const Sources& s) {
+      const auto widen = [](uint64_t code) {
+        return code == 0xFF ? kBf16Format.nan() : std::max<uint64_t>(code << 7, 0x40);
+      };
+      return widen(s[0] >> 8 & 0xFF) << 16 | widen(s[0] & 0xFF);
+    });
+  }
+  const bool from_pair = from.name == "bf16x2";
+  decoder.require(from_pair || from == ptx::kF32, "its types do not belong together");
+  if (!from_pair) decoder.read(from);
+  return each_lane([from_pair, rounds_up = decoder.take_one({"rz", "rp"}) == 1,
+                    satfinite = decoder.take("satfinite")](const Sources& s) {
+    const auto narrow = [&](uint64_t bits) {
+      return to_scale(static_cast<uint32_t>(bits), rounds_up, satfinite);
+    };
+    return from_pair ? narrow(s[0] >> 16 << 16) << 8 | narrow(s[0] << 16)
+                     : narrow(s[0]) << 8 | narrow(s[1]);
+  });
+}
+
+void decode_pack(Decoder& decoder) {
+  decoder.take_one({"sat"});
+  const int choice = decoder.take_one({"u16", "s16", "u8", "s8", "u4", "s4", "u2", "s2"});
+  const Integer to{.bits = 16 >> choice / 2, .is_signed = choice % 2 == 1};
+  decoder.take_one({"s32"});
+  if (to.bits < 16) decoder.take_one({"b32"});
+  add_operands(decoder, ptx::kB32, to.bits < 16 ? 3 : 2);
+  decoder.emit(each_lane([to](const Sources& s) {
+    const auto narrow = [&](uint64_t word) {
+      return extend(to.clamped(static_cast<std::int32_t>(word)), to.bits, false);
+    };
+    return (s[2] << to.bits | narrow(s[0])) << to.bits | narrow(s[1]);
+  }));
+}
+
 void decode_cvt(Decoder& decoder) {
+  decoder.require(!decoder.take("rs"), "stochastic rounding is not modelled");
   const ptx::Type to = decoder.take_type();
   const ptx::Type from = decoder.take_type();
   decoder.require(std::min(to.bits, from.bits) >= 8 && std::max(to.bits, from.bits) <= 64,
@@ -161,7 +209,9 @@ void decode_cvt(Decoder& decoder) {
   };
   decoder.write(decoder.next(), to, width(to));
   decoder.read(decoder.next(), from, width(from));
-  if (to.is_float() && from.is_float()) {
+  if (to.name == "ue8m0x2" || from.name == "ue8m0x2") {
+    decoder.emit(convert_scales(decoder, to, from));
+  } else if (to.is_float() && from.is_float()) {
     decoder.emit(float_to_float(decoder, to, from));
   } else if (to.is_float()) {
     decoder.emit(integer_to_float(decoder, float_format(to.name), integer_of(from)));
@@ -174,6 +224,8 @@ void decode_cvt(Decoder& decoder) {
 
 }  // namespace
 
-InstructionGroup conversion_instructions() { return {{"cvt", decode_cvt}}; }
+InstructionGroup conversion_instructions() {
+  return {{"cvt", decode_cvt}, {"cvt.pack", decode_pack}};
+}
 
 }  // namespace sim

@@ -90,12 +90,15 @@ struct Form {
   bool nan_wins;
   bool by_magnitude;
   bool xorsign;
+  std::optional<FloatFormat> narrow;  // In mixed precision, of all sources but the last.
 
   uint64_t operator()(const Sources& packed) const {
     uint64_t result = 0;
     for (int i = 0; i < elements; ++i) {
       const int shift = i * format.bits();
       const auto input = [&](int source) {
+        if (narrow && source < sources - 1)
+          return narrow->decode(extend(packed[source], 16, false));
         const uint64_t code = extend(packed[source] >> shift, format.bits(), false);
         return format.decode(ftz ? format.flushed(code) : code);
       };
@@ -148,7 +151,7 @@ struct Form {
 
   [[nodiscard]] bool is_plain_f32() const {
     return format == kF32Format && rounding == Rounding::nearest_even && !sat && !nan_wins &&
-           !by_magnitude;
+           !by_magnitude && !narrow;
   }
 };
 
@@ -208,17 +211,23 @@ Form take_form(Decoder& decoder, Formula formula) {
   const bool is_extreme = formula == Formula::min || formula == Formula::max;
   decoder.require(type.bits >= 16 && type.name != "tf32", "its type is not modelled");
   decoder.take_any({"approx", "full"});
-  const Form form{.formula = formula,
-                  .format = float_format(type.element_name()),
-                  .elements = type.elements,
-                  .sources = is_extreme && decoder.operands_left() == 4 ? 3 : source_count(formula),
-                  .rounding = decoder.take_rounding().value_or(Rounding::nearest_even),
-                  .ftz = decoder.take("ftz"),
-                  .sat = decoder.take("sat"),
-                  .relu = decoder.take("relu"),
-                  .nan_wins = is_extreme && decoder.take("NaN"),
-                  .by_magnitude = is_extreme && decoder.take("abs"),
-                  .xorsign = is_extreme && decoder.take("xorsign")};
+  const bool may_mix = type == ptx::kF32 && (formula == Formula::add || formula == Formula::sub ||
+                                             formula == Formula::fma);
+  const auto narrow = may_mix ? decoder.take_any({"f16", "bf16"}) : std::nullopt;
+  decoder.require(!narrow || decoder.arch() >= 100, "mixed precision needs sm_100");
+  const Form form{
+      .formula = formula,
+      .format = float_format(type.element_name()),
+      .elements = type.elements,
+      .sources = is_extreme && decoder.operands_left() == 4 ? 3 : source_count(formula),
+      .rounding = decoder.take_rounding().value_or(Rounding::nearest_even),
+      .ftz = decoder.take("ftz"),
+      .sat = decoder.take("sat"),
+      .relu = decoder.take("relu"),
+      .nan_wins = is_extreme && decoder.take("NaN"),
+      .by_magnitude = is_extreme && decoder.take("abs"),
+      .xorsign = is_extreme && decoder.take("xorsign"),
+      .narrow = narrow ? std::optional(*narrow == 0 ? kF16Format : kBf16Format) : std::nullopt};
   add_operands(decoder, type, form.sources);
   return form;
 }

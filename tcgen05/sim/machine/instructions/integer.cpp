@@ -28,9 +28,26 @@ struct Format {
 
 ptx::Type take_integer_type(Decoder& decoder) {
   const ptx::Type type = decoder.take_type();
-  decoder.require(!type.is_float() && type.bits >= 16 && type.bits <= 64,
+  decoder.require(!type.is_float() && type.elements == 1 && type.bits >= 16 && type.bits <= 64,
                   "its type must be an integer of 16, 32 or 64 bits");
   return type;
+}
+
+// Returns whether the type is a pair of 16-bit integers, and emits the op if so.
+bool decode_halves(Decoder& decoder, const auto& compute) {
+  const auto is_signed = decoder.take_any({"u16x2", "s16x2"});
+  if (!is_signed) return false;
+  add_operands(decoder, ptx::kB32, 2);
+  decoder.emit(each_lane([compute, is_signed = *is_signed == 1](const Sources& s) {
+    const auto half = [&](int shift) {
+      const auto input = [&](int i) {
+        return static_cast<int>(extend(s[i] >> shift, 16, is_signed));
+      };
+      return extend(compute(input(0), input(1)), 16, false) << shift;
+    };
+    return half(0) | half(16);
+  }));
+  return true;
 }
 
 enum class Half : std::uint8_t { low, high, wide, none };
@@ -62,6 +79,7 @@ struct CarryChain {
 
 template <bool kSubtracts, bool kCarriesIn>
 void decode_sum(Decoder& decoder) {
+  if (!kSubtracts && !kCarriesIn && decode_halves(decoder, std::plus<int>{})) return;
   const ptx::Type type = take_integer_type(decoder);
   const Format format(type);
   add_operands(decoder, type, 2);
@@ -143,8 +161,12 @@ Wide distance_plus(Wide a, Wide b, Wide c) { return c + (a < b ? b - a : a - b);
 
 template <bool kLargest>
 void decode_extreme(Decoder& decoder) {
-  const ptx::Type type = decoder.take_type();
   const bool relu = decoder.take("relu");
+  const auto of_halves = [relu](int a, int b) {
+    return std::max(relu ? 0 : INT32_MIN, kLargest ? std::max(a, b) : std::min(a, b));
+  };
+  if (decode_halves(decoder, of_halves)) return;
+  const ptx::Type type = decoder.take_type();
   add_operands(decoder, type, 2);
   decoder.emit(by_integer(decoder, type, [relu]<class T>(T) {
     const T floor = relu ? 0 : std::numeric_limits<T>::min();
@@ -166,6 +188,25 @@ void decode_dot(Decoder& decoder) {
       sum += extend(s[0] >> i * kWidth, kWidth, a_signed) *
              extend(s[1] >> 8 * (first_byte + i), 8, b_signed);
     return sum;
+  }));
+}
+
+// Of the video instructions, the toolkit's intrinsics compile only to these.
+template <int kParts>
+void decode_vabsdiff(Decoder& decoder) {
+  decoder.take_type();
+  const bool a_signed = decoder.take_type().is_signed();
+  const bool b_signed = decoder.take_type().is_signed();
+  add_operands(decoder, ptx::kB32, 3);
+  decoder.emit(each_lane([=, sums = decoder.take("add")](const Sources& s) {
+    constexpr int kWidth = 32 / kParts;
+    std::uint64_t result = sums ? s[2] : 0;
+    for (int shift = 0; shift < 32; shift += kWidth) {
+      const std::uint64_t distance = std::abs(static_cast<std::int64_t>(
+          extend(s[0] >> shift, kWidth, a_signed) - extend(s[1] >> shift, kWidth, b_signed)));
+      result += sums ? distance : extend(distance, kWidth, false) << shift;
+    }
+    return result;
   }));
 }
 
@@ -191,6 +232,8 @@ InstructionGroup integer_instructions() {
       {"max", decode_extreme<true>},
       {"dp4a", decode_dot<4>},
       {"dp2a", decode_dot<2>},
+      {"vabsdiff2", decode_vabsdiff<2>},
+      {"vabsdiff4", decode_vabsdiff<4>},
   };
 }
 

@@ -69,7 +69,7 @@ Action by_width(Decoder& decoder, const ptx::Type& type, const auto& build) {
 
 /// Calls `build` with a value of the C++ type for an integer `type`.
 Action by_integer(Decoder& decoder, const ptx::Type& type, const auto& build) {
-  decoder.require(!type.is_float() && type.bits >= 16 && type.bits <= 64,
+  decoder.require(!type.is_float() && type.elements == 1 && type.bits >= 16 && type.bits <= 64,
                   "its type must be an integer of 16, 32 or 64 bits");
   if (type.bits == 16) return type.is_signed() ? build(std::int16_t{}) : build(std::uint16_t{});
   if (type.bits == 32) return type.is_signed() ? build(std::int32_t{}) : build(std::uint32_t{});

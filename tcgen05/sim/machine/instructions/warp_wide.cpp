@@ -2,8 +2,9 @@
 
 #include "sim/machine/instructions/instruction_set.hpp"
 #include "sim/machine/instructions/reduction.hpp"
+#include "sim/machine/instructions/warp_mma.hpp"
 
-// Instructions that exchange values within a warp. The last operand of each is its member mask.
+// Instructions that exchange values within a warp. The last operand of those here is a member mask.
 namespace sim {
 namespace {
 
@@ -122,6 +123,8 @@ InstructionGroup warp_instructions() {
           {"match", decode_match},
           {"redux.sync", decode_redux},
           {"elect.sync", decode_elect},
+          {"mma", decode_mma},
+          {"movmatrix", decode_movmatrix},
           {"activemask", decode_activemask},
           {"bar.warp.sync", decode_warp_sync}};
 }
