@@ -26,7 +26,7 @@ function(add_device_test name program arch)
   if(NOT arg_SEED)
     set(arg_SEED 0)
   endif()
-  add_test(NAME ${name} COMMAND tcgen05-sim --prefer-gpu --arch ${arch} --sms 3 --seed ${arg_SEED}
+  add_test(NAME ${name} COMMAND tcgen05-sim --prefer-gpu --strict --arch ${arch} --sms 3 --seed ${arg_SEED}
     -- $<TARGET_FILE:${program}> ${arg_ARGS})
 endfunction()
 

@@ -12,13 +12,14 @@ add_library(npy STATIC npy/npy.cpp)
 target_include_directories(npy PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
 target_link_libraries(npy PRIVATE fmt::fmt)
 
-add_library(sim_report STATIC report.cpp)
+add_library(sim_report STATIC json_node.cpp place.cpp report.cpp session.cpp suppressions.cpp)
 target_include_directories(sim_report PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
 target_link_libraries(sim_report PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(sim_report PRIVATE -O1)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ptx/*.cpp machine/*.cpp check/*.cpp)
 add_library(sim_core STATIC ${core_sources})
-target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE npy ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
 # Registers and memory are viewed as many types, and each float operation rounds as it is written.
 target_compile_options(sim_core PUBLIC -fno-strict-aliasing
   PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi)
@@ -69,7 +70,7 @@ add_custom_command(TARGET sim_runtime POST_BUILD
 target_compile_options(sim_runtime PRIVATE -O1)
 target_precompile_headers(sim_runtime PRIVATE <chrono> <deque> <filesystem> <functional> <map> <mutex> <sstream> <thread>)
 
-add_library(sim_description STATIC launcher/description.cpp launcher/json_node.cpp)
+add_library(sim_description STATIC launcher/description.cpp)
 target_link_libraries(sim_description PUBLIC sim_core CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(sim_description PUBLIC -O1)
 add_executable(sim_launcher launcher/buffers.cpp launcher/main.cpp)
@@ -79,7 +80,8 @@ set_target_properties(sim_launcher PROPERTIES
   SKIP_BUILD_RPATH ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcgen05-sim)
 
-add_executable(tcgen05-sim cli/main.cpp cli/program_probe.cpp)
+add_executable(tcgen05-sim cli/command_line.cpp cli/main.cpp cli/program_probe.cpp)
+target_compile_options(tcgen05-sim PRIVATE -O1)
 target_link_libraries(tcgen05-sim PRIVATE sim_report CLI11::CLI11 CUDA::toolkit ${CMAKE_DL_LIBS})
 add_dependencies(tcgen05-sim sim_launcher sim_runtime)
 

@@ -21,6 +21,7 @@ struct Options {
   int sms = kArchs[0].sms;
   std::uint64_t seed = 0;
   bool pedantic = false;
+  bool checks = true;
 };
 
 }  // namespace sim

@@ -1,36 +1,25 @@
 #pragma once
 
-#include <cstdlib>
-#include <filesystem>
-#include <sstream>
+#include <string>
+#include <vector>
 
+#include "sim/inspection_plan.hpp"
 #include "sim/options.hpp"
+#include "sim/suppressions.hpp"
 
 namespace sim {
 
-/// What the command tells the runtime in the simulated program, through the environment.
+/// What the command tells the runtime in the simulated program. Its paths are absolute.
 struct Session {
-  static constexpr const char* kVariable = "TCGEN05_SIM_SESSION";
+  Options options{};
+  std::string journal{};
+  std::vector<Suppression> suppressions{};
+  InspectionPlan inspection{};
+  std::string ptx_folder{};
 
-  Options options;
-  std::filesystem::path journal;
-
-  void put_in_environment() const {
-    std::ostringstream text;
-    text << options.arch << ' ' << options.sms << ' ' << options.seed << ' ' << options.pedantic
-         << ' ' << journal;
-    setenv(kVariable, text.str().c_str(), 1);
-  }
-
-  static Session from_environment() {
-    Session session;
-    if (const char* value = std::getenv(kVariable)) {
-      Options& options = session.options;
-      std::istringstream(value) >> options.arch >> options.sms >> options.seed >>
-          options.pedantic >> session.journal;
-    }
-    return session;
-  }
+  /// Writes the file, and names it in the environment.
+  void publish(const std::string& path) const;
+  static Session from_environment();
 };
 
 }  // namespace sim

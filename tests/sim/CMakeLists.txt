@@ -36,7 +36,7 @@ target_compile_options(subject-lz4 PRIVATE --compress-mode=speed --default-strea
 add_executable(silicon-sweep silicon/copies.cpp silicon/forms.cpp silicon/kernels.cpp silicon/sweep.cpp)
 target_include_directories(silicon-sweep PRIVATE ..)
 target_link_libraries(silicon-sweep PRIVATE CUDA::cudart fmt::fmt)
-add_test(NAME sim.silicon COMMAND tcgen05-sim --prefer-gpu --arch sm_90a
+add_test(NAME sim.silicon COMMAND tcgen05-sim --prefer-gpu --no-checks --arch sm_90a
   -- $<TARGET_FILE:silicon-sweep> --compare ${CMAKE_CURRENT_SOURCE_DIR}/silicon/hopper.txt)
 
 if(TCGEN05_CUTLASS_INCLUDE)

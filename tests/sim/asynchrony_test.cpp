@@ -19,6 +19,7 @@ const string kAlloc = "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [
 const string kDealloc = "tcgen05.dealloc.cta_group::1.sync.aligned.b32 0, 32;";
 
 std::uint32_t word_of_thread_3(support::PtxMachine machine, const string& statements) {
+  machine.launch.options.checks = false;
   machine.words[3] = 42;
   EXPECT_EQ(machine.report(statements), "");
   return machine.words[3];
@@ -110,9 +111,10 @@ class Recorder final : public Observer {
     log_.push_back("columns " + std::to_string(range.begin) + ".." + std::to_string(range.end));
   }
 
-  void on_completion(const Operation& operation, Completion cause) override {
-    log_.push_back((cause == Completion::register_use ? "used " : "awaited ") +
-                   std::to_string(operation.id));
+  void on_sync(const Sync& sync) override {
+    if (sync.operation != 0)
+      log_.push_back((sync.kind == Sync::Kind::register_use ? "used " : "awaited ") +
+                     std::to_string(sync.operation));
   }
 
  private:
@@ -122,6 +124,7 @@ class Recorder final : public Observer {
 TEST(Asynchrony, ALoadCompletesAtItsWaitOrItsFirstUse) {
   std::vector<string> log;
   support::PtxMachine machine;
+  machine.launch.options.checks = false;
   machine.launch.make_observers = [&](Cluster&) {
     std::vector<std::unique_ptr<Observer>> observers;
     observers.push_back(std::make_unique<Recorder>(log));

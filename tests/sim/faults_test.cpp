@@ -65,20 +65,18 @@ TEST(Hang, SaysWhatABarrierLacks) {
   EXPECT_THAT(report("bar.sync 3, 96;", 64), HasSubstr("barrier 3 has 2 warps in, and lacks 1"));
 }
 
-TEST(Hang, NamesAWarpWideInstructionThatOneLaneRuns) {
-  EXPECT_THAT(report("setp.eq.u32 p, thread, 0; @p " + alloc(32) + "bar.sync 0;"),
-              HasSubstr("must run this instruction together"));
-}
-
 TEST(Hang, EndsASpinOnAFlagThatNobodySets) {
   EXPECT_THAT(report("spin: ld.volatile.global.u32 r1, [data]; setp.eq.u32 p, r1, 0; @p bra spin;"),
               StartsWith("hang: the kernel spins"));
 }
 
 TEST(TmemOwnership, IsSilentOnRightUse) {
-  EXPECT_EQ(report(alloc(64) + alloc(32) + "tcgen05.ld.sync.aligned.32x32b.x2.b32 {r0, r1}, [63];" +
-                   dealloc(64, 32) + dealloc(0, 32) + dealloc(32, 32)),
-            "");
+  EXPECT_EQ(
+      report(
+          alloc(64) + alloc(32) +
+          "tcgen05.st.sync.aligned.32x32b.x2.b32 [63], {r0, r0}; tcgen05.wait::st.sync.aligned;" +
+          dealloc(64, 32) + dealloc(0, 32) + dealloc(32, 32)),
+      "");
 }
 
 TEST(TmemOwnership, ReportsEachRule) {

@@ -21,9 +21,9 @@ std::vector<std::uint32_t> on_numbered_cells(const string& statements) {
                "], {r1}; add.u32 r1, r1, 1;";
   }
   support::PtxMachine machine;
-  EXPECT_EQ(machine.report(
-                program + "tcgen05.wait::st.sync.aligned;" + statements +
-                "st.global.u32 [mine], r1; tcgen05.dealloc.cta_group::1.sync.aligned.b32 0, 32;"),
+  EXPECT_EQ(machine.report(program + "tcgen05.wait::st.sync.aligned;" + statements +
+                           "st.global.u32 [mine], r1; tcgen05.wait::st.sync.aligned; "
+                           "tcgen05.dealloc.cta_group::1.sync.aligned.b32 0, 32;"),
             "");
   return machine.words;
 }

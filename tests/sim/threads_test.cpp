@@ -67,7 +67,7 @@ TEST(Threads, RunningClustersTakeOverThoseThatWait) {
     clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [shared], [bar];
     again: mbarrier.try_wait.parity.shared.b64 q, [bar], r2; @!q bra again; xor.b32 r2, r2, 1;
     ld.shared.b128 answer, [shared]; clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, answer;
-    clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 r1, answer; @p bra work;)"),
+    clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 r1, answer; fence.proxy.async; @p bra work;)"),
       "");
   EXPECT_THAT(std::span(machine.words).first(9), Each(testing::AnyOf(1U, 2U)));
 }

@@ -22,7 +22,8 @@ struct PtxMachine {
 
   std::vector<std::uint32_t> words = std::vector<std::uint32_t>(256);
   std::string functions{};  // On one line.
-  sim::Launch launch{.block = {32, 1, 1}, .make_observers = sim::make_checks};
+  sim::Launch launch{.block = {32, 1, 1}};
+  sim::Checker checker{};
 
   sim::Outcome run(const std::string& statements) {
     sim::GlobalMemory memory;
@@ -35,7 +36,7 @@ struct PtxMachine {
     launch.memory = &memory;
     launch.parameters.assign(reinterpret_cast<std::byte*>(&data),
                              reinterpret_cast<std::byte*>(&data + 1));
-    sim::Outcome outcome = sim::run(launch);
+    sim::Outcome outcome = checker.run(launch);
     std::memcpy(words.data(), data, bytes);
     return outcome;
   }

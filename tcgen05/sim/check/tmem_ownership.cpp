@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 
 #include "sim/check/checks.hpp"
 #include "sim/machine/cluster.hpp"
@@ -18,12 +17,14 @@ class TmemOwnership final : public Observer {
   [[nodiscard]] bool watches(Space space) const override { return space == Space::tensor; }
 
   void on_access(const Access& access) override {
+    if (access.view.role == Role::freed) return;
     for (const Range& range : access.ranges) {
       if (range.space != Space::tensor || ledgers_[range.cta].covers(range.begin, range.end))
         continue;
       report("tmem-unallocated",
              fmt::format("columns {}..{} of tensor memory are used but not allocated", range.begin,
                          range.end - 1),
+             "allocate enough columns, and add the address that tcgen05.alloc returns",
              access.site);
     }
   }
@@ -41,7 +42,7 @@ class TmemOwnership final : public Observer {
     for (const TmemRequest& held : ledgers_[cta.rank()].held) {
       report("tmem-leak",
              fmt::format("the CTA exits without freeing {} columns of tensor memory", held.count),
-             held.site);
+             "run tcgen05.dealloc before the CTA exits", held.site);
     }
   }
 
@@ -64,13 +65,13 @@ class TmemOwnership final : public Observer {
   void allocate(Ledger& ledger, const TmemRequest& request) {
     if (ledger.relinquished) {
       report("tmem-allocation", "the CTA allocates after it has relinquished its permit",
-             request.site, ledger.relinquished);
+             "relinquish after the last allocation", request.site, ledger.relinquished);
     }
     if (ledger.latest && request.count > ledger.latest->count) {
       report("tmem-allocation",
              fmt::format("{} columns are asked for after {}, but a CTA's requests must not grow",
                          request.count, ledger.latest->count),
-             request.site, ledger.latest->site);
+             "make the largest request first", request.site, ledger.latest->site);
     }
     ledger.latest = request;
     ledger.held.push_back(request);
@@ -82,7 +83,7 @@ class TmemOwnership final : public Observer {
     if (!ledger.covers(request.column, end)) {
       report("tmem-bad-free",
              fmt::format("columns {}..{} are freed but not allocated", request.column, end - 1),
-             request.site);
+             "free each allocation once, from one warp", request.site);
     }
     for (const TmemRequest& each : std::exchange(ledger.held, {})) {
       const auto keep = [&](std::uint32_t first, std::uint32_t last) {
@@ -94,18 +95,19 @@ class TmemOwnership final : public Observer {
     }
   }
 
-  void report(std::string_view rule, std::string message, const Site& site,
+  void report(std::string_view rule, std::string message, const char* fix, const Site& site,
               const std::optional<Site>& earlier = {}) {
-    if (!reported_.emplace(rule, site.op).second) return;
-    Finding finding{
-        .rule = std::string(rule), .message = std::move(message), .parties = {site.party()}};
+    if (!cluster_.is_first(rule, site.op)) return;
+    Finding finding{.rule = std::string(rule),
+                    .message = std::move(message),
+                    .parties = {site.party()},
+                    .fix = fix};
     if (earlier) finding.parties.push_back(earlier->party("came earlier"));
     cluster_.report(std::move(finding));
   }
 
   Cluster& cluster_;
   std::vector<Ledger> ledgers_;
-  std::set<std::pair<std::string_view, const Op*>> reported_;
 };
 
 }  // namespace

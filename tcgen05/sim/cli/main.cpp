@@ -3,15 +3,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 
+#include "sim/cli/command_line.hpp"
 #include "sim/cli/program_probe.hpp"
 #include "sim/report.hpp"
-#include "sim/session.hpp"
 
 namespace {
 
@@ -19,26 +18,19 @@ namespace fs = std::filesystem;
 
 constexpr int kExitUsage = 2;
 
-struct Command {
-  sim::Options options;
-  std::string json_path;
-  bool prefer_gpu = false;
-  std::vector<std::string> program;
-};
-
 // An empty file that is removed again.
-class Journal {
+class TemporaryFile {
  public:
-  Journal() {
-    std::string name = fs::temp_directory_path() / "tcgen05-sim-XXXXXX";
+  TemporaryFile() {
+    std::string name = fs::absolute(fs::temp_directory_path()) / "tcgen05-sim-XXXXXX";
     const int file = mkstemp(name.data());
     if (file < 0) throw std::system_error(errno, std::generic_category(), "cannot create " + name);
     close(file);
     path_ = name;
   }
-  Journal(const Journal&) = delete;
-  Journal& operator=(const Journal&) = delete;
-  ~Journal() { unlink(path_.c_str()); }
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile() { unlink(path_.c_str()); }
 
   [[nodiscard]] const fs::path& path() const { return path_; }
 
@@ -95,92 +87,73 @@ int run_program(std::vector<std::string> words) {
   return 128 + WTERMSIG(status);
 }
 
-int run(const Command& command) {
+// Returns the program's exit code.
+int simulate(sim::Command& command) {
+  if (command.prefer_gpu &&
+      sim::real_gpu_arch().value_or(0) / 10 == command.session.options.arch / 10) {
+    fmt::print(stderr, "tcgen05-sim: running on the real GPU\n");
+    return run_program(command.program);
+  }
+  if (sim::has_static_runtime(command.program[0])) {
+    const sim::Unsupported refusal(fmt::format(
+        "{} has the CUDA runtime linked in; link it with -cudart shared", command.program[0]));
+    sim::Reporter(command.session).report(refusal.finding());
+    return 0;
+  }
+  const TemporaryFile session_file;
+  command.session.publish(session_file.path());
+  preload_runtime();
+  return run_program(command.program);
+}
+
+void summarise(const sim::Verdict& verdict) {
+  if (verdict.errors + verdict.warnings + verdict.silenced == 0) return;
+  const auto counted = [](int count, const char* noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  fmt::print(stderr, "tcgen05-sim: {}, {}{}\n", counted(verdict.errors, "error"),
+             counted(verdict.warnings, "warning"),
+             verdict.silenced == 0 ? "" : fmt::format(", {} silenced", verdict.silenced));
+}
+
+int run(sim::Command command) {
   std::ofstream json;
   if (!command.json_path.empty()) {
     json.open(command.json_path);
     if (!json)
       throw std::system_error(errno, std::generic_category(), "cannot write " + command.json_path);
   }
-
-  const Journal journal;
-  int exit_code = 0;
-  if (command.prefer_gpu && sim::real_gpu_arch().value_or(0) / 10 == command.options.arch / 10) {
-    fmt::print(stderr, "tcgen05-sim: running on the real GPU\n");
-    exit_code = run_program(command.program);
-  } else if (sim::has_static_runtime(command.program[0])) {
-    const sim::Unsupported refusal(fmt::format(
-        "{} has the CUDA runtime linked in; link it with -cudart shared", command.program[0]));
-    sim::Reporter(journal.path(), false).report(refusal.finding());
-  } else {
-    sim::Session{.options = command.options, .journal = journal.path()}.put_in_environment();
-    preload_runtime();
-    exit_code = run_program(command.program);
-  }
+  if (!command.launch_path.empty())
+    command.program = {support_folder() / "launcher", command.launch_path};
+  const TemporaryFile journal;
+  command.session.journal = journal.path();
+  const int exit_code = simulate(command);
 
   const sim::Verdict verdict = sim::read_journal(journal.path());
+  summarise(verdict);
   if (json.is_open() && !(json << verdict.json).flush())
     throw std::runtime_error("cannot write " + command.json_path);
-  if (verdict.found_error) return sim::kExitFoundError;
-  return verdict.met_unsupported ? sim::kExitUnsupported : exit_code;
-}
-
-int parse_and_run(int argc, char** argv) {
-  CLI::App app(
-      "Runs a CUDA program's PTX on the CPU, and checks it:\n  tcgen05-sim [OPTIONS] -- PROGRAM "
-      "[ARGS]\n  tcgen05-sim [OPTIONS] --launch FILE.json",
-      "tcgen05-sim");
-  app.footer(
-      "Exits 86 when it found an error, 87 when it could not simulate something, else as the "
-      "program did.");
-  std::vector<std::string> arch_names;
-  arch_names.reserve(sim::kArchs.size());
-  for (const sim::Arch& arch : sim::kArchs) arch_names.emplace_back(arch.name);
-
-  Command command;
-  std::string arch_name = arch_names.front();
-  int sms = 0;
-  std::string launch_path;
-  app.add_option("--launch", launch_path,
-                 "Run a .ptx file as this description says, and no program");
-  app.add_option("--arch", arch_name, "The GPU to simulate")
-      ->check(CLI::IsMember(arch_names))
-      ->capture_default_str();
-  app.add_option("--sms", sms,
-                 "Its SMs; few make persistent kernels loop (default: 148, or 132 for sm_90a)")
-      ->check(CLI::Range(1, 1024));
-  app.add_option("--seed", command.options.seed,
-                 "Any value but 0 shuffles warps and completion times")
-      ->check(CLI::NonNegativeNumber);
-  app.add_flag("--pedantic", command.options.pedantic, "Show notes too");
-  app.add_option("--json", command.json_path, "Also write the findings to this file");
-  app.add_flag("--prefer-gpu", command.prefer_gpu,
-               "Run on the real GPU instead, if it is of the same family");
-
-  // The program's words bypass the parser, which would reinterpret some.
-  char** const end = argv + argc;
-  char** const separator = std::find(argv, end, std::string_view("--"));
-  if (separator != end) command.program.assign(separator + 1, end);
-  try {
-    app.parse(static_cast<int>(separator - argv), argv);
-    if (command.program.empty() == launch_path.empty())
-      throw CLI::RequiredError("Exactly one of -- PROGRAM and --launch FILE");
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kExitUsage;
+  const sim::InspectionPlan& plan = command.session.inspection;
+  const bool missed_its_line = !plan.place.file.empty() && !verdict.has_inspected;
+  if (missed_its_line) {
+    fmt::print(stderr,
+               "tcgen05-sim: CTA ({}, {}, {}) never made visit {} to {} at {}:{}; is the program "
+               "built with -lineinfo?\n",
+               plan.cta[0], plan.cta[1], plan.cta[2], plan.visit,
+               plan.dumps_operands ? "an MMA" : "an instruction", plan.place.file, plan.place.line);
   }
-
-  if (!launch_path.empty()) command.program = {support_folder() / "launcher", launch_path};
-  const sim::Arch& arch = *std::ranges::find(sim::kArchs, arch_name, &sim::Arch::name);
-  command.options.arch = arch.version;
-  command.options.sms = sms > 0 ? sms : arch.sms;
-  return run(command);
+  if (verdict.errors > 0 || (command.is_strict && verdict.warnings > 0))
+    return sim::kExitFoundError;
+  if (verdict.met_unsupported) return sim::kExitUnsupported;
+  return missed_its_line ? kExitUsage : exit_code;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
-    return parse_and_run(argc, argv);
+    const auto command = sim::parse_command_line(argc, argv);
+    return command ? run(*command) : 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tcgen05-sim: %s\n", error.what());
     return kExitUsage;

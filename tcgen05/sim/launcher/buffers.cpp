@@ -19,10 +19,9 @@ namespace fs = std::filesystem;
 // So that a long run is not wasted.
 void require_writable(const fs::path& path, const std::string& place) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  if (fs::is_directory(path)) throw BadDescription(place, path.string() + " is a folder");
+  if (fs::is_directory(path)) throw BadInput(place, path.string() + " is a folder");
   if (access((fs::exists(path) ? path : folder).c_str(), W_OK) != 0) {
-    throw BadDescription(place,
-                         fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+    throw BadInput(place, fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
   }
 }
 
@@ -50,7 +49,7 @@ Buffers::Resident Buffers::upload(const Buffer& buffer, const fs::path& folder) 
   try {
     if (!buffer.in.empty()) array = npy::read(folder / buffer.in);
   } catch (const std::runtime_error& error) {
-    throw BadDescription(buffer.place + ".in", error.what());
+    throw BadInput(buffer.place + ".in", error.what());
   }
   resident.bytes = std::accumulate(array.shape.begin(), array.shape.end(),
                                    npy::item_bytes(array.dtype), std::multiplies<std::size_t>());
@@ -65,8 +64,8 @@ Buffers::Resident Buffers::upload(const Buffer& buffer, const fs::path& folder) 
 CUdeviceptr Buffers::address_of(const Pointer& pointer, const std::string& place) const {
   const Resident& resident = residents_.at(pointer.buffer);
   if (pointer.offset > resident.bytes) {
-    throw BadDescription(place + ".offset",
-                         fmt::format("\"{}\" has only {} bytes", pointer.buffer, resident.bytes));
+    throw BadInput(place + ".offset",
+                   fmt::format("\"{}\" has only {} bytes", pointer.buffer, resident.bytes));
   }
   return resident.address + pointer.offset;
 }
@@ -76,13 +75,13 @@ CUtensorMap Buffers::encode_map(TensorMap map, const std::string& place) const {
   const auto* type = map.type ? std::ranges::find(kMapTypes, *map.type, &MapType::code)
                               : std::ranges::find(kMapTypes, array.dtype, &MapType::dtype);
   if (type == kMapTypes.end())
-    throw BadDescription(place, fmt::format("a buffer of '{}' needs a \"type\"", array.dtype));
+    throw BadInput(place, fmt::format("a buffer of '{}' needs a \"type\"", array.dtype));
   const std::size_t rank = map.box.size();
   if (map.shape.empty()) {
     if (array.shape.size() != rank ||
         std::cmp_not_equal(8 * npy::item_bytes(array.dtype), type->bits))
-      throw BadDescription(place,
-                           "it needs a \"shape\", since its axes or elements are not its buffer's");
+      throw BadInput(place,
+                     "it needs a \"shape\", since its axes or elements are not its buffer's");
     map.shape.assign(array.shape.begin(), array.shape.end());
   }
 
@@ -137,9 +136,8 @@ std::vector<std::byte> Buffers::bytes_of(const Argument& argument, std::size_t s
     return image_of(address).bytes;
   }
   if (bytes.size() != size) {
-    throw BadDescription(
-        argument.place,
-        fmt::format("it has {} bytes, but the kernel's parameter has {}", bytes.size(), size));
+    throw BadInput(argument.place, fmt::format("it has {} bytes, but the kernel's parameter has {}",
+                                               bytes.size(), size));
   }
   return bytes;
 }

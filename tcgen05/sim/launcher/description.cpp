@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <set>
 
-#include "sim/launcher/json_node.hpp"
+#include "sim/json_node.hpp"
 #include "sim/machine/float_format.hpp"
 #include "sim/ptx/type.hpp"
 
@@ -184,7 +184,7 @@ void read_buffers(const Node& node, Description& description) {
 }  // namespace
 
 Description parse_description(std::string_view text) {
-  if (text.size() > kMaxDescriptionBytes) throw BadDescription("", "it is longer than 1 MiB");
+  if (text.size() > kMaxDescriptionBytes) throw BadInput("", "it is longer than 1 MiB");
   const nlohmann::json document = parse_json(text);
   const Node root{.value = document, .place = ""};
   if (const auto version = root.at("version").integer(1, INT32_MAX); version > kFormatVersion) {

@@ -7,11 +7,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
+
+#include "sim/bad_input.hpp"
 
 // A launch description, as docs/running.md defines it. Each `place` is a path into the document,
 // such as "arguments[3].box".
@@ -19,13 +20,6 @@ namespace sim::launcher {
 
 inline constexpr int kFormatVersion = 1;
 inline constexpr std::size_t kMaxDescriptionBytes = std::size_t{1} << 20;
-
-/// Something is wrong with a description, or with a file that it names.
-class BadDescription : public std::runtime_error {
- public:
-  BadDescription(const std::string& place, const std::string& cause)
-      : std::runtime_error(place.empty() ? cause : place + ": " + cause) {}
-};
 
 struct Buffer {
   std::string place;
@@ -78,7 +72,7 @@ struct Description {
   std::vector<Argument> arguments;
 };
 
-/// Opens no file. Throws BadDescription.
+/// Opens no file. Throws BadInput.
 Description parse_description(std::string_view text);
 
 /// An element type of tensor maps, and the NumPy type that stands for it, if any.

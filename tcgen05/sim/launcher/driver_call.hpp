@@ -22,7 +22,7 @@ inline std::string explain(CUresult result) {
 
 /// Blames a failed driver call on a place in the description.
 inline void check(CUresult result, const std::string& place) {
-  if (result != CUDA_SUCCESS) throw BadDescription(place, explain(result));
+  if (result != CUDA_SUCCESS) throw BadInput(place, explain(result));
 }
 
 }  // namespace sim::launcher

@@ -16,14 +16,14 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kExitKernelFailed = 1;
-constexpr int kExitBadDescription = 2;
+constexpr int kExitBadInput = 2;
 
 Description read_description(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text(kMaxDescriptionBytes + 1, '\0');
   file.read(text.data(), std::ssize(text));
   if (!file && !file.eof())
-    throw BadDescription("", fmt::format("cannot read it: {}", std::strerror(errno)));
+    throw BadInput("", fmt::format("cannot read it: {}", std::strerror(errno)));
   text.resize(file.gcount());
   return parse_description(text);
 }
@@ -31,7 +31,7 @@ Description read_description(const fs::path& path) {
 CUfunction find_kernel(CUmodule module, const std::string& wanted) {
   unsigned count = 0;
   check(cuModuleGetFunctionCount(&count, module), "ptx");
-  if (count == 0) throw BadDescription("ptx", "it has no kernel");
+  if (count == 0) throw BadInput("ptx", "it has no kernel");
   std::vector<CUfunction> kernels(count);
   check(cuModuleEnumerateFunctions(kernels.data(), count, module), "ptx");
   std::vector<const char*> names;
@@ -39,7 +39,7 @@ CUfunction find_kernel(CUmodule module, const std::string& wanted) {
     check(cuFuncGetName(&names.emplace_back(), kernel), "ptx");
     if (names.back() == wanted || (wanted.empty() && count == 1)) return kernel;
   }
-  throw BadDescription("kernel", fmt::format("it must be one of {}", fmt::join(names, ", ")));
+  throw BadInput("kernel", fmt::format("it must be one of {}", fmt::join(names, ", ")));
 }
 
 std::vector<std::size_t> parameter_sizes(CUfunction kernel) {
@@ -54,10 +54,9 @@ std::vector<std::size_t> parameter_sizes(CUfunction kernel) {
 void launch(CUfunction kernel, const Description& description, const Buffers& buffers) {
   const std::vector<std::size_t> sizes = parameter_sizes(kernel);
   if (sizes.size() != description.arguments.size()) {
-    throw BadDescription(
-        "arguments",
-        fmt::format("there are {}, but the kernel has {} parameters, of [{}] bytes",
-                    description.arguments.size(), sizes.size(), fmt::join(sizes, ", ")));
+    throw BadInput("arguments",
+                   fmt::format("there are {}, but the kernel has {} parameters, of [{}] bytes",
+                               description.arguments.size(), sizes.size(), fmt::join(sizes, ", ")));
   }
   std::vector<std::vector<std::byte>> values(sizes.size());
   std::vector<void*> arguments(sizes.size());
@@ -121,6 +120,6 @@ int main(int argc, char** argv) {
     return sim::launcher::run(path);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tcgen05-sim: %s: %s\n", path, error.what());
-    return sim::launcher::kExitBadDescription;
+    return sim::launcher::kExitBadInput;
   }
 }

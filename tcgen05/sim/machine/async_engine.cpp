@@ -11,6 +11,8 @@ namespace {
 // In scheduler passes: long enough that a warp which does not wait gets there first.
 constexpr std::uint64_t kLatency = 64;
 
+Unit queue_of(Unit unit) { return unit == Unit::tmem_store ? Unit::tmem_load : unit; }
+
 }  // namespace
 
 Operation AsyncEngine::issue(const Site& site, Unit unit,
@@ -20,7 +22,8 @@ Operation AsyncEngine::issue(const Site& site, Unit unit,
   if (unit != Unit::bulk_load) {
     const auto earlier =
         std::ranges::find_if(pending_ | std::views::reverse, [&](const Pending& other) {
-          return other.operation.site.warp == site.warp && other.operation.unit == unit;
+          return other.operation.site.warp == site.warp &&
+                 queue_of(other.operation.unit) == queue_of(unit);
         });
     if (earlier != pending_.rend()) due = std::max(due, earlier->due);
   }
@@ -30,44 +33,38 @@ Operation AsyncEngine::issue(const Site& site, Unit unit,
   return operation;
 }
 
-void AsyncEngine::finish(const Warp& warp, Unit unit, AsyncId last, Completion cause) {
-  complete_if(
-      [&](const Pending& pending) {
-        const Operation& operation = pending.operation;
-        return operation.site.warp == &warp && operation.unit == unit && operation.id <= last;
-      },
-      cause);
-}
-
-void AsyncEngine::finish_for_register(AsyncId id) {
-  const auto owing =
-      std::ranges::find(pending_, id, [](const Pending& pending) { return pending.operation.id; });
-  const Operation operation = owing->operation;
-  finish(*operation.site.warp, operation.unit, id, Completion::register_use);
+void AsyncEngine::finish(const Warp& warp, Unit unit, AsyncId last) {
+  complete_if([&](const Pending& pending) {
+    const Operation& operation = pending.operation;
+    return operation.site.warp == &warp && queue_of(operation.unit) == queue_of(unit) &&
+           operation.id <= last;
+  });
 }
 
 void AsyncEngine::tick() {
   ++now_;
-  complete_if([&](const Pending& pending) { return pending.due <= now_; }, Completion::elapsed);
+  complete_if([&](const Pending& pending) { return pending.due <= now_; });
 }
 
 bool AsyncEngine::skip_ahead() {
   if (pending_.empty()) return false;
   now_ = std::max(now_, std::ranges::min_element(pending_, {}, &Pending::due)->due);
-  complete_if([&](const Pending& pending) { return pending.due <= now_; }, Completion::elapsed);
+  complete_if([&](const Pending& pending) { return pending.due <= now_; });
   return true;
 }
 
-void AsyncEngine::complete_if(const std::function<bool(const Pending&)>& chosen, Completion cause) {
+void AsyncEngine::complete_if(const std::function<bool(const Pending&)>& chosen) {
   for (auto pending = pending_.begin(); pending != pending_.end();) {
     if (!chosen(*pending)) {
       ++pending;
       continue;
     }
-    const Site interrupted = cluster_.blame(pending->operation.site);
-    pending->effect(pending->operation);
-    cluster_.blame(interrupted);
-    cluster_.notify(&Observer::on_completion, pending->operation, cause);
+    try {
+      pending->effect(pending->operation);
+    } catch (const Fault& fault) {
+      cluster_.report_fault(fault, pending->operation.site, true);
+    }
+    cluster_.notify(&Observer::on_completion, pending->operation);
     cluster_.note_progress();
     pending = pending_.erase(pending);
   }

@@ -12,7 +12,7 @@ class Cluster;
 
 /// A cluster's operations in flight. Each takes effect only when it completes, so a program that
 /// skips a wait sees the old data. Except for bulk loads, a warp's operations on one unit complete
-/// in order.
+/// in order, and so do its loads and stores of tensor memory together.
 class AsyncEngine {
  public:
   explicit AsyncEngine(Cluster& cluster) : cluster_(cluster) {}
@@ -20,9 +20,7 @@ class AsyncEngine {
   Operation issue(const Site& site, Unit unit, std::function<void(const Operation&)> effect);
 
   /// Completes a warp's operations on a unit, up to and including `last`.
-  void finish(const Warp& warp, Unit unit, AsyncId last, Completion cause);
-  /// Completes the operation that owes a register, and those queued before it.
-  void finish_for_register(AsyncId id);
+  void finish(const Warp& warp, Unit unit, AsyncId last);
 
   /// Moves time on by one scheduler pass, and completes what is due.
   void tick();
@@ -38,7 +36,7 @@ class AsyncEngine {
     std::function<void(const Operation&)> effect;
   };
 
-  void complete_if(const std::function<bool(const Pending&)>& chosen, Completion cause);
+  void complete_if(const std::function<bool(const Pending&)>& chosen);
 
   Cluster& cluster_;
   std::list<Pending> pending_;

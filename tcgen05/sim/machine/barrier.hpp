@@ -56,6 +56,11 @@ class Barrier {
         members_, [](const Member& member) { return !member.arrived && !member.exited; });
   }
 
+  /// Whether a warp has yet to arrive in this phase, if the phase is to have it.
+  [[nodiscard]] bool is_absent(std::size_t warp) const {
+    return !members_[warp].arrived && !members_[warp].exited;
+  }
+  [[nodiscard]] std::uint32_t expected() const { return expected_; }
   [[nodiscard]] std::uint32_t arrivals() const { return arrivals_; }
   [[nodiscard]] std::uint32_t generation() const { return generation_; }
   [[nodiscard]] Tally last_tally() const { return last_tally_; }

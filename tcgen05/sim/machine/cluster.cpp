@@ -14,7 +14,13 @@ constexpr std::uint64_t kRoundInstructions = 50'000;
 constexpr int kRoundPasses = 256;
 // A try_wait may be a mere peek, so only many fruitless time-outs in a row are a hang.
 constexpr int kMaxTimeoutsInARow = 200;
+constexpr int kTimeoutsUntilStuck = 8;
+// Values from skipped instructions may keep a kernel going for ever.
+constexpr int kMaxSkippedFaults = 1000;
+constexpr int kMaxStartDelay = 256;
 constexpr std::uint64_t kTimeoutTicks = 100'000'000;
+
+struct Stop {};
 
 std::size_t warps_per_cta(const Launch& launch) {
   return (volume(launch.block) + kWarpLanes - 1) / kWarpLanes;
@@ -55,7 +61,11 @@ void Cta::refuse_shared(std::uint64_t offset, std::uint64_t bytes) const {
 }
 
 void Cta::arrive(const Site& site, std::uint32_t barrier_id, LaneMask lanes) {
-  Sync sync{.site = site, .kind = Sync::Kind::barrier_arrive, .cta = rank_, .object = barrier_id};
+  Sync sync{.site = site,
+            .kind = Sync::Kind::barrier_arrive,
+            .cta = rank_,
+            .object = barrier_id,
+            .count = barrier(barrier_id).expected() * kWarpLanes};
   if (lanes != 0) cluster_.notify(&Observer::on_sync, sync);
   if (!barrier(barrier_id).arrive(site.warp->index(), lanes, site.warp->live())) return;
   sync.kind = Sync::Kind::barrier_phase_end;
@@ -77,10 +87,15 @@ Cluster::Cluster(const Launch& launch, std::uint64_t index)
       random_(launch.options.seed * 0x9E3779B97F4A7C15 + index),
       barrier_(volume(launch.cluster) * warps_per_cta(launch)) {}
 
+// The observers go first, since they refer to the warps.
+Cluster::~Cluster() { observers_.clear(); }
+
 // Not in the constructor, so that it runs on the worker threads.
 void Cluster::start() {
   for (int rank = 0; std::cmp_less(rank, volume(launch_.cluster)); ++rank) {
     for (Warp& warp : ctas_.emplace_back(*this, rank).warps()) schedule_.push_back(&warp);
+    if (is_shuffled() && volume(launch_.cluster) > 1)
+      ctas_.back().passes_until_start = static_cast<int>(random(kMaxStartDelay >> random(8)));
   }
   if (launch_.make_observers) observers_ = launch_.make_observers(*this);
   for (const Space space : {Space::global, Space::shared, Space::tensor}) {
@@ -99,22 +114,32 @@ Cta& Cluster::cta(std::uint64_t rank) {
 }
 
 void Cluster::arrive(const Site& site, LaneMask lanes) {
-  if (lanes != 0)
-    notify(&Observer::on_sync, Sync{.site = site, .kind = Sync::Kind::cluster_arrive});
-  const std::size_t member = site.warp->cta().rank() * warps_per_cta(launch_) + site.warp->index();
+  Sync sync{.site = site, .kind = Sync::Kind::barrier_arrive, .object = Sync::kClusterBarrier};
+  if (lanes != 0) notify(&Observer::on_sync, sync);
+  const std::size_t member = site.cta() * warps_per_cta(launch_) + site.warp->index();
   if (!barrier_.arrive(member, lanes, site.warp->live())) return;
-  notify(&Observer::on_sync, Sync{.site = site, .kind = Sync::Kind::cluster_phase_end});
+  sync.kind = Sync::Kind::barrier_phase_end;
+  notify(&Observer::on_sync, sync);
   wake();
+}
+
+bool Cluster::is_stuck() const {
+  return waits_time_out() && timeouts_in_a_row_ >= kTimeoutsUntilStuck;
 }
 
 bool Cluster::finished() const { return async_.idle() && std::ranges::all_of(ctas_, &Cta::exited); }
 
+void Cluster::report_fault(const Fault& fault, const Site& site, bool can_skip) {
+  if (is_first(fault.rule(), site.op)) report(fault.finding({site.party()}));
+  if (can_skip && !is_fatal(fault.rule()) && ++skipped_faults_ < kMaxSkippedFaults) return;
+  round_.stopped_by = fault.rule();
+  throw Stop{};
+}
+
 void Cluster::catching_faults(const std::function<void()>& work) {
   try {
-    if (!round_.stopped) work();
-  } catch (const Fault& fault) {
-    report(fault.finding({blamed_.party()}));
-    round_.stopped = true;
+    if (round_.stopped_by.empty()) work();
+  } catch (const Stop&) {  // NOLINT(bugprone-empty-catch): the round records why
   }
 }
 
@@ -141,13 +166,23 @@ bool Cluster::run_pass() {
   const std::uint64_t epoch_before = epoch_;
   std::uint64_t ran = 0;
   if (is_shuffled()) std::ranges::shuffle(schedule_, random_);
+  bool awaits_start = false;
+  for (Cta& cta : ctas_) awaits_start |= cta.passes_until_start > 0 && --cta.passes_until_start > 0;
   for (Warp* warp : schedule_) {
+    if (warp->cta().passes_until_start > 0) continue;
     ran += warp->run(is_shuffled() ? 4 * kTurnInstructions >> random(9) : kTurnInstructions);
   }
   round_.instructions += ran;
   clock_ += ran;
   async_.tick();
-  return ran > 0 || epoch_ != epoch_before;
+  return ran > 0 || epoch_ != epoch_before || awaits_start;
+}
+
+// A hang that follows a skipped instruction is most likely its doing, and no news.
+void Cluster::stop_at_hang() {
+  if (skipped_faults_ == 0)
+    report(describe_hang(*this, "every remaining warp waits, and nothing is in flight"));
+  round_.stopped_by = "hang";
 }
 
 // No warp can run. Returns whether the round can go on.
@@ -156,9 +191,13 @@ bool Cluster::resolve_idleness() {
   if (async_.skip_ahead()) return true;
   if (finished()) return false;
   if (++timeouts_in_a_row_ > kMaxTimeoutsInARow) {
-    report(describe_hang(*this, "every remaining warp waits, and nothing is in flight"));
-    round_.stopped = true;
+    stop_at_hang();
     return false;
+  }
+  if (timeouts_in_a_row_ >= kTimeoutsUntilStuck &&
+      std::ranges::any_of(schedule_, &Warp::release_divergent)) {
+    timeouts_in_a_row_ = 0;
+    return true;
   }
   timeout_epoch_ = ++epoch_;
   clock_ += kTimeoutTicks;

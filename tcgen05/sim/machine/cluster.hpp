@@ -4,7 +4,10 @@
 #include <deque>
 #include <memory>
 #include <random>
+#include <set>
 #include <span>
+#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/machine/async_engine.hpp"
@@ -42,8 +45,22 @@ class Cta {
     return &shared_[offset];
   }
 
+  [[nodiscard]] std::span<const std::byte> all_shared() const { return shared_; }
+
   void arrive(const Site& site, std::uint32_t barrier_id, LaneMask lanes);
   void on_exit(const Site& site);
+
+  /// What reports say of an mbarrier, and its eight bytes have no room for.
+  struct MbarrierStory {
+    Site init;
+    std::uint32_t phases = 0;
+  };
+  std::unordered_map<std::uint64_t, MbarrierStory> mbarriers;  // By address.
+  std::uint32_t spare_registers = 0;  // For each lane: what setmaxnreg has freed.
+  /// The paired allocations and frees that it has begun, and ended.
+  std::uint32_t paired_requests_begun = 0;
+  std::uint32_t paired_requests_ended = 0;
+  int passes_until_start = 0;
 
  private:
   [[noreturn]] void refuse_shared(std::uint64_t offset, std::uint64_t bytes) const;
@@ -65,10 +82,12 @@ class Cluster {
     std::vector<Finding> findings;
     std::uint64_t instructions = 0;
     bool progressed = false;
-    bool stopped = false;
+    std::string_view stopped_by;  // A rule.
   };
 
   Cluster(const Launch& launch, std::uint64_t index);
+
+  ~Cluster();
 
   void run_round();
   void run_deferred(ClusterQueue& queue);
@@ -98,6 +117,8 @@ class Cluster {
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
   /// Whether nothing else can happen, so that a `try_wait` should give up.
   [[nodiscard]] bool waits_time_out() const { return timeout_epoch_ == epoch_; }
+  /// Whether that has gone on for so long that a wait for anything but an mbarrier is hopeless.
+  [[nodiscard]] bool is_stuck() const;
   void note_progress() {
     round_.progressed = true;
     timeouts_in_a_row_ = 0;
@@ -114,9 +135,14 @@ class Cluster {
   [[nodiscard]] bool is_shuffled() const { return launch_.options.seed != 0; }
   std::uint64_t random(std::uint64_t bound) { return random_() % bound; }
 
-  /// Sets the site that a Fault is reported at, and returns the one before.
-  Site blame(const Site& site) { return std::exchange(blamed_, site); }
+  /// Whether a rule has not yet been broken at these ops, so that a repeat need not be worded.
+  bool is_first(std::string_view rule, const Op* op, const Op* other = nullptr) {
+    return broken_rules_.emplace(rule, op, other).second;
+  }
   void report(Finding finding) { round_.findings.push_back(std::move(finding)); }
+  /// The instruction is skipped if the fault allows, so that later ones are checked too. Otherwise
+  /// this ends the round, by throwing.
+  void report_fault(const Fault& fault, const Site& site, bool can_skip);
 
   [[nodiscard]] bool is_watched(Space space) const {
     return (watched_spaces_ >> static_cast<int>(space) & 1) != 0;
@@ -130,6 +156,7 @@ class Cluster {
  private:
   void start();
   bool run_pass();
+  void stop_at_hang();
   bool resolve_idleness();
   void catching_faults(const std::function<void()>& work);
 
@@ -145,7 +172,8 @@ class Cluster {
   ClusterQueue* queue_ = nullptr;
   std::vector<std::function<void()>> deferred_changes_;
   Round round_;
-  Site blamed_;
+  std::set<std::tuple<std::string_view, const Op*, const Op*>> broken_rules_;
+  int skipped_faults_ = 0;
   std::uint64_t epoch_ = 1;
   std::uint64_t timeout_epoch_ = 0;
   int timeouts_in_a_row_ = 0;

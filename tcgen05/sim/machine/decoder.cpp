@@ -84,10 +84,13 @@ std::optional<Rounding> Decoder::take_rounding() {
   return index ? std::optional(static_cast<Rounding>(*index)) : std::nullopt;
 }
 
-bool Decoder::take_ordering() {
-  take_any({"cta", "cluster", "gpu", "sys"});
-  return take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"}).value_or(0) !=
-         0;
+MemoryOrder Decoder::take_ordering() {
+  const int order =
+      take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"}).value_or(0);
+  return {.is_strong = order != 0,
+          .is_relaxed = order == 2,
+          .releases = order >= 4,
+          .is_wider_than_cta = take_any({"cta", "cluster", "gpu", "sys"}).value_or(0) != 0};
 }
 
 bool Decoder::take_cache_hints() {

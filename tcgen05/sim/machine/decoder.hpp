@@ -13,6 +13,14 @@
 
 namespace sim {
 
+/// What an instruction's memory order and scope say.
+struct MemoryOrder {
+  bool is_strong = false;  // Other threads may poll what it touches.
+  bool is_relaxed = false;
+  bool releases = false;
+  bool is_wider_than_cta = false;
+};
+
 /// Turns one instruction into ops. Its decoding function takes each modifier that it honours, adds
 /// operands in the order that its action expects, and emits. Any modifier or operand left over
 /// makes the instruction unsupported, so nothing is ever ignored by accident.
@@ -32,8 +40,7 @@ class Decoder {
   Space take_space();
   int take_vector();
   std::optional<Rounding> take_rounding();
-  /// Takes the memory order and scope. Returns whether the access is one that other CTAs may poll.
-  bool take_ordering();
+  MemoryOrder take_ordering();
   /// Takes the hints that only steer caches. Returns whether a cache-policy operand follows.
   bool take_cache_hints();
   /// 1 or 2; 0 if it is not given.

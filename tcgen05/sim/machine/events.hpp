@@ -22,6 +22,7 @@ struct Site {
   const Op* op = nullptr;
   LaneMask lanes = 0;
 
+  [[nodiscard]] int cta() const;
   /// Names the threads and the instruction, followed by `role`, with the inline stack.
   [[nodiscard]] Party party(const std::string& role = {}) const;
 };
@@ -34,6 +35,10 @@ struct Range {
   std::uint64_t end = 0;
   int lane_begin = 0;
   int lane_end = 0;
+  int thread = kSeveralThreads;  // Within its warp.
+  bool unchanged = false;        // A store wrote what was there already.
+
+  static constexpr int kSeveralThreads = -1;
 };
 
 inline Range cell_range(int cta, int lane, int lanes, std::uint64_t column, int columns) {
@@ -56,10 +61,11 @@ enum class Unit : std::uint8_t {
   bulk_store,  // In bulk groups.
   copy,        // cp.async
   wgmma,
-  tensor_core,    // tcgen05.mma, cp, shift and commit
-  tmem_transfer,  // tcgen05.ld and st
+  tensor_core,  // tcgen05.mma, cp, shift and commit
+  tmem_load,
+  tmem_store,
 };
-inline constexpr int kUnitCount = 6;
+inline constexpr int kUnitCount = 7;
 
 /// What the bytes or cells are to the instruction.
 enum class Role : std::uint8_t {
@@ -78,6 +84,7 @@ enum class Role : std::uint8_t {
 /// How an instruction views what it touches.
 struct View {
   Role role = Role::data;
+  bool is_strong = false;            // Atomic or volatile, so it does not race with another such.
   std::optional<Swizzle> swizzle{};  // Of a tile in shared memory.
   int element_bits = 0;              // Of an MMA's matrix.
   std::uint64_t accumulator = 0;     // Equal for MMAs of one shape into one address.
@@ -85,7 +92,7 @@ struct View {
 
 /// An asynchronous operation reports its accesses when it is issued; they last until it completes.
 struct Access {
-  enum class Kind : std::uint8_t { read, write, update, atomic };
+  enum class Kind : std::uint8_t { read, write, update };
 
   Site site;
   Kind kind = Kind::read;
@@ -101,9 +108,6 @@ struct Operation {
   AsyncId id = 0;
 };
 
-/// Why an operation completed when it did.
-enum class Completion : std::uint8_t { elapsed, wait, register_use };
-
 struct Sync {
   enum class Kind : std::uint8_t {
     mbarrier_init,
@@ -114,23 +118,32 @@ struct Sync {
     barrier_arrive,
     barrier_phase_end,
     barrier_wait,
-    cluster_arrive,
-    cluster_phase_end,
-    cluster_wait,
-    warp_sync,
+    flag_write,  // A strong access, by which threads can hand over by themselves.
+    flag_read,
     unit_wait,
-    memory_fence,
+    register_use,  // Of a result that is owed and has not been awaited.
+    grid_wait,
+    cluster_fence,  // Or a wider one; also a release at such a scope.
     proxy_fence,
+    tensor_map_fence,
     fence_before_thread_sync,
     fence_after_thread_sync,
     exit,
   };
 
+  /// The number of the cluster's barrier, after a CTA's 16.
+  static constexpr std::uint32_t kClusterBarrier = 16;
+
   Site site;
   Kind kind = Kind::exit;
-  int cta = 0;               // The barrier's owner.
-  std::uint32_t object = 0;  // An mbarrier's address, a barrier's number, or a Unit.
-  AsyncId operation = 0;     // The operation that signals; for unit_wait, the last one awaited.
+  int cta = 0;  // The barrier's owner.
+  /// An mbarrier's address, a barrier's number, a Unit, a tensor map's address, or a set of flags,
+  /// each of which is hashed to a bit.
+  std::uint64_t object = 0;
+  AsyncId operation = 0;  // The operation that signals, or the last one awaited.
+  /// An mbarrier's completed phases; the threads that a barrier expects, or 0 for all.
+  std::uint32_t count = 0;
+  Warp* issuer = nullptr;  // Of the operations awaited.
 };
 
 struct TmemRequest {
@@ -140,6 +153,7 @@ struct TmemRequest {
   Kind kind = Kind::alloc;
   std::uint32_t column = 0;
   std::uint32_t count = 0;
+  bool is_paired = false;
 };
 
 /// The operands of one CTA's share of an MMA, or one warp's share of a wgmma, as it completes.
@@ -166,11 +180,13 @@ class Observer {
 
   virtual void on_access(const Access& /*access*/) {}
   virtual void on_issue(const Operation& /*operation*/) {}
-  virtual void on_completion(const Operation& /*operation*/, Completion /*cause*/) {}
+  virtual void on_completion(const Operation& /*operation*/) {}
   virtual void on_product(const Product& /*product*/) {}
   virtual void on_sync(const Sync& /*sync*/) {}
   virtual void on_tmem_request(const TmemRequest& /*request*/) {}
   virtual void on_cta_exit(const Cta& /*cta*/) {}
+  /// A warp has run one of the launch's breakpoints.
+  virtual void on_breakpoint(const Site& /*site*/) {}
 };
 
 }  // namespace sim

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "sim/machine/cluster.hpp"
 #include "sim/machine/hang.hpp"
@@ -25,7 +26,7 @@ class Grid {
         random_(launch.options.seed) {}
 
   Outcome run() && {
-    for (admit(); !resident_.empty() && outcome_.completed; admit()) {
+    for (admit(); !resident_.empty() && outcome_.stopped_by.empty(); admit()) {
       workers_.for_each(resident_.size(), [&](std::size_t i) { resident_[i]->run_round(); });
       if (launch_.options.seed != 0) std::ranges::shuffle(resident_, random_);
       for (const auto& cluster : resident_) cluster->run_deferred(queue_);
@@ -53,15 +54,18 @@ class Grid {
         stalled_rounds_ = 0;
         instructions_at_progress_ = outcome_.warp_instructions;
       }
-      if (outcome_.completed)
-        std::ranges::move(round.findings, std::back_inserter(outcome_.findings));
-      outcome_.completed &= !round.stopped;
+      if (!outcome_.stopped_by.empty()) continue;
+      for (Finding& finding : round.findings) {
+        if (reported_.insert(finding.identity()).second)
+          outcome_.findings.push_back(std::move(finding));
+      }
+      outcome_.stopped_by = round.stopped_by;
     }
     if (stalled_rounds_ > kMaxStalledRounds ||
         outcome_.warp_instructions - instructions_at_progress_ > kMaxStalledInstructions) {
       outcome_.findings.push_back(describe_hang(
           *resident_.front(), "the kernel spins without a store, an arrival or an exit"));
-      outcome_.completed = false;
+      outcome_.stopped_by = "hang";
     }
   }
 
@@ -72,6 +76,7 @@ class Grid {
   std::mt19937_64 random_;
   std::vector<std::unique_ptr<Cluster>> resident_;
   Outcome outcome_;
+  std::set<std::string> reported_;
   std::uint64_t stalled_rounds_ = 0;
   std::uint64_t instructions_at_progress_ = 0;
 };

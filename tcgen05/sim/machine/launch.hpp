@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -41,8 +42,10 @@ struct Launch {
   Extents block{1, 1, 1};
   Extents cluster{1, 1, 1};
   std::uint32_t dynamic_shared_bytes = 0;
+  bool is_dependent = false;  // It may begin before the previous kernel has ended.
   std::vector<std::byte> parameters{};
   std::function<std::vector<std::unique_ptr<Observer>>(Cluster&)> make_observers{};
+  std::set<const Op*> breakpoints{};
   std::function<void(std::string_view)> print{};
 
   [[nodiscard]] Extents clusters() const {
@@ -73,7 +76,7 @@ class ClusterQueue {
 
 struct Outcome {
   std::vector<Finding> findings;
-  bool completed = true;  // False if a fault or a hang stopped the kernel.
+  std::string_view stopped_by{};  // The rule, if the kernel did not run to its end.
   std::uint64_t warp_instructions = 0;
 };
 

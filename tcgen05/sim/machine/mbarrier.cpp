@@ -45,13 +45,15 @@ void Mbarrier::store(State state) const {
   std::memcpy(target_.data, &state, kBytes);
 }
 
+Cta::MbarrierStory& Mbarrier::story() const { return owner().mbarriers[target_.address]; }
+
 void Mbarrier::notify(const Site& site, Sync::Kind kind, AsyncId operation) const {
-  owner().cluster().notify(&Observer::on_sync,
-                           Sync{.site = site,
-                                .kind = kind,
-                                .cta = owner().rank(),
-                                .object = static_cast<std::uint32_t>(target_.address),
-                                .operation = operation});
+  owner().cluster().notify(&Observer::on_sync, Sync{.site = site,
+                                                    .kind = kind,
+                                                    .cta = owner().rank(),
+                                                    .object = target_.address,
+                                                    .operation = operation,
+                                                    .count = story().phases});
 }
 
 void Mbarrier::store_and_advance(State state, const Site& site, AsyncId operation) const {
@@ -60,6 +62,7 @@ void Mbarrier::store_and_advance(State state, const Site& site, AsyncId operatio
     state.pending = state.expected;
     state.parity ^= 1;
     notify(site, Sync::Kind::mbarrier_phase_end, operation);
+    ++story().phases;
     owner().cluster().wake();
   }
   store(state);
@@ -69,6 +72,11 @@ void Mbarrier::init(const Site& site, std::uint32_t count) const {
   if (count == 0 || count > kMaxCount)
     misuse(fmt::format("an mbarrier's count is {} but must be from 1 to 2^20 - 1", count));
   store({.expected = count, .pending = count, .bytes = 0, .parity = 0, .tag = kValid});
+  story() = {.init = site};
+  AccessLog(site, Access::Kind::write)
+      .as({.role = Role::barrier_init})
+      .add(target_.range(kBytes))
+      .publish();
   notify(site, Sync::Kind::mbarrier_init, 0);
   owner().cluster().wake();
 }
@@ -116,11 +124,14 @@ std::uint32_t Mbarrier::pending() const { return load().pending; }
 std::string Mbarrier::describe() const {
   const State state = load();
   const std::int64_t bytes = state.bytes;
+  const Op* init = story().init.op;  // Null if the barrier was copied here.
+  const Location origin =
+      init == nullptr ? Location{} : owner().cluster().program().inline_stack(*init).back();
   return fmt::format(
-      "the mbarrier at shared address {} is in a phase of parity {} that lacks {} of {} arrivals "
-      "and {}",
-      target_.address, std::uint64_t{state.parity}, std::uint64_t{state.pending},
-      std::uint64_t{state.expected},
+      "the mbarrier at shared address {}, set up at {}:{}, is in phase {} (parity {}), which lacks "
+      "{} of {} arrivals and {}",
+      target_.address, origin.file, origin.line, story().phases, std::uint64_t{state.parity},
+      std::uint64_t{state.pending}, std::uint64_t{state.expected},
       bytes < 0 ? fmt::format("has received {} bytes more than expected", -bytes)
                 : fmt::format("{} bytes", bytes));
 }

@@ -34,13 +34,17 @@ class Mbarrier {
   [[nodiscard]] std::uint32_t parity() const;
   /// The arrivals that it lacks.
   [[nodiscard]] std::uint32_t pending() const;
-  void note_wait(const Site& site) const { notify(site, Sync::Kind::mbarrier_wait, 0); }
+  void note_wait(const Site& site) const {
+    site.warp->note_meeting();
+    notify(site, Sync::Kind::mbarrier_wait, 0);
+  }
   /// What the phase in progress still lacks.
   [[nodiscard]] std::string describe() const;
 
  private:
   struct State;
 
+  [[nodiscard]] Cta::MbarrierStory& story() const;
   [[nodiscard]] State load() const;
   void store(State state) const;
   void store_and_advance(State state, const Site& site, AsyncId operation) const;

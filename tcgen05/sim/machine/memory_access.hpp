@@ -81,6 +81,11 @@ inline bool must_run_between_rounds(Warp& warp, const Op& op, const AddressOpera
   return false;
 }
 
+/// The bit that stands for a flag in a Sync.
+constexpr std::uint64_t flag_bit(const Target& target) {
+  return std::uint64_t{1} << (target.address / 4 * 0x9E3779B97F4A7C15 >> 58);
+}
+
 /// Collects the ranges that one op touches, and tells the observers.
 class AccessLog {
  public:
@@ -104,15 +109,18 @@ class AccessLog {
     return access_.site.warp->cluster().is_watched(space);
   }
 
+  /// One lane's bytes.
+  AccessLog& add(Range range, int thread, bool unchanged = false) {
+    if (range.space == Space::shared) {
+      range.thread = thread;
+      range.unchanged = unchanged;
+    }
+    return add(range);
+  }
+
   AccessLog& add(const Range& range) {
     if (!wants(range.space)) return *this;
-    if (Range* last = ranges().empty() ? nullptr : &ranges().back();
-        last != nullptr && range.space != Space::tensor && last->space == range.space &&
-        last->cta == range.cta && last->begin <= range.begin && range.begin <= last->end) {
-      last->end = std::max(last->end, range.end);
-    } else {
-      ranges().push_back(range);
-    }
+    if (ranges().empty() || !absorb(ranges().back(), range)) ranges().push_back(range);
     return *this;
   }
 
@@ -122,6 +130,19 @@ class AccessLog {
   }
 
  private:
+  static bool absorb(Range& last, const Range& next) {
+    if (next.space == Space::tensor || last.space != next.space || last.cta != next.cta)
+      return false;
+    const bool repeats = last.begin == next.begin && last.end == next.end;
+    const bool extends =
+        last.thread == next.thread && last.begin <= next.begin && next.begin <= last.end;
+    if (!repeats && !extends) return false;
+    last.end = std::max(last.end, next.end);
+    last.unchanged &= next.unchanged;
+    if (last.thread != next.thread) last.thread = Range::kSeveralThreads;
+    return true;
+  }
+
   [[nodiscard]] std::vector<Range>& ranges() const { return access_.site.warp->ranges; }
 
   Access access_;

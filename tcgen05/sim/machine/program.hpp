@@ -87,7 +87,12 @@ struct Arg {
 };
 
 /// Which lanes must be at an op together.
-enum class Gather : std::uint8_t { none, warp, last_arg };
+enum class Gather : std::uint8_t {
+  none,
+  warp,  // All, so none may have exited.
+  live_lanes,
+  last_arg,
+};
 
 struct Op {
   Action action;

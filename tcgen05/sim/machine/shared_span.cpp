@@ -60,7 +60,8 @@ void SharedSpan::write(const Bytes& data) const {
 }
 
 void SharedSpan::log(const Operation& operation, Access::Kind kind) const {
-  AccessLog log(operation, kind, Proxy::async, {.swizzle = swizzle_});
+  AccessLog log(operation, kind, Proxy::async,
+                {.is_strong = kind == Access::Kind::update, .swizzle = swizzle_});
   if (pitch_ == row_chunks_ * kChunk) {
     log.add(start_.range(std::uint64_t{chunks_} * kChunk));
   } else {

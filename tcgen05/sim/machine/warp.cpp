@@ -12,6 +12,8 @@ namespace sim {
 
 using State = Warp::Path::State;
 
+int Site::cta() const { return warp->cta().rank(); }
+
 Party Site::party(const std::string& role) const {
   const std::string who =
       std::has_single_bit(lanes)
@@ -29,12 +31,13 @@ Warp::Warp(Cta& cta, int index)
       cluster_(&cta.cluster()),
       ops_(cluster_->program().ops.data()),
       index_(index),
+      has_breakpoints_(!cluster_->launch().breakpoints.empty()),
       slots_(cluster_->program().slot_count),
       owed_by_(slots_.size()),
       local_bytes_(cluster_->program().local_bytes),
       local_(kWarpLanes * local_bytes_, kPoison) {
   const auto threads = static_cast<int>(volume(cluster_->launch().block)) - index * kWarpLanes;
-  live_ = threads >= kWarpLanes ? kAllLanes : lane_bit(threads) - 1;
+  live_ = launched_ = threads >= kWarpLanes ? kAllLanes : lane_bit(threads) - 1;
   paths_.push_back({.lanes = live_});
   for (Slot& slot : slots_) std::memset(slot.cells, static_cast<int>(kPoison), sizeof slot.cells);
   for (const Constant& constant : cluster_->program().constants) {
@@ -119,8 +122,7 @@ Flow Warp::rendezvous(const Op& op, const Arg& members) {
     if ((group & ~at_rendezvous_) != 0) continue;
     at_rendezvous_ &= ~group;
     past_rendezvous_ |= group;
-    cluster_->notify(&Observer::on_sync, Sync{.site = {.warp = this, .op = &op, .lanes = group},
-                                              .kind = Sync::Kind::warp_sync});
+    note_meeting();
     if ((group & ~active_) != 0) cluster_->retry_blocked();
   }
   const LaneMask ready = active_ & past_rendezvous_;
@@ -144,9 +146,10 @@ std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
 
     const LaneMask ran = active_;
     out_of_turn_ = spent + 1 == budget;
-    cluster_->blame(site(op));
-    const bool incomplete = op.gather != Gather::none && missing_lanes(op) != 0;
+    const bool incomplete =
+        op.gather != Gather::none && !(path.goes_alone && pc == path.pc) && missing_lanes(op) != 0;
     const Flow flow = incomplete ? Flow::block : execute(op);
+    if (has_breakpoints_ && flow != Flow::block && flow != Flow::defer) check_breakpoint(op, ran);
     if (flow == Flow::next) continue;
 
     send(path.lanes & ~ran, pc + 1);
@@ -164,8 +167,58 @@ std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
 }
 
 Flow Warp::execute(const Op& op) {
-  if (owing_operations_ > 0) collect_owed(op);
-  return op.action(*this, op);
+  if (last_owing_.id > last_settled_) collect_owed(op);
+  try {
+    if (op.gather == Gather::none) return op.action(*this, op);
+    if (op.gather == Gather::warp && active_ != launched_) report_divergence(op, active_);
+    note_meeting();
+    const Flow flow = op.action(*this, op);
+    note_meeting();
+    return flow;
+  } catch (const Fault& fault) {
+    cluster_->report_fault(fault, site(op), op.falls_through);
+    return Flow::next;
+  }
+}
+
+void Warp::check_breakpoint(const Op& op, LaneMask lanes) {
+  if (cluster_->launch().breakpoints.contains(&op))
+    cluster_->notify(&Observer::on_breakpoint, Site{.warp = this, .op = &op, .lanes = lanes});
+}
+
+void Warp::report_divergence(const Op& op, LaneMask lanes) {
+  if (!cluster_->is_first("divergent-warp", &op)) return;
+  Finding finding{
+      .rule = "divergent-warp",
+      .message = fmt::format(
+          "an instruction that a whole warp must run together is run by {} of its lanes{}",
+          std::popcount(lanes), live_ == launched_ ? "" : "; some have exited"),
+      .parties = {Site{.warp = this, .op = &op, .lanes = lanes}.party()},
+      .fix =
+          "choose whole warps for it, as `if (threadIdx.x / 32 == 0)` does, and not single lanes"};
+  for (const Path& path : paths_)
+    finding.parties.push_back(
+        Site{.warp = this, .op = &ops_[path.pc], .lanes = path.lanes}.party("is elsewhere"));
+  cluster_->report(std::move(finding));
+}
+
+// When most lanes wait for one that is stuck at an mbarrier, it is that one that hangs.
+bool Warp::release_divergent() {
+  const bool awaits_mbarrier = std::ranges::any_of(paths_, [&](const Path& path) {
+    return path.state != State::gathering && ops_[path.pc].mnemonic.starts_with("mbarrier");
+  });
+  Path* fewest = nullptr;
+  for (Path& path : paths_) {
+    if (path.state == State::gathering && ops_[path.pc].gather == Gather::warp &&
+        (fewest == nullptr || std::popcount(path.lanes) < std::popcount(fewest->lanes)))
+      fewest = &path;
+  }
+  if (fewest == nullptr ||
+      (awaits_mbarrier && 2 * std::popcount(fewest->lanes) > std::popcount(live_)))
+    return false;
+  fewest->state = State::ready;
+  fewest->goes_alone = true;
+  return true;
 }
 
 LaneMask Warp::missing_lanes(const Op& op) {
@@ -196,25 +249,34 @@ LaneMask Warp::lanes_like(int lane, const Arg& arg) {
   return alike;
 }
 
+// A mov is no use of a result, since the assembler removes it: it only passes the debt on.
 void Warp::collect_owed(const Op& op) {
+  AsyncId touched = 0;
+  AsyncId used = 0;
   for (const Arg& arg : op.args) {
-    const AsyncId id = owed_by_[arg.slot];
-    if (id != 0 && !(op.queues_behind_writers && arg.written))
-      cluster_->async().finish_for_register(id);
+    if (op.queues_behind_writers && arg.written) continue;
+    const AsyncId id = std::max(owed_by_[arg.slot], owed_by_[arg.slot + arg.slots - 1]);
+    touched = std::max(touched, id);
+    if (arg.read) used = std::max(used, id);
   }
+  if (touched <= last_settled_) return;
+  cluster_->async().finish(*this, last_owing_.unit, touched);
+  for (const Arg& arg : op.args) {
+    if (arg.written) std::fill_n(&owed_by_[arg.slot], arg.slots, used);
+  }
+  if (used <= last_settled_ || op.mnemonic.starts_with("mov.")) return;
+  last_settled_ = used;
+  cluster_->notify(&Observer::on_sync, Sync{.site = site(op),
+                                            .kind = Sync::Kind::register_use,
+                                            .object = static_cast<std::uint64_t>(last_owing_.unit),
+                                            .operation = used,
+                                            .issuer = this});
 }
 
 void Warp::owe_results(const Operation& operation) {
-  ++owing_operations_;
+  last_owing_ = operation;
   for (const Arg& arg : operation.site.op->args) {
     if (arg.written) owed_by_[arg.slot] = operation.id;
-  }
-}
-
-void Warp::settle_results(const Operation& operation) {
-  --owing_operations_;
-  for (const Arg& arg : operation.site.op->args) {
-    if (owed_by_[arg.slot] == operation.id) owed_by_[arg.slot] = 0;
   }
 }
 
@@ -238,20 +300,26 @@ void Warp::commit_group(Unit unit) {
 void Warp::wait_groups(const Op& op, Unit unit, std::size_t open) {
   AsyncId last = 0;
   for (const int lane : lanes()) {
-    for (auto& committed = groups(unit, lane).committed; committed.size() > open;
-         committed.pop_front()) {
-      last = std::max(last, committed.front());
-    }
+    Groups& own = groups(unit, lane);
+    last = std::max(last, own.last_before(open));
+    while (own.committed.size() > open) own.committed.pop_front();
   }
-  wait_for(op, unit, last);
+  wait_for(op, unit, last, *this);
 }
 
-void Warp::wait_for(const Op& op, Unit unit, AsyncId last) {
-  cluster_->async().finish(*this, unit, last, Completion::wait);
+void Warp::wait_for(const Op& op, Unit unit, AsyncId last, Warp& issuer) {
+  cluster_->async().finish(issuer, unit, last);
+  if (&issuer == this && unit == last_owing_.unit) last_settled_ = std::max(last_settled_, last);
   cluster_->notify(&Observer::on_sync, Sync{.site = site(op),
                                             .kind = Sync::Kind::unit_wait,
-                                            .object = static_cast<std::uint32_t>(unit),
-                                            .operation = last});
+                                            .object = static_cast<std::uint64_t>(unit),
+                                            .operation = last,
+                                            .issuer = &issuer});
+}
+
+void Warp::announce(const Op& op, Sync::Kind kind, std::uint64_t object) {
+  cluster_->notify(&Observer::on_sync,
+                   Sync{.site = site(op), .kind = kind, .cta = cta_->rank(), .object = object});
 }
 
 }  // namespace sim

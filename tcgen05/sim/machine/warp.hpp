@@ -51,6 +51,7 @@ class Warp {
     LaneMask lanes = 0;
     State state = State::ready;
     bool yielded = false;
+    bool goes_alone = false;  // Its next op has been reported as divergent, and runs all the same.
     std::uint64_t blocked_in = 0;  // The cluster's epoch then.
   };
 
@@ -58,6 +59,11 @@ class Warp {
   struct Groups {
     AsyncId last_issued = 0;
     std::deque<AsyncId> committed{};
+
+    /// The last operation in all but the newest `open` groups.
+    [[nodiscard]] AsyncId last_before(std::size_t open) const {
+      return committed.size() > open ? committed[committed.size() - open - 1] : 0;
+    }
   };
 
   Warp(Cta& cta, int index);
@@ -73,6 +79,12 @@ class Warp {
   /// Runs the ops that asked to run between rounds.
   void run_deferred();
   [[nodiscard]] bool has_deferred() const;
+
+  /// For a cluster that cannot go on: reports the lanes that wait at a warp-wide op for lanes that
+  /// will never come, and lets them run it. Returns whether there were any.
+  bool release_divergent();
+  /// Counts the times that the lanes were certainly together.
+  [[nodiscard]] std::uint32_t meetings() const { return meetings_; }
 
   // The rest serves the op that is running.
 
@@ -142,22 +154,28 @@ class Warp {
   /// Records that an operation will write the op's result registers, so that using one completes
   /// it.
   void owe_results(const Operation& operation);
-  void settle_results(const Operation& operation);
 
   /// Issues an operation, and counts it in the open group of each of its threads.
   Operation issue(const Site& site, Unit unit, std::function<void(const Operation&)> effect);
   void commit_group(Unit unit);
   /// Completes all but the newest `open` groups of each active thread.
   void wait_groups(const Op& op, Unit unit, std::size_t open);
-  void wait_for(const Op& op, Unit unit, AsyncId last);
+  /// Completes the operations of `issuer`, which is this warp or another of its warpgroup.
+  void wait_for(const Op& op, Unit unit, AsyncId last, Warp& issuer);
+  Groups& groups(Unit unit, int lane);
+  /// Tells the observers that the active lanes synchronise.
+  void announce(const Op& op, Sync::Kind kind, std::uint64_t object = 0);
+  void note_meeting() { ++meetings_; }
 
   [[nodiscard]] std::byte* local_memory(int lane) { return local_.data() + lane * local_bytes_; }
 
   GlobalMemory::Allocation last_allocation;  // Spares most global accesses a search.
-  AsyncId last_tmem_load = 0;
-  AsyncId last_tmem_store = 0;
-  LaneMask carry = 0;         // The flag of add.cc and its kin.
-  std::vector<Range> ranges;  // Scratch, for an op's Access event.
+  std::deque<AsyncId> recent_wgmmas;         // The last of `wgmma_count`.
+  std::uint64_t wgmma_count = 0;
+  std::uint32_t register_limit = 0;  // What setmaxnreg has left it; 0 before the first.
+  bool has_fenced = false;           // So that a relaxed atomic may be part of a release.
+  LaneMask carry = 0;                // The flag of add.cc and its kin.
+  std::vector<Range> ranges;         // Scratch, for an op's Access event.
 
  private:
   struct alignas(32) Slot {
@@ -170,12 +188,15 @@ class Warp {
   Flow execute(const Op& op);
   [[nodiscard]] LaneMask missing_lanes(const Op& op);
   void collect_owed(const Op& op);
-  Groups& groups(Unit unit, int lane);
+  void check_breakpoint(const Op& op, LaneMask lanes);
+  void report_divergence(const Op& op, LaneMask lanes);
 
   Cta* cta_;
   Cluster* cluster_;
   const Op* ops_;
   int index_;
+  bool has_breakpoints_;
+  LaneMask launched_;
   LaneMask live_;
   LaneMask active_ = 0;
   bool out_of_turn_ = false;  // The running op is the last that its path may run for now.
@@ -184,7 +205,9 @@ class Warp {
   std::vector<Path> paths_;
   std::vector<Slot> slots_;
   std::vector<AsyncId> owed_by_;  // For each slot.
-  int owing_operations_ = 0;
+  Operation last_owing_;
+  AsyncId last_settled_ = 0;  // The operations up to this one owe nothing any more.
+  std::uint32_t meetings_ = 0;
   std::size_t local_bytes_;
   std::vector<std::byte> local_;
   std::array<std::vector<Groups>, kUnitCount> groups_;

@@ -113,8 +113,11 @@ void parse_tuning(Lexer& lexer, Function& function) {
       function.required_threads = parse_extents(lexer);
     } else if (lexer.accept(".reqnctapercluster")) {
       function.required_cluster = parse_extents(lexer);
-    } else if (lexer.accept(".minnctapersm") || lexer.accept(".maxnreg") ||
-               lexer.accept(".maxclusterrank")) {
+    } else if (lexer.accept(".minnctapersm")) {
+      function.min_ctas_per_sm = parse_count(lexer);
+    } else if (lexer.accept(".maxnreg")) {
+      function.max_registers = parse_count(lexer);
+    } else if (lexer.accept(".maxclusterrank")) {
       parse_count(lexer);
     } else if (lexer.accept(".pragma")) {
       skip_statement(lexer);

@@ -8,7 +8,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include "sim/check/checks.hpp"
 #include "sim/runtime/refusal.hpp"
 
 namespace sim {
@@ -18,11 +17,8 @@ constexpr int kDefaultSharedBytes = 48 * 1024;
 constexpr std::uint64_t kMaxThreads = 1024;
 
 // The error that a real GPU gives for a fault.
-cudaError_t error_for(const std::string& rule) {
-  if (rule.ends_with("out-of-bounds")) return cudaErrorIllegalAddress;
-  if (rule == "misaligned-address") return cudaErrorMisalignedAddress;
+cudaError_t error_for(std::string_view rule) {
   if (rule == "assertion") return cudaErrorAssert;
-  if (rule == "hang") return cudaErrorLaunchTimeout;
   return rule == kUnsupportedRule ? cudaErrorNotSupported : cudaErrorLaunchFailure;
 }
 
@@ -161,23 +157,24 @@ void Device::launch(Registration& kernel, const LaunchShape& shape, void** argum
       .block = shape.block,
       .cluster = checked_cluster(kernel, program, shape),
       .dynamic_shared_bytes = static_cast<std::uint32_t>(shape.dynamic_shared_bytes),
+      .is_dependent = shape.may_overlap_previous && streams_.ends_with_kernel(stream),
       .parameters = std::vector<std::byte>(program.parameter_bytes),
-      .make_observers = make_checks,
       .print = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }};
   for (const auto [offset, bytes] : program.parameters)
     std::memcpy(launch.parameters.data() + offset,
                 &given(static_cast<const std::byte*>(*arguments++)), bytes);
-  streams_.enqueue(
+  streams_.enqueue_kernel(
       stream, [this, launch = std::move(launch), name = kernel.name] { run_kernel(launch, name); });
 }
 
 void Device::run_kernel(const Launch& launch, const std::string& name) {
-  Outcome outcome = run(launch);
+  Outcome outcome = checker_.run(launch);
   for (Finding& finding : outcome.findings) {
     finding.message += fmt::format(", in kernel {}", readable(name));
     reporter_.report(finding);
   }
-  if (!outcome.completed) fault_ = error_for(outcome.findings.back().rule);
+  // After any other fault the program goes on, so that its later kernels are checked too.
+  if (is_fatal(outcome.stopped_by)) fault_ = error_for(outcome.stopped_by);
 }
 
 }  // namespace sim

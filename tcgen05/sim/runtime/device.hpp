@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/machine/launch.hpp"
+#include "sim/check/checks.hpp"
 #include "sim/machine/module.hpp"
 #include "sim/report.hpp"
 #include "sim/runtime/streams.hpp"
@@ -40,6 +40,7 @@ struct LaunchShape {
   Extents block;
   std::size_t dynamic_shared_bytes = 0;
   std::optional<Extents> cluster{};
+  bool may_overlap_previous = false;
 };
 
 /// The one simulated GPU. Work runs to its end inside the call that enqueues it, unless its
@@ -93,7 +94,8 @@ class Device {
 
   std::recursive_mutex mutex_;
   Session session_ = Session::from_environment();
-  Reporter reporter_{session_.journal, session_.options.pedantic};
+  Reporter reporter_{session_};
+  Checker checker_{session_.inspection};
   GlobalMemory memory_;
   std::deque<Image> images_;
   std::map<const void*, Registration> registrations_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 
 #include "sim/ptx/fatbin.hpp"
 #include "sim/ptx/parser.hpp"
@@ -22,6 +23,20 @@ void require_runnable(const ptx::Module& syntax, int arch) {
       fmt::format("{0}: PTX for {1} does not run on sm_{2}a; {3}compile it for sm_{2}a",
                   syntax.name, syntax.target, arch,
                   other == kArchs.end() ? "" : fmt::format("pass --arch {}, or ", other->name)));
+}
+
+// Without a folder, nobody can look up the PTX lines in a finding, so its name carries a hint.
+ptx::Module parse_embedded(std::string text, const std::string& folder) {
+  if (folder.empty())
+    return ptx::parse_module("<PTX; compile with -lineinfo for source lines, or pass --ptx-folder>",
+                             std::move(text));
+  const std::string path = fmt::format("{}/{:016x}.ptx", folder, std::hash<std::string>{}(text));
+  if (const std::ifstream kept(path, std::ios::binary); kept.is_open()) {
+    text = (std::ostringstream() << kept.rdbuf()).str();
+  } else if (!(std::ofstream(path, std::ios::binary) << text << std::flush)) {
+    throw Unsupported(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+  }
+  return ptx::parse_module(path, std::move(text));
 }
 
 }  // namespace
@@ -78,9 +93,8 @@ Registration& Device::find(const void* host_address, cudaError_t if_unknown) {
 Module& Device::module_of(Image& image) {
   if (!image.module) {
     std::string text = ptx::extract_ptx(ptx::fatbin_at(image.fatbin), options().arch);
-    image.module = std::make_unique<Module>(
-        ptx::parse_module("<PTX; compile with -lineinfo for source lines>", std::move(text)),
-        memory_, options().arch);
+    image.module = std::make_unique<Module>(parse_embedded(std::move(text), session_.ptx_folder),
+                                            memory_, options().arch);
   }
   return *image.module;
 }

@@ -32,6 +32,8 @@ sim::LaunchShape shape_of(const cudaLaunchConfig_t& config) {
     if (attribute.id == cudaLaunchAttributeClusterDimension) {
       shape.cluster = {attribute.val.clusterDim.x, attribute.val.clusterDim.y,
                        attribute.val.clusterDim.z};
+    } else if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
+      shape.may_overlap_previous = attribute.val.programmaticStreamSerializationAllowed != 0;
     } else if (attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative != 0) {
       throw sim::Unsupported("cooperative launches are not modelled");
     }

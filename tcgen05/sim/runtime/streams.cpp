@@ -52,6 +52,7 @@ unsigned Streams::flags_of(cudaStream_t handle) {
 }
 
 void Streams::enqueue(cudaStream_t handle, Work work) {
+  open_kernel_.reset();
   Stream* stream = if_captured(handle);
   if (stream == nullptr) {
     work();
@@ -62,7 +63,13 @@ void Streams::enqueue(cudaStream_t handle, Work work) {
   stream->progress[resolve(handle)] = ++stream->capture->total[resolve(handle)];
 }
 
+void Streams::enqueue_kernel(cudaStream_t handle, Work work) {
+  enqueue(handle, std::move(work));
+  open_kernel_ = resolve(handle);
+}
+
 void Streams::synchronize(cudaStream_t handle) {
+  open_kernel_.reset();
   if (const Stream* stream = if_captured(handle)) {
     spoil(*stream->capture, cudaErrorStreamCaptureUnsupported,
           "the host cannot wait for a stream that is being captured");
@@ -70,6 +77,7 @@ void Streams::synchronize(cudaStream_t handle) {
 }
 
 void Streams::synchronize_all() {
+  open_kernel_.reset();
   for (auto& [handle, stream] : streams_) synchronize(handle);
 }
 

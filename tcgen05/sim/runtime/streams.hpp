@@ -27,6 +27,10 @@ class Streams {
   static void use_per_thread_default();
 
   void enqueue(cudaStream_t handle, Work work);
+  void enqueue_kernel(cudaStream_t handle, Work work);
+  /// Whether the latest work of all was a kernel in this stream, and the host has not waited for
+  /// it.
+  bool ends_with_kernel(cudaStream_t handle) { return open_kernel_ == resolve(handle); }
   void synchronize(cudaStream_t handle);
   void synchronize_all();
   /// For a call, such as cudaMalloc, that only a relaxed capture allows.
@@ -82,6 +86,7 @@ class Streams {
   Handles<cudaStream_t, Stream> streams_;
   Handles<cudaEvent_t, Event> events_;
   unsigned long long captures_ = 0;
+  std::optional<cudaStream_t> open_kernel_;
 };
 
 }  // namespace sim

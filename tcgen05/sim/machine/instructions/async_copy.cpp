@@ -40,9 +40,12 @@ void decode_copy(Decoder& decoder) {
                   std::byte{0});
       }
     });
-    AccessLog log(operation, Access::Kind::write, Proxy::generic);
-    for (const Piece& piece : pieces) log.add(piece.to.range(bytes));
-    log.publish();
+    AccessLog reads(operation, Access::Kind::read, Proxy::generic);
+    for (const Piece& piece : pieces) reads.add(piece.from.range(piece.copied));
+    reads.publish();
+    AccessLog writes(operation, Access::Kind::write, Proxy::generic);
+    for (const Piece& piece : pieces) writes.add(piece.to.range(bytes));
+    writes.publish();
   });
 }
 
@@ -73,12 +76,10 @@ void decode_commit_group(Decoder& decoder) {
 template <Unit kUnit>
 void decode_wait_group(Decoder& decoder) {
   const bool awaits_writes = kUnit == Unit::bulk_store && !decoder.take("read");
-  decoder.emit(
-      [=, open = decoder.next_immediate()](Warp& warp, const Op& op) {
-        warp.wait_groups(op, kUnit, open);
-        return awaits_writes && warp.cluster().has_deferred_changes() ? Flow::defer : Flow::next;
-      },
-      take_gather(decoder));
+  decoder.emit([=, open = decoder.next_immediate()](Warp& warp, const Op& op) {
+    warp.wait_groups(op, kUnit, open);
+    return awaits_writes && warp.cluster().has_deferred_changes() ? Flow::defer : Flow::next;
+  });
 }
 
 void decode_wait_all(Decoder& decoder) {
@@ -100,7 +101,6 @@ InstructionGroup async_copy_instructions() {
       {"cp.async.bulk.commit_group", decode_commit_group<Unit::bulk_store>},
       {"cp.async.bulk.wait_group", decode_wait_group<Unit::bulk_store>},
       {"wgmma.commit_group", decode_commit_group<Unit::wgmma>},
-      {"wgmma.wait_group", decode_wait_group<Unit::wgmma>},
   };
 }
 

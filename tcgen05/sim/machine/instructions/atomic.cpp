@@ -11,14 +11,17 @@ struct Atomic {
   Reduction reduction;
   AddressOperand address;
   int elements;
+  bool releases;
 
   Flow operator()(Warp& warp, const Op& op) const {
     if (must_run_between_rounds(warp, op, address)) return Flow::defer;
     const std::size_t size = reduction.bits / 8;
-    AccessLog log(warp.site(op), Access::Kind::atomic);
+    AccessLog log(warp.site(op), Access::Kind::update);
+    std::uint64_t flags = 0;
     for (const int lane : warp.lanes()) {
       const Target target = resolve(warp, op, lane, address, elements * size, elements * size);
-      log.add(target.range(elements * size));
+      log.add(target.range(elements * size), lane);
+      flags |= flag_bit(target);
       Reduction here = reduction;
       here.is_global = target.space == Space::global;
 
@@ -33,14 +36,16 @@ struct Atomic {
       }
       for (int i = 0; i < address.arg; ++i) warp.set_bits(op.args[i], lane, old[i]);
     }
-    log.publish();
+    log.as({.is_strong = true}).publish();
+    if (address.arg > 0) warp.announce(op, Sync::Kind::flag_read, flags);
+    if (releases || warp.has_fenced) warp.announce(op, Sync::Kind::flag_write, flags);
     return Flow::next;
   }
 };
 
 template <bool kReturnsOld>
 void decode_atomic(Decoder& decoder) {
-  decoder.take_ordering();
+  const bool releases = decoder.take_ordering().releases;
   decoder.take("noftz");
   const bool has_policy = decoder.take_cache_hints();
   const int elements = decoder.take_vector();
@@ -59,7 +64,10 @@ void decode_atomic(Decoder& decoder) {
   for (const ptx::Operand& operand : next_vector()) decoder.read(operand, type);
   if (operation == Reduction::Operation::cas) decoder.read(type);
   if (has_policy) decoder.next();
-  decoder.emit(Atomic{.reduction = {operation, type}, .address = address, .elements = elements});
+  decoder.emit(Atomic{.reduction = {operation, type},
+                      .address = address,
+                      .elements = elements,
+                      .releases = releases});
 }
 
 }  // namespace

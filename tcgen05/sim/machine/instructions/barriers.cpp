@@ -1,17 +1,23 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/machine/instructions/instruction_set.hpp"
 
-// The hardware barriers and the fences. A barrier is two ops: one arrives and notes the
+// The hardware barriers. A barrier is two ops: one arrives and notes the
 // generation, and one waits for that to pass.
 namespace sim {
 namespace {
 
 using std::uint32_t;
 
-std::string describe(const Barrier& barrier, std::string_view name) {
-  return fmt::format("{} has {} warps in, and lacks {}", name, barrier.arrivals(),
-                     barrier.missing());
+std::string describe(const Barrier& barrier, std::string_view name, std::size_t warps) {
+  std::vector<std::size_t> absent;
+  for (std::size_t warp = 0; warp < warps; ++warp) {
+    if (barrier.is_absent(warp)) absent.push_back(warp);
+  }
+  return fmt::format("{} has {} warps in, and lacks {}; still running and not in: {}", name,
+                     barrier.arrivals(), barrier.missing(),
+                     absent.empty() ? "none" : fmt::format("{}", fmt::join(absent, ", ")));
 }
 
 Flow wait_for_generation(Warp& warp, const Op& op, const Barrier& barrier,
@@ -21,7 +27,10 @@ Flow wait_for_generation(Warp& warp, const Op& op, const Barrier& barrier,
     if (generations[lane] != barrier.generation()) ready |= lane_bit(lane);
   }
   sync.site = {.warp = &warp, .op = &op, .lanes = ready};
-  if (ready != 0) warp.cluster().notify(&Observer::on_sync, sync);
+  if (ready != 0) {
+    warp.note_meeting();
+    warp.cluster().notify(&Observer::on_sync, sync);
+  }
   return warp.proceed(op, ready);
 }
 
@@ -67,7 +76,7 @@ void decode_barrier(Decoder& decoder) {
   result == nullptr ? decoder.literal(0) : decoder.read(ptx::kPred);
   // Lanes that do not wait must not lap their siblings.
   decoder.emit([](Warp& warp, const Op& op) { arrive_at_barrier(warp, op); },
-               mode == Mode::arrive ? Gather::warp : Gather::none);
+               mode == Mode::arrive ? Gather::live_lanes : Gather::none);
   if (mode == Mode::arrive) return;
 
   decoder.read(generation);
@@ -84,7 +93,8 @@ void decode_barrier(Decoder& decoder) {
       })
       .explain_wait = [](Warp& warp, const Op& op, int lane) {
     const uint32_t number = warp.get(op.args[1], lane);
-    return describe(warp.cta().barrier(number), fmt::format("barrier {}", number));
+    return describe(warp.cta().barrier(number), fmt::format("barrier {}", number),
+                    warp.cta().warps().size());
   };
   if (result != nullptr) emit_tally(decoder, *result, id);
 }
@@ -98,6 +108,7 @@ Arg cluster_generation(Decoder& decoder) {
 }
 
 void decode_cluster_arrive(Decoder& decoder) {
+  if (!decoder.take_ordering().is_relaxed) emit_announcement(decoder, Sync::Kind::cluster_fence);
   decoder.write(cluster_generation(decoder));
   decoder.emit([](Warp& warp, const Op& op) {
     for (const int lane : warp.lanes())
@@ -110,45 +121,23 @@ void decode_cluster_wait(Decoder& decoder) {
   decoder.read(cluster_generation(decoder));
   decoder
       .emit([](Warp& warp, const Op& op) {
-        return wait_for_generation(warp, op, warp.cluster().barrier(),
-                                   warp.cells<uint32_t>(op.args[0]),
-                                   {.site = {}, .kind = Sync::Kind::cluster_wait});
+        return wait_for_generation(
+            warp, op, warp.cluster().barrier(), warp.cells<uint32_t>(op.args[0]),
+            {.site = {}, .kind = Sync::Kind::barrier_wait, .object = Sync::kClusterBarrier});
       })
       .explain_wait = [](Warp& warp, const Op&, int) {
-    return describe(warp.cluster().barrier(), "the cluster's barrier");
+    return describe(warp.cluster().barrier(), "the cluster's barrier",
+                    warp.cluster().ctas().size() * warp.cta().warps().size());
   };
-}
-
-// Ordinary accesses take effect in program order here, so a fence only concerns the observers.
-template <Sync::Kind kKind>
-void decode_fence(Decoder& decoder) {
-  decoder.take_ordering();
-  decoder.take_space();
-  decoder.take_any({"sc", "gl", "mbarrier_init", "alias", "tensormap::generic"});
-  decoder.take_prefixed("sync_restrict::");
-  ignore_operands(decoder);
-  decoder.emit([](Warp& warp, const Op& op) {
-    warp.cluster().notify(&Observer::on_sync, Sync{.site = warp.site(op), .kind = kKind});
-  });
 }
 
 }  // namespace
 
 InstructionGroup barrier_instructions() {
-  using enum Sync::Kind;
-  return {
-      {"bar", decode_barrier},
-      {"barrier", decode_barrier},
-      {"barrier.cluster.arrive", decode_cluster_arrive},
-      {"barrier.cluster.wait", decode_cluster_wait},
-      {"fence", decode_fence<memory_fence>},
-      {"membar", decode_fence<memory_fence>},
-      {"fence.proxy", decode_fence<memory_fence>},
-      {"fence.proxy.async", decode_fence<proxy_fence>},
-      {"fence.proxy.async::generic", decode_fence<proxy_fence>},
-      {"tcgen05.fence::before_thread_sync", decode_fence<fence_before_thread_sync>},
-      {"tcgen05.fence::after_thread_sync", decode_fence<fence_after_thread_sync>},
-  };
+  return {{"bar", decode_barrier},
+          {"barrier", decode_barrier},
+          {"barrier.cluster.arrive", decode_cluster_arrive},
+          {"barrier.cluster.wait", decode_cluster_wait}};
 }
 
 }  // namespace sim

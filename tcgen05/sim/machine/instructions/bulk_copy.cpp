@@ -183,7 +183,7 @@ void emit_run_load(Decoder& decoder, const Run& run, const std::optional<Reducti
     const Target from = target_of(site, run.from, bytes, kChunk);
     const SharedSpan to(target_of(site, run.to, bytes, kChunk), bytes);
     const Operation operation = delivery.issue(
-        site, to, reduction ? Access::Kind::atomic : Access::Kind::write,
+        site, to, reduction ? Access::Kind::update : Access::Kind::write,
         [=](const SharedSpan& destination) {
           Bytes data = reduction ? destination.read() : Bytes(from.data, from.data + bytes);
           if (reduction) reduction->apply(data.data(), {from.data, bytes});

@@ -66,19 +66,6 @@ void decode_nanosleep(Decoder& decoder) {
   decoder.emit([](Warp&, const Op&) { return Flow::yield; });
 }
 
-// Registers are not rationed here.
-void decode_setmaxnreg(Decoder& decoder) {
-  decoder.take_one({"inc", "dec"});
-  decoder.take("sync");
-  decoder.take("aligned");
-  decoder.take_type();
-  decoder.next_immediate();
-  decoder.emit([](Warp&, const Op&) {}, Gather::warp);
-}
-
-// Each kernel runs to its end before the next begins, so there is nothing to wait for.
-void decode_griddepcontrol(Decoder& decoder) { decoder.take_one({"wait", "launch_dependents"}); }
-
 }  // namespace
 
 InstructionGroup control_instructions() {
@@ -88,9 +75,7 @@ InstructionGroup control_instructions() {
           {"ret", decode_ret},
           {"trap", decode_trap},
           {"brkpt", decode_trap},
-          {"nanosleep", decode_nanosleep},
-          {"setmaxnreg", decode_setmaxnreg},
-          {"griddepcontrol", decode_griddepcontrol}};
+          {"nanosleep", decode_nanosleep}};
 }
 
 }  // namespace sim

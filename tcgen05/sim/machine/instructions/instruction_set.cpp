@@ -28,6 +28,8 @@ InstructionEntry find_instruction(std::string_view mnemonic) {
                                          call_instructions(),
                                          warp_instructions(),
                                          barrier_instructions(),
+                                         fence_instructions(),
+                                         register_budget_instructions(),
                                          mbarrier_instructions(),
                                          async_copy_instructions(),
                                          bulk_copy_instructions(),
@@ -51,6 +53,10 @@ InstructionEntry find_instruction(std::string_view mnemonic) {
     if (opcode.find('.') == std::string_view::npos)
       throw Unsupported("the simulator does not know this instruction");
   }
+}
+
+void emit_announcement(Decoder& decoder, Sync::Kind kind) {
+  decoder.emit([kind](Warp& warp, const Op& op) { warp.announce(op, kind); });
 }
 
 void ignore_operands(Decoder& decoder) {

@@ -25,6 +25,8 @@ InstructionGroup control_instructions();
 InstructionGroup call_instructions();
 InstructionGroup warp_instructions();
 InstructionGroup barrier_instructions();
+InstructionGroup fence_instructions();
+InstructionGroup register_budget_instructions();
 InstructionGroup mbarrier_instructions();
 InstructionGroup async_copy_instructions();
 InstructionGroup bulk_copy_instructions();
@@ -40,6 +42,9 @@ InstructionGroup tensor_core_instructions();
 /// The entry with the longest opcode that begins a mnemonic. Integer and floating-point
 /// arithmetic share opcodes, so the mnemonic's type picks between them. Throws Unsupported.
 InstructionEntry find_instruction(std::string_view mnemonic);
+
+/// Emits an op that only concerns the observers.
+void emit_announcement(Decoder& decoder, Sync::Kind kind);
 
 /// For an instruction that only affects speed, and so needs no op.
 void ignore_operands(Decoder& decoder);

@@ -20,16 +20,15 @@ struct Transfer {
   bool is_strong;
 
   [[nodiscard]] uint64_t bytes() const { return static_cast<uint64_t>(elements) * element_bytes; }
-  [[nodiscard]] Access::Kind kind(Access::Kind plain) const {
-    return is_strong ? Access::Kind::atomic : plain;
-  }
 
   Flow load(Warp& warp, const Op& op) const {
     if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
-    AccessLog log(warp.site(op), kind(Access::Kind::read));
+    AccessLog log(warp.site(op), Access::Kind::read);
+    uint64_t flags = 0;
     for (const int lane : warp.lanes()) {
       const Target source = resolve(warp, op, lane, address, bytes(), bytes());
-      log.add(source.range(bytes()));
+      log.add(source.range(bytes()), lane);
+      flags |= flag_bit(source);
       for (int i = 0; i < elements; ++i) {
         uint64_t halves[2] = {};
         std::memcpy(halves, source.data + static_cast<std::ptrdiff_t>(i) * element_bytes,
@@ -39,28 +38,34 @@ struct Transfer {
         if (element_bytes == 16) warp.set_bits(op.args[first + i], lane + kWarpLanes, halves[1]);
       }
     }
-    log.publish();
+    log.as({.is_strong = is_strong}).publish();
+    if (is_strong) warp.announce(op, Sync::Kind::flag_read, flags);
     return is_strong ? Flow::yield : Flow::next;  // A strong load is likely to be a poll.
   }
 
   Flow store(Warp& warp, const Op& op) const {
     if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
-    AccessLog log(warp.site(op), kind(Access::Kind::write));
+    AccessLog log(warp.site(op), Access::Kind::write);
+    uint64_t flags = 0;
     for (const int lane : warp.lanes()) {
       const Target destination = resolve(warp, op, lane, address, bytes(), bytes());
       if (destination.space == Space::param)
         throw Fault("illegal-operand", "a kernel's parameters cannot be written");
       if (destination.space != Space::local) warp.cluster().note_progress();
-      log.add(destination.range(bytes()));
+      bool unchanged = destination.space == Space::shared && log.wants(Space::shared);
       for (int i = 0; i < elements; ++i) {
         const Arg& value = op.args[first + i];
         const uint64_t halves[2] = {warp.bits(value, lane),
                                     element_bytes == 16 ? warp.bits(value, lane + kWarpLanes) : 0};
-        std::memcpy(destination.data + static_cast<std::ptrdiff_t>(i) * element_bytes, halves,
-                    element_bytes);
+        std::byte* element = destination.data + static_cast<std::ptrdiff_t>(i) * element_bytes;
+        unchanged = unchanged && std::memcmp(element, halves, element_bytes) == 0;
+        std::memcpy(element, halves, element_bytes);
       }
+      log.add(destination.range(bytes()), lane, unchanged);
+      flags |= flag_bit(destination);
     }
-    log.publish();
+    log.as({.is_strong = is_strong}).publish();
+    if (is_strong) warp.announce(op, Sync::Kind::flag_write, flags);
     return Flow::next;
   }
 };
@@ -75,7 +80,7 @@ void decode_transfer(Decoder& decoder) {
                     .elements = decoder.take_vector(),
                     .element_bytes = type.bytes(),
                     .is_signed = type.is_signed(),
-                    .is_strong = decoder.take_ordering()};
+                    .is_strong = decoder.take_ordering().is_strong};
   if (!kLoads) transfer.address = decoder.address(space);
   const auto registers = decoder.next_parts();
   decoder.require(std::ssize(registers) == transfer.elements, "its vector has the wrong length");
@@ -110,21 +115,23 @@ void decode_matrix(Decoder& decoder) {
   decoder.emit(
       [=, transposed = decoder.take("trans")](Warp& warp, const Op& op) {
         AccessLog log(warp.site(op), kLoads ? Access::Kind::read : Access::Kind::write);
-        std::uint16_t* rows[kWarpLanes] = {};
-        for (int lane = 0; lane < 8 * matrices; ++lane) {
-          const Target row = resolve(warp, op, lane, address, 16, 16);
-          log.add(row.range(16));
-          rows[lane] = reinterpret_cast<std::uint16_t*>(row.data);
-        }
+        Target rows[kWarpLanes];
+        bool changed[kWarpLanes] = {};
+        for (int lane = 0; lane < 8 * matrices; ++lane)
+          rows[lane] = resolve(warp, op, lane, address, 16, 16);
         for (int matrix = 0; matrix < matrices; ++matrix) {
           auto* halves = reinterpret_cast<std::uint16_t*>(
               warp.cells<uint32_t>(op.args[matrix + (kLoads ? 0 : 1)]));
           for (int i = 0; i < 64; ++i) {
+            const int row = 8 * matrix + (transposed ? i % 8 : i / 8);
             std::uint16_t& element =
-                transposed ? rows[8 * matrix + i % 8][i / 8] : rows[8 * matrix + i / 8][i % 8];
+                reinterpret_cast<std::uint16_t*>(rows[row].data)[transposed ? i / 8 : i % 8];
+            changed[row] |= element != halves[i];
             kLoads ? halves[i] = element : element = halves[i];
           }
         }
+        for (int lane = 0; lane < 8 * matrices; ++lane)
+          log.add(rows[lane].range(16), lane, !kLoads && !changed[lane]);
         log.publish();
       },
       Gather::warp);

@@ -52,6 +52,9 @@ void decode_complete_tx(Decoder& decoder) {
 template <bool kDrops>
 void decode_arrive(Decoder& decoder) {
   decoder.take("noComplete");
+  if (const MemoryOrder order = decoder.take_ordering();
+      order.is_wider_than_cta && !order.is_relaxed)
+    emit_announcement(decoder, Sync::Kind::cluster_fence);
   decoder.write(ptx::kB64);
   emit_counted(decoder, [expects = decoder.take("expect_tx")](const Mbarrier& barrier,
                                                               const Site& site, uint32_t operand) {

@@ -30,7 +30,8 @@ struct RemoteStore {
             reduction ? reduction->apply(to.data, data) : void(std::ranges::copy(data, to.data));
             done.complete_bytes(self.site, static_cast<std::uint32_t>(data.size()), self.id);
           });
-      AccessLog(operation, reduction ? Access::Kind::atomic : Access::Kind::write, Proxy::generic)
+      AccessLog(operation, reduction ? Access::Kind::update : Access::Kind::write, Proxy::generic,
+                {.is_strong = reduction.has_value()})
           .add(to.range(data.size()))
           .publish();
     }

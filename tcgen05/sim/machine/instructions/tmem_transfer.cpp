@@ -91,9 +91,9 @@ struct Transfer {
   }
 
   // Calls `visit(cells, thread, register)`.
-  void for_each_register(Warp& warp, TmemAddress origin, const auto& visit) const {
-    TensorMemory& tmem = warp.cta().tmem();
-    for (int t = 0; t < kWarpLanes; ++t) {
+  void for_each_register(const Site& site, TmemAddress origin, const auto& visit) const {
+    TensorMemory& tmem = site.warp->cta().tmem();
+    for (const int t : SetBits(site.lanes)) {
       if (shape == Shape::k32x32b) {
         uint32_t* cells = tmem[origin.lane + t] + origin.column;
         for (int j = 0; j < registers; ++j, cells += cells_per_register) visit(cells, t, j);
@@ -118,8 +118,8 @@ struct Transfer {
   void load(Warp& warp, const Op& op) const {
     const TmemAddress from = origin(warp, op.args.back());
     const Operation operation = warp.issue(
-        warp.site(op), Unit::tmem_transfer, [*this, from, &warp, &op](const Operation& self) {
-          for_each_register(warp, from, [&](const uint32_t* cells, int t, int j) {
+        warp.site(op), Unit::tmem_load, [*this, from, &warp, &op](const Operation& self) {
+          for_each_register(self.site, from, [&](const uint32_t* cells, int t, int j) {
             warp.cells<uint32_t>(op.args[j])[t] =
                 cells_per_register == 1 ? cells[0] : (cells[0] & 0xFFFF) | cells[1] << 16;
           });
@@ -128,9 +128,7 @@ struct Transfer {
             for (int j = 1; j < registers; ++j) value = extreme(value, warp.get(op.args[j], t));
             warp.set_bits(op.args[registers], t, value);
           }
-          warp.settle_results(self);
         });
-    warp.last_tmem_load = operation.id;
     warp.owe_results(operation);
     log(operation, Access::Kind::read, from);
   }
@@ -141,17 +139,16 @@ struct Transfer {
     for (std::size_t j = 0; j + 1 < op.args.size(); ++j)
       std::copy_n(warp.cells<uint32_t>(op.args[1 + j]), kWarpLanes, &values[j * kWarpLanes]);
     const Operation operation =
-        warp.issue(warp.site(op), Unit::tmem_transfer,
-                   [*this, to, &warp, values = std::move(values)](const Operation&) {
+        warp.issue(warp.site(op), Unit::tmem_store,
+                   [*this, to, values = std::move(values)](const Operation& self) {
                      // No source says what unpacking leaves in the upper halves, so they are
                      // poisoned.
-                     for_each_register(warp, to, [&](uint32_t* cells, int t, int j) {
+                     for_each_register(self.site, to, [&](uint32_t* cells, int t, int j) {
                        const uint32_t value = values[j * kWarpLanes + t];
                        cells[0] = cells_per_register == 1 ? value : value | 0xFFFF0000;
                        if (cells_per_register == 2) cells[1] = value >> 16 | 0xFFFF0000;
                      });
                    });
-    warp.last_tmem_store = operation.id;
     log(operation, Access::Kind::write, to);
   }
 };
@@ -193,11 +190,13 @@ void decode_transfer(Decoder& decoder) {
       Gather::warp);
 }
 
-template <AsyncId Warp::* kLast>
+template <Unit kUnit>
 void decode_wait(Decoder& decoder) {
   take_tcgen05_sync(decoder);
   decoder.emit(
-      [](Warp& warp, const Op& op) { warp.wait_for(op, Unit::tmem_transfer, warp.*kLast); },
+      [](Warp& warp, const Op& op) {
+        warp.wait_for(op, kUnit, warp.groups(kUnit, first_lane(warp.active())).last_issued, warp);
+      },
       Gather::warp);
 }
 
@@ -206,8 +205,8 @@ void decode_wait(Decoder& decoder) {
 InstructionGroup tmem_transfer_instructions() {
   return {{"tcgen05.ld", decode_transfer<true>},
           {"tcgen05.st", decode_transfer<false>},
-          {"tcgen05.wait::ld", decode_wait<&Warp::last_tmem_load>},
-          {"tcgen05.wait::st", decode_wait<&Warp::last_tmem_store>}};
+          {"tcgen05.wait::ld", decode_wait<Unit::tmem_load>},
+          {"tcgen05.wait::st", decode_wait<Unit::tmem_store>}};
 }
 
 }  // namespace sim

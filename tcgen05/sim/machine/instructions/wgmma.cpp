@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "sim/machine/instructions/instruction_set.hpp"
 #include "sim/machine/shared_matrix.hpp"
@@ -10,6 +12,7 @@ namespace {
 using std::uint32_t;
 
 constexpr int kWarpRows = 16;
+constexpr std::size_t kMaxInFlight = 1024;
 
 // Its args are the accumulator, A (a descriptor or four registers), B, and whether to accumulate.
 struct Wgmma {
@@ -64,9 +67,12 @@ struct Wgmma {
                                                                .a_depth = depth(),
                                                                .b_depth = depth()});
           multiply(warp, *self.site.op, scratch, accumulates);
-          warp.settle_results(self);
         });
     warp.owe_results(operation);
+    ++warp.wgmma_count;
+    warp.recent_wgmmas.push_back(operation.id);
+    if (warp.recent_wgmmas.size() > kMaxInFlight) warp.recent_wgmmas.pop_front();
+    warp.cluster().retry_blocked();
 
     if (a) a->log(operation, warp.cta(), Role::operand);
     b.log(operation, warp.cta(), Role::operand);
@@ -171,6 +177,38 @@ void decode_mma(Decoder& decoder) {
   decoder.emit(wgmma, Gather::warp).queues_behind_writers = true;
 }
 
+// The four warps share each read of B, so a wgmma that is complete in one is complete in all.
+// Kernels rely on that when one thread frees a stage for its whole warpgroup.
+Flow wait_for_warpgroup(Warp& warp, const Op& op, std::size_t open) {
+  const AsyncId last = warp.groups(Unit::wgmma, first_lane(warp.active())).last_before(open);
+  const std::uint64_t awaited =
+      warp.wgmma_count -
+      (warp.recent_wgmmas.end() - std::ranges::upper_bound(warp.recent_wgmmas, last));
+  auto group = warp.cta().warps() | std::views::drop(warp.index() / 4 * 4) | std::views::take(4);
+  if (last != 0 &&
+      std::ranges::any_of(group, [&](const Warp& other) { return other.wgmma_count < awaited; }))
+    return Flow::block;
+  warp.wait_groups(op, Unit::wgmma, open);
+  for (Warp& other : group) {
+    const std::uint64_t later = other.wgmma_count - awaited;
+    if (last != 0 && &other != &warp && later < other.recent_wgmmas.size())
+      warp.wait_for(op, Unit::wgmma, other.recent_wgmmas[other.recent_wgmmas.size() - 1 - later],
+                    other);
+  }
+  return Flow::next;
+}
+
+void decode_wait(Decoder& decoder) {
+  take_sync(decoder);
+  decoder
+      .emit([open = decoder.next_immediate()](
+                Warp& warp, const Op& op) { return wait_for_warpgroup(warp, op, open); },
+            Gather::warp)
+      .explain_wait = [](Warp&, const Op&, int) {
+    return "waits for the other warps of its warpgroup to issue the same wgmma";
+  };
+}
+
 // Register writes are never late here, so there is nothing to order.
 void decode_fence(Decoder& decoder) {
   take_sync(decoder);
@@ -180,7 +218,9 @@ void decode_fence(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup wgmma_instructions() {
-  return {{"wgmma.mma_async", decode_mma}, {"wgmma.fence", decode_fence}};
+  return {{"wgmma.mma_async", decode_mma},
+          {"wgmma.wait_group", decode_wait},
+          {"wgmma.fence", decode_fence}};
 }
 
 }  // namespace sim

@@ -1,4 +1,4 @@
-#include "sim/launcher/json_node.hpp"
+#include "sim/json_node.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,9 +8,9 @@
 #include <set>
 #include <utility>
 
-#include "sim/launcher/description.hpp"
+#include "sim/bad_input.hpp"
 
-namespace sim::launcher {
+namespace sim {
 
 using Json = nlohmann::json;
 
@@ -19,22 +19,22 @@ Json parse_json(std::string_view text) {
   std::vector<std::set<std::string>> open_objects;
   const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     if (depth > kMaxDepth)
-      throw BadDescription("", fmt::format("brackets nest more than {} deep", kMaxDepth));
+      throw BadInput("", fmt::format("brackets nest more than {} deep", kMaxDepth));
     if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
     if (event == Json::parse_event_t::object_end) open_objects.pop_back();
     if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed).second)
-      throw BadDescription("", fmt::format("an object has the key {} twice", parsed.dump()));
+      throw BadInput("", fmt::format("an object has the key {} twice", parsed.dump()));
     return true;
   };
   try {
     return Json::parse(text, watch);
   } catch (const Json::exception& error) {
     const std::string message = error.what();  // It begins with "[json.exception.name] ".
-    throw BadDescription("", message.substr(message.find(' ') + 1));
+    throw BadInput("", message.substr(message.find(' ') + 1));
   }
 }
 
-void Node::fail(const std::string& cause) const { throw BadDescription(place, cause); }
+void Node::fail(const std::string& cause) const { throw BadInput(place, cause); }
 
 void Node::fail_expecting(const std::string& what) const {
   constexpr std::size_t kMaxShown = 40;
@@ -112,4 +112,4 @@ double Node::real() const {
   return value.get<double>();
 }
 
-}  // namespace sim::launcher
+}  // namespace sim

@@ -8,12 +8,12 @@
 #include <string_view>
 #include <vector>
 
-namespace sim::launcher {
+namespace sim {
 
 /// Refuses bad syntax by line and column, repeated keys, and deep nesting.
 nlohmann::json parse_json(std::string_view text);
 
-/// A JSON value and its place. Asking it for what it is not throws BadDescription.
+/// A JSON value and its place. Asking it for what it is not throws BadInput.
 struct Node {
   const nlohmann::json& value;
   std::string place;
@@ -36,4 +36,4 @@ struct Node {
   [[nodiscard]] double real() const;
 };
 
-}  // namespace sim::launcher
+}  // namespace sim
