@@ -53,6 +53,8 @@ TensorBox::TensorBox(const TensorMap& map, const Place& place, const GlobalMemor
   row_bytes_ = static_cast<std::uint32_t>(map.box[0] * bits / 8);
   skipped_bytes_ = static_cast<std::uint32_t>((first - column) * bits / 8);
   inside_bytes_ = static_cast<std::uint32_t>(std::max<std::int64_t>(end - first, 0) * bits / 8);
+  // Hopper writes the whole 16 bytes in which a row of the tensor ends.
+  if (place.is_store) inside_bytes_ = (inside_bytes_ + 15) / 16 * 16;
 
   rows_ = {inside_bytes_ == 0 ? 0 : map.address + first * bits / 8};
   for (int axis = 1; axis < place.rank; ++axis) {

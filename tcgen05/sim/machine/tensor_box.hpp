@@ -16,6 +16,7 @@ class TensorBox {
     std::array<std::int32_t, TensorMap::kMaxRank> coordinates{};
     int rank = 0;
     bool picks_rows = false;  // gather4 and scatter4: a column, and then four rows.
+    bool is_store = false;
   };
 
   /// Throws a Fault if the map is invalid, or the box lies inside the tensor but outside its

@@ -37,10 +37,10 @@ struct BoxOperand {
     return target_of(site, map, sizeof(TensorMap), 64);
   }
 
-  [[nodiscard]] std::shared_ptr<const TensorBox> find(const Site& site) const {
+  [[nodiscard]] std::shared_ptr<const TensorBox> find(const Site& site, bool is_store) const {
     TensorMap contents;
     std::memcpy(&contents, map_bytes(site).data, sizeof contents);
-    TensorBox::Place place{.rank = rank, .picks_rows = picks_rows};
+    TensorBox::Place place{.rank = rank, .picks_rows = picks_rows, .is_store = is_store};
     for (int i = 0; i < coordinates(); ++i)
       place.coordinates[i] = static_cast<std::int32_t>(word_of(site, map.arg + 1 + i));
     return std::make_shared<const TensorBox>(contents, place,
@@ -202,6 +202,7 @@ void decode_run(Decoder& decoder) {
     const auto operation = Reduction::take_operation(decoder);
     reduction.emplace(operation, decoder.take_type());
     reduction->is_global = is_store;
+    reduction->keeps_subnormals = true;
   }
   const Run run{.to = decoder.address(decoder.take_space()),
                 .from = decoder.address(decoder.take_space())};
@@ -214,11 +215,15 @@ void emit_box_store(Decoder& decoder, std::optional<Reduction::Operation> reduce
   const AddressOperand from = decoder.address(decoder.take_space());
   skip_cache_policy(decoder);
   emit_per_thread(decoder, [=](const Site& site) {
-    const auto box = to.find(site);
+    const auto box = to.find(site, true);
     if (box->map().element > TensorMap::Element::b4x16)
       throw Unsupported("a store of padded elements is not modelled");
     std::optional<Reduction> reduction;
-    if (reduce) reduction.emplace(*reduce, box->map().element_type()).is_global = true;
+    if (reduce) {
+      reduction.emplace(*reduce, box->map().element_type()).is_global = true;
+      reduction->keeps_subnormals = box->map().element != TensorMap::Element::f32_ftz &&
+                                    box->map().element != TensorMap::Element::tf32_ftz;
+    }
     const SharedSpan source(target_of(site, from, 0, kBoxAlignment), *box);
     const Operation operation =
         issue_store(site, source, reduce.has_value(), [=](const Bytes& data) {
@@ -243,7 +248,7 @@ void decode_box(Decoder& decoder) {
   const Delivery delivery = take_delivery(decoder, to.space);
   skip_cache_policy(decoder);
   emit_per_thread(decoder, [=](const Site& site) {
-    const auto box = from.find(site);
+    const auto box = from.find(site, false);
     const Operation operation = delivery.issue(
         site, SharedSpan(target_of(site, to, 0, kBoxAlignment), *box), Access::Kind::write,
         [box](const SharedSpan& destination) { destination.write(box->gather()); });

@@ -28,7 +28,7 @@ uint64_t Reduction::on_floats(uint64_t old, uint64_t operand) const {
   uint64_t packed = 0;
   for (int shift = 0; shift < bits; shift += format.bits()) {
     const auto flushed = [&](uint64_t code) {
-      return is_global && format == kF32Format ? format.flushed(code) : code;
+      return is_global && !keeps_subnormals && format == kF32Format ? format.flushed(code) : code;
     };
     const double a = format.decode(flushed(extend(old >> shift, format.bits(), false)));
     const double b = format.decode(flushed(extend(operand >> shift, format.bits(), false)));

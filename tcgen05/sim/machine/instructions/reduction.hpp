@@ -36,7 +36,8 @@ struct Reduction {
   int bits;
   bool is_signed;
   bool is_float;
-  bool is_global = false;  // There, f32 flushes subnormals and f64 passes a NaN on untouched.
+  bool is_global = false;  // There, f64 passes a NaN on untouched, and f32 flushes subnormals,
+  bool keeps_subnormals = false;  // except in a bulk copy, whatever the ISA says.
   FloatFormat format;
 
  private:

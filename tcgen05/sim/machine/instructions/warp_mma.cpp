@@ -86,22 +86,27 @@ struct Mma {
 
   void add_aligned(Warp& warp, const Arg* a, const Arg* b, Sums& sums) const {
     MmaScratch& scratch = MmaScratch::of_this_thread();
+    const int padded_depth = std::max(depth, 8);  // The least that a RowProduct takes.
     const auto decode = [&](Factors& factors, const Arg* registers, const InputType& type,
                             int extent) {
-      for (int k = 0; k < depth; ++k) {
+      for (int k = 0; k < padded_depth; ++k) {
         for (int row = 0; row < extent; ++row)
           scratch.codes.codes[k][row] =
-              static_cast<uint32_t>(input(warp, registers, extent, row, k));
+              k >= depth ? 0 : static_cast<uint32_t>(input(warp, registers, extent, row, k));
       }
-      factors.decode(scratch.codes, type, extent, depth, false);
+      factors.decode(scratch.codes, type, extent, padded_depth, false);
     };
     decode(scratch.a, a, a_type, rows);
     decode(scratch.b, b, b_type, kColumns);
     for (int row = 0; row < rows; ++row) {
       uint32_t cells[kMaxMmaExtent] = {};
       std::ranges::copy(sums[row], cells);
-      RowProduct{
-          .a = scratch.a, .row = row, .b = scratch.b, .first = 0, .count = kColumns, .depth = depth}
+      RowProduct{.a = scratch.a,
+                 .row = row,
+                 .b = scratch.b,
+                 .first = 0,
+                 .count = kColumns,
+                 .depth = padded_depth}
           .add_to(cells, sum);
       std::copy_n(cells, kColumns, sums[row].begin());
     }
