@@ -23,8 +23,14 @@ add_benchmark(layout layout/bank_bench.cu layout/layout_bench.cpp)
 target_link_libraries(bench-layout PRIVATE layout)
 set_target_properties(bench-layout PROPERTIES CUDA_ARCHITECTURES "90;100-real")
 
-add_benchmark(sim sim/sim_bench.cpp)
-target_link_libraries(bench-sim PRIVATE sim_core)
+add_executable(attention-job sim/attention_job.cpp)
+target_link_libraries(attention-job PRIVATE fmha)
+find_library(OPENBLAS_LIBRARY openblas REQUIRED)
+add_benchmark(sim sim/attention_bench.cpp sim/instruction_bench.cpp sim/memory_bench.cpp)
+target_link_libraries(bench-sim PRIVATE sim_core ${OPENBLAS_LIBRARY})
+target_compile_definitions(bench-sim PRIVATE
+  SIMULATOR="$<TARGET_FILE:tcgen05-sim>" ATTENTION_JOB="$<TARGET_FILE:attention-job>")
+add_dependencies(bench-sim attention-job tcgen05-sim)
 
 add_benchmark(fmha fmha/attention_bench.cpp)
 target_link_libraries(bench-fmha PRIVATE fmha_host)

@@ -45,6 +45,7 @@ set_up_build() {
   need_header gtest/gtest.h libgtest-dev
   need_header gmock/gmock.h libgmock-dev
   need_header benchmark/benchmark.h libbenchmark-dev
+  need_header openblas_config.h libopenblas-dev
   need_header CLI/CLI.hpp libcli11-dev
   need_header fmt/format.h libfmt-dev
   need_header nlohmann/json.hpp nlohmann-json3-dev

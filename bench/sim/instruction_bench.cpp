@@ -1,4 +1,4 @@
-// The simulator's own speed, on one core.
+// The simulator's speed on single instructions, on one core and with no checks.
 
 #include <benchmark/benchmark.h>
 
@@ -17,6 +17,7 @@ std::string repeated(const std::string& statements) {
 double simulate(benchmark::State& state, std::uint32_t threads, const std::string& statements) {
   support::PtxMachine machine;
   machine.launch.block = {threads, 1, 1};
+  machine.launch.options.checks = false;
   sim::Outcome outcome;
   for ([[maybe_unused]] auto run : state) outcome = machine.run(statements);
   if (!outcome.findings.empty())

@@ -1,0 +1,11 @@
+add_test_program(test-checks SOURCES findings_test.cpp ordering_test.cpp
+  LIBRARIES npy sim_core nlohmann_json::nlohmann_json)
+target_compile_definitions(test-checks PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+  EXAMINED_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/examined.cu")
+add_test(NAME sim.checks COMMAND test-checks)
+
+add_executable(examined examined.cu)
+add_executable(examined-bare examined.cu)
+set_target_properties(examined examined-bare PROPERTIES CUDA_ARCHITECTURES 100a-virtual)
+set_target_properties(examined-bare PROPERTIES COMPILE_OPTIONS "")  # No -lineinfo.
+add_dependencies(test-checks examined examined-bare tcgen05-sim)
