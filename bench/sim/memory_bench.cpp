@@ -32,9 +32,10 @@ std::string pipeline(int laps) {
 long peak_kib(int laps, std::uint32_t ctas) {
   const pid_t child = fork();
   if (child == 0) {
-    support::PtxMachine machine{
-        .words = std::vector<std::uint32_t>(1024),
-        .launch = {.options = {.sms = 4}, .grid = {ctas, 1, 1}, .block = {32, 1, 1}}};
+    support::PtxMachine machine;
+    machine.words.resize(1024);
+    machine.launch.options.sms = 4;
+    machine.launch.grid = {ctas, 1, 1};
     _exit(machine.run(pipeline(laps)).findings.empty() ? 0 : 1);
   }
   int status = 0;
