@@ -96,6 +96,12 @@ std::uint64_t Node::integer(std::int64_t lowest, std::uint64_t highest) const {
   const auto in_range = [&](auto number) {
     return std::cmp_greater_equal(number, lowest) && std::cmp_less_equal(number, highest);
   };
+  // Programs write 128.0 for the result of a division. A double holds every integer below 2^53.
+  if (const double number = value.is_number_float() ? value.get<double>() : NAN;
+      std::abs(number) < 0x1p53 && number == std::trunc(number) &&
+      in_range(static_cast<std::int64_t>(number))) {
+    return static_cast<std::int64_t>(number);
+  }
   if (!value.is_number_integer() ||
       !(value.is_number_unsigned() ? in_range(value.get<std::uint64_t>())
                                    : in_range(value.get<std::int64_t>()))) {

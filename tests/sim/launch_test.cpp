@@ -94,7 +94,7 @@ class Launch : public testing::Test {
 
 TEST_F(Launch, RunsAKernelOnFilesBesideTheDescription) {
   EXPECT_THAT(output("{}"), ElementsAre(-24, -26, -28, -30, -32, -34, -1, -1));
-  EXPECT_THAT(output(R"({"cluster": 2, "buffers": {"y": {"zeroed": true}}})"),
+  EXPECT_THAT(output(R"({"cluster": 2.0, "buffers": {"y": {"zeroed": true}}})"),
               ElementsAre(-24, -26, -28, -29, -31, -33, 0, 0));
 }
 
@@ -125,6 +125,7 @@ TEST_F(Launch, NamesThePlaceAndCauseOfAMistake) {
       {R"({"grid": null})", R"("grid" is missing)"},
       {R"({"gird": 1})", R"("gird" is not one of its keys)"},
       {R"({"grid": [1, 0]})", "grid[1]: expected a whole number from 1 to 2147483647, found 0"},
+      {R"({"grid": 1.5})", "grid: expected a whole number from 1 to 2147483647, found 1.5"},
       {R"({"grid": [1, 70000]})", "the grid is [1, 70000, 1], but"},
       {R"({"block": 4})", "the block is [4, 1, 1], but the kernel requires [3, 1, 1]"},
       {R"({"cluster": 4})", "the cluster is [4, 1, 1], but must divide the grid"},
@@ -168,6 +169,7 @@ TEST_F(Launch, AFailedRunLeavesItsOutputsAsTheyWere) {
   const auto result = run(R"({"grid": 3})");
   expect(result, 86, "overrun an allocation of 32 bytes, in kernel scale");
   expect(result, 86, "at job/k.ptx:9");
+  expect(result, 86, "an error was found, so no output is written");
   expect(run(R"({"buffers": {"z": {"dtype": "int8", "shape": [1], "out": "/dev/full"}}})"), 2,
          "cannot write /dev/full: No space left");
   EXPECT_EQ(scratch.read("job/y.npy"), "precious");

@@ -9,6 +9,7 @@
 
 #include "sim/launcher/buffers.hpp"
 #include "sim/launcher/driver_call.hpp"
+#include "sim/report.hpp"
 
 namespace sim::launcher {
 namespace {
@@ -87,6 +88,16 @@ void launch(CUfunction kernel, const Description& description, const Buffers& bu
   check(cuLaunchKernelEx(&config, kernel, arguments.data(), nullptr), "");
 }
 
+// Null if the kernel did not fail. The simulator goes on after most faults, and only reports them.
+const char* why_it_failed() {
+  const char* text = nullptr;
+  if (const CUresult result = cuCtxSynchronize()) {
+    return cuGetErrorString(result, &text) == CUDA_SUCCESS ? text : "the kernel failed";
+  }
+  return read_journal(Session::from_environment().journal).errors > 0 ? "an error was found"
+                                                                      : nullptr;
+}
+
 int run(const fs::path& path) {
   const Description description = read_description(path);
   CUdevice device = 0;
@@ -102,9 +113,8 @@ int run(const fs::path& path) {
   check(cuFuncLoad(kernel), "ptx");
   const Buffers buffers(description, path.parent_path());
   launch(kernel, description, buffers);
-  if (const char* text = ""; const CUresult result = cuCtxSynchronize()) {
-    cuGetErrorString(result, &text);
-    fmt::print(stderr, "tcgen05-sim: {}: {}, so no output is written\n", path.string(), text);
+  if (const char* failure = why_it_failed()) {
+    fmt::print(stderr, "tcgen05-sim: {}: {}, so no output is written\n", path.string(), failure);
     return kExitKernelFailed;
   }
   buffers.write_outputs();
