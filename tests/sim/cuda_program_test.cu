@@ -60,6 +60,39 @@ TEST(CudaProgram, Prints) {
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "hello  2.50|-7  |123456789a|x%\n");
 }
 
+__global__ void count_up(int* out) { out[threadIdx.x] = static_cast<int>(threadIdx.x) + 1; }
+
+TEST(CudaProgram, AKernelWritesRegisteredMemoryBeforeACallback) {
+  std::vector<int> values(4);
+  support::check(cudaHostRegister(values.data(), 3 * sizeof(int), cudaHostRegisterMapped));
+  int* mapped = nullptr;
+  support::check(cudaHostGetDevicePointer(&mapped, values.data(), 0));
+  count_up<<<1, 3>>>(mapped);
+  const auto add_up = [](cudaStream_t, cudaError_t, void* data) {
+    int* words = static_cast<int*>(data);
+    words[3] = words[0] + words[1] + words[2];
+  };
+  support::check(cudaStreamAddCallback(nullptr, add_up, values.data(), 0));
+  support::check(cudaDeviceSynchronize());
+  EXPECT_EQ(values, (std::vector{1, 2, 3, 6}));
+
+  EXPECT_EQ(cudaHostRegister(&values[2], sizeof(int), 0), cudaErrorHostMemoryAlreadyRegistered);
+  EXPECT_EQ(cudaFree(values.data()), cudaErrorInvalidValue);
+  support::check(cudaHostUnregister(values.data()));
+  EXPECT_EQ(cudaHostUnregister(values.data()), cudaErrorHostMemoryNotRegistered);
+  cudaGetLastError();
+}
+
+TEST(CudaProgram, HintsAreAccepted) {
+  cudaMemPool_t pool = nullptr;
+  std::uint64_t threshold = UINT64_MAX;
+  support::check(cudaDeviceGetDefaultMemPool(&pool, 0));
+  EXPECT_EQ(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold),
+            cudaSuccess);
+  EXPECT_EQ(cudaDeviceSetCacheConfig(cudaFuncCachePreferShared), cudaSuccess);
+  EXPECT_EQ(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 0), cudaSuccess);
+}
+
 TEST(CudaProgram, BadCallsReturnErrors) {
   greet<<<1, 1025>>>(0);
   EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidValue);

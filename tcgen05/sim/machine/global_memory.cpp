@@ -27,6 +27,15 @@ std::byte* GlobalMemory::allocate(std::uint64_t size, Kind kind) {
   return start;
 }
 
+bool GlobalMemory::borrow(void* start, std::uint64_t size) {
+  const auto address = reinterpret_cast<std::uint64_t>(start);
+  const Allocation* last = at_or_before(address + size - 1);
+  if (last != nullptr && last->begin + last->size > address) return false;
+  blocks_.emplace(address, Block{.allocation = {.begin = address, .size = size, .kind = Kind::lent},
+                                 .storage = {start, [](void*) {}}});
+  return true;
+}
+
 bool GlobalMemory::release(const void* start) {
   return blocks_.erase(reinterpret_cast<std::uint64_t>(start)) == 1;
 }

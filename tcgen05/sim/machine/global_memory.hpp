@@ -15,7 +15,7 @@ inline constexpr std::byte kPoison{0xFF};
 /// The device's allocations. A device address is the host address of its storage.
 class GlobalMemory {
  public:
-  enum class Kind : std::uint8_t { device, host, managed };
+  enum class Kind : std::uint8_t { device, host, managed, lent };
 
   struct Allocation {
     std::uint64_t begin = 0;
@@ -29,6 +29,8 @@ class GlobalMemory {
 
   /// Poisoned memory; null if there is not enough.
   std::byte* allocate(std::uint64_t size, Kind kind = Kind::device);
+  /// Lets kernels reach memory of the program's, unless it overlaps an allocation.
+  bool borrow(void* start, std::uint64_t size);
   /// Whether `start` was an allocation.
   bool release(const void* start);
 

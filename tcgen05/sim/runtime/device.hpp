@@ -56,6 +56,8 @@ class Device {
   [[nodiscard]] const Options& options() const { return session_.options; }
   GlobalMemory& memory() { return memory_; }
 
+  /// By cudaLimit. The simulator heeds only that of the stack.
+  auto& limits() { return limits_; }
   Streams& streams() { return streams_; }
   Handles<cudaGraph_t, Graph>& graphs() { return graphs_; }
   Handles<cudaGraphExec_t, Graph>& executables() { return executables_; }
@@ -99,6 +101,8 @@ class Device {
   GlobalMemory memory_;
   std::deque<Image> images_;
   std::map<const void*, Registration> registrations_;
+  std::array<std::size_t, cudaLimitPersistingL2CacheSize + 1> limits_{1024, std::size_t{1} << 20,
+                                                                      std::size_t{8} << 20};
   Streams streams_;
   Handles<cudaGraph_t, Graph> graphs_;
   Handles<cudaGraphExec_t, Graph> executables_;

@@ -34,6 +34,7 @@ cudaDeviceProp properties_of(const sim::Options& options) {
   gpu.maxBlocksPerMultiProcessor = 32;
   gpu.maxGridSize[0] = INT32_MAX;
   gpu.maxGridSize[1] = gpu.maxGridSize[2] = 65535;
+  gpu.hostRegisterSupported = 1;
   gpu.unifiedAddressing = gpu.managedMemory = gpu.canMapHostMemory = gpu.clusterLaunch = 1;
   return gpu;
 }
@@ -66,6 +67,7 @@ size_t attribute_of(const cudaDeviceProp& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrTotalConstantMemory: return gpu.totalConstMem;
     case cudaDevAttrManagedMemory:
     case cudaDevAttrConcurrentManagedAccess: return gpu.managedMemory;
+    case cudaDevAttrHostRegisterSupported: return gpu.hostRegisterSupported;
     case cudaDevAttrCanMapHostMemory: return gpu.canMapHostMemory;
     case cudaDevAttrGlobalMemoryBusWidth: return gpu.memoryBusWidth;
     case cudaDevAttrClockRate:
@@ -85,10 +87,9 @@ size_t attribute_of(const cudaDeviceProp& gpu, cudaDeviceAttr attribute) {
   }
 }
 
-size_t& limit_of(cudaLimit limit) {
-  static size_t limits[] = {1024, size_t{1} << 20, size_t{8} << 20};  // Stack, printf and heap.
-  require(limit < std::size(limits), cudaErrorUnsupportedLimit);
-  return limits[limit];
+size_t& limit_of(Device& device, cudaLimit limit) {
+  require(limit < device.limits().size(), cudaErrorUnsupportedLimit);
+  return device.limits()[limit];
 }
 
 }  // namespace
@@ -124,6 +125,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ord
 }
 
 cudaError_t cudaSetDeviceFlags(unsigned /*flags*/) { return cudaSuccess; }
+cudaError_t cudaInitDevice(int ordinal, unsigned /*device_flags*/, unsigned /*flags*/) {
+  return cudaSetDevice(ordinal);
+}
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return Device::call([&](Device& device) {
@@ -131,12 +135,11 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   });
 }
 
-// The simulator rations none of what these limit, so they are only kept.
 cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
-  return Device::call([&](Device&) { limit_of(limit) = value; });
+  return Device::call([&](Device& device) { limit_of(device, limit) = value; });
 }
 cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
-  return Device::call([&](Device&) { given(value) = limit_of(limit); });
+  return Device::call([&](Device& device) { given(value) = limit_of(device, limit); });
 }
 
 }  // extern "C"

@@ -22,7 +22,13 @@ cudaError_t allocate_now(void** pointer, size_t bytes, Kind kind) {
   });
 }
 
+bool is_lent(Device& device, const void* pointer) {
+  const auto* allocation = device.memory().find(reinterpret_cast<std::uint64_t>(pointer), 1);
+  return allocation != nullptr && allocation->kind == Kind::lent;
+}
+
 void release(Device& device, void* pointer) {
+  require(!is_lent(device, pointer), "the memory is registered, not allocated");
   require(pointer == nullptr || device.memory().release(pointer), "no allocation begins there");
 }
 
@@ -173,6 +179,19 @@ cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, cudaMemLocat
   return cudaMemAdvise(pointer, bytes, cudaMemAdviseSetPreferredLocation, location);
 }
 
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {
+  return Device::work([&](Device& device) {
+    require(pointer != nullptr && bytes > 0 && bytes <= ~reinterpret_cast<std::uint64_t>(pointer));
+    require(device.memory().borrow(pointer, bytes), cudaErrorHostMemoryAlreadyRegistered);
+  });
+}
+cudaError_t cudaHostUnregister(void* pointer) {
+  return Device::work([&](Device& device) {
+    require(is_lent(device, pointer) && device.memory().release(pointer),
+            cudaErrorHostMemoryNotRegistered);
+  });
+}
+
 cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
   return Device::call([&](Device& device) {
     sim::require_range(device, on_host, 1, true);
@@ -186,7 +205,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     const auto* allocation = device.memory().find(reinterpret_cast<std::uint64_t>(pointer), 1);
     if (allocation == nullptr) return;
     constexpr cudaMemoryType kTypes[] = {cudaMemoryTypeDevice, cudaMemoryTypeHost,
-                                         cudaMemoryTypeManaged};
+                                         cudaMemoryTypeManaged, cudaMemoryTypeHost};
     attributes->type = kTypes[static_cast<int>(allocation->kind)];
     attributes->devicePointer = const_cast<void*>(pointer);
     if (allocation->kind != Kind::device) attributes->hostPointer = attributes->devicePointer;

@@ -55,6 +55,15 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
   });
 }
 
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
+                                  unsigned flags) {
+  return Device::work([&](Device& device) {
+    sim::require(callback != nullptr && flags == 0);
+    device.streams().synchronize(stream);  // Like that, it cannot be captured.
+    callback(stream, cudaSuccess, data);
+  });
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return Device::call([&](Device& device) { given(event) = device.streams().create_event(flags); });
 }
