@@ -1,7 +1,7 @@
 set(TCGEN05_B200_WORDS "" CACHE FILEPATH "MMA results captured on a B200, to hold the simulator to")
 
 add_test_program(test-sim
-  SOURCES arithmetic_test.cpp asynchrony_test.cpp faults_test.cpp ptx_test.cpp tensor_memory_test.cpp
+  SOURCES arithmetic_test.cpp asynchrony_test.cpp faults_test.cpp instructions_test.cpp ptx_test.cpp tensor_memory_test.cpp
     threads_test.cpp
   LIBRARIES sim_core)
 add_test(NAME sim.machine COMMAND test-sim)
@@ -12,8 +12,27 @@ if(TCGEN05_B200_WORDS)
   add_test(NAME sim.b200_words COMMAND test-b200-words)
 endif()
 
-add_test_program(test-cuda-program SOURCES cuda_program_test.cu CUDA_ARCH 90)
+add_test_program(test-cuda-program SOURCES calls_test.cu cuda_program_test.cu graph_test.cu CUDA_ARCH 90)
 add_device_test(sim.cuda_program test-cuda-program sm_90a)
+
+# nvcc refuses -G beside -lineinfo, and a target cannot drop an option of its folder's.
+function(build_for_debugging program)
+  get_target_property(options ${program} COMPILE_OPTIONS)
+  list(FILTER options EXCLUDE REGEX lineinfo)
+  set_target_properties(${program} PROPERTIES COMPILE_OPTIONS "${options};$<$<COMPILE_LANGUAGE:CUDA>:-G>")
+endfunction()
+
+add_test_program(test-debug-build SOURCES calls_test.cu cuda_program_test.cu CUDA_ARCH 90-virtual)
+build_for_debugging(test-debug-build)
+add_device_test(sim.debug_build test-debug-build sm_90a)
+
+add_test_program(test-intrinsics SOURCES intrinsics_test.cu CUDA_ARCH 100a-virtual)
+target_compile_options(test-intrinsics PRIVATE -Xcompiler=-Wno-unused-parameter)  # In cuda_fp4.h.
+add_device_test(sim.intrinsics test-intrinsics sm_100a)
+
+add_test_program(test-driver SOURCES driver_test.cpp LIBRARIES CUDA::toolkit ${DRIVER_STUB})
+set_target_properties(test-driver PROPERTIES SKIP_BUILD_RPATH ON)
+add_device_test(sim.driver test-driver sm_90a)
 
 # One source, built in each way that the command must cope with.
 function(add_subject name architectures)
@@ -22,7 +41,8 @@ function(add_subject name architectures)
   add_dependencies(test-sim-cli ${name})
 endfunction()
 
-add_test_program(test-sim-cli SOURCES cli_test.cpp LIBRARIES nlohmann_json::nlohmann_json)
+add_test_program(test-sim-cli SOURCES cli_test.cpp launch_test.cpp npy_test.cpp
+  LIBRARIES npy nlohmann_json::nlohmann_json)
 target_compile_definitions(test-sim-cli PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(test-sim-cli tcgen05-sim)
 add_test(NAME sim.cli COMMAND test-sim-cli)

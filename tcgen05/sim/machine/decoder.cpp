@@ -10,16 +10,23 @@
 
 namespace sim {
 
+namespace {
+
 using Kind = ptx::Operand::Kind;
 
+std::vector<std::string_view> words_of(std::string_view mnemonic) {
+  std::vector<std::string_view> words;
+  for (std::size_t at = 0; at < mnemonic.size(); at += words.back().size() + 1)
+    words.push_back(mnemonic.substr(at, mnemonic.find('.', at) - at));
+  return words;
+}
+
+}  // namespace
+
 Decoder::Decoder(FunctionContext& context, const ptx::Instruction& instruction,
-                 std::size_t opcode_length)
-    : context_(context), instruction_(instruction) {
-  for (std::string_view rest = instruction.mnemonic.substr(opcode_length); !rest.empty();) {
-    const std::size_t end = std::min(rest.find('.', 1), rest.size());
-    modifiers_.push_back(rest.substr(1, end - 1));
-    rest.remove_prefix(end);
-  }
+                 std::string_view opcode)
+    : context_(context), instruction_(instruction), modifiers_(words_of(instruction.mnemonic)) {
+  for (const std::string_view word : words_of(opcode)) take(word);
 }
 
 bool Decoder::take(std::string_view modifier) {
@@ -142,8 +149,18 @@ Arg Decoder::address_constant(const Symbol& symbol, std::int64_t offset, std::ui
       });
 }
 
-Arg Decoder::derive(Arg source, Action action) {
-  const Arg result = context_.new_register(ptx::kB32);
+Arg Decoder::address_of_variable(const Symbol& symbol, std::int64_t offset, std::uint8_t slots) {
+  if (symbol.space != Space::local || context_.function.is_entry)
+    return address_constant(symbol, offset, slots);
+  return derive(context_.builder.frame().base,
+                each_lane([from_base = symbol.address + offset](const Sources& s) {
+                  return s[0] + from_base;
+                }),
+                slots == 1 ? ptx::kB32 : ptx::kB64);
+}
+
+Arg Decoder::derive(Arg source, Action action, const ptx::Type& type) {
+  const Arg result = context_.new_register(type);
   std::vector<Arg> interrupted = std::exchange(args_, {});
   write(result);
   read(source);
@@ -161,10 +178,10 @@ Arg Decoder::value_of(const ptx::Operand& operand, const ptx::Type& type) {
     return operand.negated ? derive(*found, lanewise<bool, bool>([](bool value) { return !value; }))
                            : *found;
   }
-  if (auto special = special_register(operand.name))
+  if (auto special = special_register(operand.name, context_.builder.module().syntax()))
     return context_.builder.constant(std::string(operand.name), slots, std::move(special));
   if (const auto symbol = context_.find_variable(scope(), operand.name))
-    return address_constant(*symbol, operand.value, slots);
+    return address_of_variable(*symbol, operand.value, slots);
 
   const auto& functions = context_.builder.module().syntax().functions;
   const auto function = functions.find(operand.name);
@@ -222,8 +239,9 @@ AddressOperand Decoder::address(const ptx::Operand& operand, Space space) {
     return {.arg = read(*found), .space = space, .offset = base.value};
   const auto symbol = context_.find_variable(scope(), base.name);
   if (!symbol) refuse(fmt::format("{} is not defined", base.name));
-  return {.arg = read(address_constant(
-              {.space = symbol->space, .is_dynamic_shared = symbol->is_dynamic_shared}, 0, 2)),
+  const Symbol origin{.space = symbol->space, .is_dynamic_shared = symbol->is_dynamic_shared};
+  return {.arg = read(origin.space == Space::local ? context_.builder.frame().base
+                                                   : address_constant(origin, 0, 2)),
           .space = symbol->space,
           .offset = static_cast<std::int64_t>(symbol->address + base.value)};
 }
@@ -276,14 +294,14 @@ void decode_instruction(FunctionContext& context, const ptx::Instruction& instru
   const auto ops_before = std::ssize(context.ops);
   try {
     const auto [opcode, decode] = find_instruction(instruction.mnemonic);
-    Decoder decoder(context, instruction, opcode.size());
+    Decoder decoder(context, instruction, opcode);
     decode(decoder);
     decoder.require_all_taken();
   } catch (const Unsupported& refusal) {
     context.ops.erase(context.ops.begin() + ops_before, context.ops.end());
     std::vector<std::string>& refusals = context.builder.program().refusals;
     refusals.push_back(fmt::format("cannot run {}: {}", instruction.mnemonic, refusal.what()));
-    Decoder(context, instruction, 0).emit([index = refusals.size() - 1](Warp& warp, const Op&) {
+    Decoder(context, instruction, {}).emit([index = refusals.size() - 1](Warp& warp, const Op&) {
       throw Unsupported(warp.cluster().program().refusals[index]);
     });
   }

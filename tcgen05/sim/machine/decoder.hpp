@@ -26,7 +26,7 @@ struct MemoryOrder {
 /// makes the instruction unsupported, so nothing is ever ignored by accident.
 class Decoder {
  public:
-  Decoder(FunctionContext& context, const ptx::Instruction& instruction, std::size_t opcode_length);
+  Decoder(FunctionContext& context, const ptx::Instruction& instruction, std::string_view opcode);
 
   bool take(std::string_view modifier);
   /// The index of the one of these that is present.
@@ -90,7 +90,9 @@ class Decoder {
   Arg address_constant(const Symbol& symbol, std::int64_t offset, std::uint8_t slots);
   Arg sized(Arg arg, const ptx::Type& type, Width width) const;
   /// Emits an op that computes a new register from `source`, ahead of the op in the making.
-  Arg derive(Arg source, Action action);
+  Arg derive(Arg source, Action action, const ptx::Type& type = ptx::kB32);
+  /// A variable's address in its own state space.
+  Arg address_of_variable(const Symbol& symbol, std::int64_t offset, std::uint8_t slots);
 
   FunctionContext& context_;
   const ptx::Instruction& instruction_;

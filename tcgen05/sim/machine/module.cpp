@@ -67,6 +67,35 @@ std::uint64_t Module::initial_value(const ptx::Operand& value, const ptx::Type& 
   return address_of(function->second);
 }
 
+// One kernel may store a pointer that another calls. The text is searched for `mov.u64 x, name;`,
+// since parsing every body would take too long.
+const std::vector<const ptx::Function*>& Module::pointed_to() {
+  if (std::exchange(has_searched_code_, true)) return pointed_to_;
+  const std::string_view text = *syntax_.text;
+  for (std::size_t at = text.find("mov."); at < text.size(); at = text.find("mov.", at)) {
+    const std::size_t end = std::min(text.find(';', at), text.size());
+    std::string_view statement = text.substr(at, end - at);
+    statement = statement.substr(0, statement.find_last_not_of(" \t\r\n") + 1);
+    const auto function =
+        syntax_.functions.find(statement.substr(statement.find_last_of(", \t\n") + 1));
+    if (function != syntax_.functions.end()) pointed_to_.push_back(&function->second);
+    at = end;
+  }
+  return pointed_to_;
+}
+
+void Module::raise_recursion_bytes(std::uint64_t bytes) {
+  for (auto& [name, program] : kernels_) {
+    const bool recurses = std::ranges::any_of(
+        program.frames, [](const auto& entry) { return entry.second.saved_bytes > 0; });
+    if (recurses && bytes > recursion_bytes_) {
+      program.local_bytes = static_cast<std::uint32_t>(
+          std::min(program.local_bytes + bytes - recursion_bytes_, kMaxLocalBytes));
+    }
+  }
+  recursion_bytes_ = std::max(bytes, recursion_bytes_);
+}
+
 const Program* Module::kernel(std::string_view name) {
   if (const auto known = kernels_.find(name); known != kernels_.end()) return &known->second;
   const auto function = syntax_.functions.find(name);

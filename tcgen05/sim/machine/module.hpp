@@ -12,6 +12,8 @@
 
 namespace sim {
 
+inline constexpr std::uint64_t kDefaultRecursionBytes = std::uint64_t{16} * 1024;
+
 /// PTX on the device: its variables have memory, and its kernels are decoded when first asked for.
 class Module {
  public:
@@ -27,8 +29,12 @@ class Module {
   const Program* kernel(std::string_view name);
   /// A `.global` or `.const` variable's storage.
   [[nodiscard]] std::optional<std::span<std::byte>> variable(std::string_view name) const;
-  /// The functions that variables point to, as virtual tables do.
-  [[nodiscard]] const std::vector<const ptx::Function*>& pointed_to() const { return pointed_to_; }
+  /// The functions whose address is in a variable, as in a virtual table, or is taken by any code.
+  const std::vector<const ptx::Function*>& pointed_to();
+
+  /// The stack that a kernel gets for recursion.
+  [[nodiscard]] std::uint64_t recursion_bytes() const { return recursion_bytes_; }
+  void raise_recursion_bytes(std::uint64_t bytes);
 
  private:
   std::uint64_t initial_value(const ptx::Operand& value, const ptx::Type& type);
@@ -38,6 +44,8 @@ class Module {
   int arch_;
   std::map<std::string_view, std::span<std::byte>> variables_;
   std::vector<const ptx::Function*> pointed_to_;
+  bool has_searched_code_ = false;
+  std::uint64_t recursion_bytes_ = kDefaultRecursionBytes;
   std::map<std::string_view, Program> kernels_;
 };
 

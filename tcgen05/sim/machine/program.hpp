@@ -124,13 +124,22 @@ struct Storage {
   std::uint32_t bytes = 0;
 };
 
-/// A function has one frame for each thread, so it cannot be recursive.
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+/// A function's part of a thread's stack, which is its local memory.
 struct Frame {
-  std::uint32_t start = 0;
-  static constexpr std::uint32_t kNotCalled = ~std::uint32_t{0};  // Also what a slot starts as.
+  std::uint32_t start = 0;  // The function's first op.
+  Arg base{};               // The local address that its variables' offsets count from.
   Arg return_address{};
   std::vector<Storage> parameters{};
   std::vector<Storage> results{};
+  std::uint32_t bytes = 0;
+  std::uint64_t alignment = 16;
+  /// Each function has slots of its own. One that may recur saves them below its base.
+  std::vector<Arg> registers{};
+  std::uint32_t saved_bytes = 0;
 };
 
 /// What a pointer to a function holds.
@@ -145,7 +154,7 @@ struct Program {
   std::vector<Op> ops{};
   std::vector<Constant> constants{};
   std::vector<ptx::SourceLine> source_lines{};
-  std::map<std::uint64_t, Frame> frames{};  // By address_of().
+  std::map<std::uint64_t, Frame> frames{};  // By address_of(). Ops point into it.
   std::vector<Storage> parameters{};
   std::vector<std::string> refusals{};  // Why ops could not be decoded, should a warp reach one.
   std::uint32_t slot_count = 0;

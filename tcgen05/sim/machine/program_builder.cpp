@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "sim/machine/decoder.hpp"
 #include "sim/machine/slot_assignment.hpp"
@@ -12,12 +13,7 @@
 namespace sim {
 namespace {
 
-constexpr std::uint64_t kMaxLocalBytes = std::uint64_t{512} * 1024;
 constexpr std::uint64_t kMaxParameterBytes = 32'764;
-
-std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
 
 Storage append(std::uint32_t& end, const ptx::Variable& variable, std::uint64_t limit) {
   const std::uint64_t offset = round_up(end, variable.alignment);
@@ -42,13 +38,26 @@ const ptx::Registers* declaration_in(const ptx::Scope& scope, std::string_view n
   return number < family->second.count ? &family->second : nullptr;
 }
 
+std::vector<Arg> registers_of(const std::vector<Op>& ops) {
+  std::map<std::uint32_t, Arg> by_slot;
+  for (const Op& op : ops) {
+    for (const Arg& arg : op.args) {
+      if (arg.written && !arg.fixed) by_slot.emplace(arg.slot, arg);
+    }
+  }
+  const auto registers = std::views::values(by_slot);
+  return {registers.begin(), registers.end()};
+}
+
 }  // namespace
 
-ProgramBuilder::ProgramBuilder(const Module& module, const ptx::Function& entry)
+ProgramBuilder::ProgramBuilder(Module& module, const ptx::Function& entry)
     : module_(module),
       program_{
           .module = &module.syntax(), .entry = &entry, .static_shared_end = kReservedSharedBytes},
+      frame_(&program_.frames[address_of(entry)]),
       undecoded_{&entry} {
+  frame_->base = constant("0", 2, [](const Warp&, int) { return 0; });
   for (const ptx::Variable& parameter : entry.parameters) {
     program_.parameters.push_back(append(program_.parameter_bytes, parameter, kMaxParameterBytes));
     symbols_[&parameter] = {.space = Space::param, .address = program_.parameters.back().offset};
@@ -57,6 +66,8 @@ ProgramBuilder::ProgramBuilder(const Module& module, const ptx::Function& entry)
 
 Program ProgramBuilder::build() && {
   for (; !undecoded_.empty(); undecoded_.pop_front()) decode(*undecoded_.front());
+  program_.local_bytes = lay_out_stack(calls_, program_.frames.at(address_of(*program_.entry)),
+                                       module_.recursion_bytes());
   program_.dynamic_shared_start =
       static_cast<std::uint32_t>(round_up(program_.static_shared_end, dynamic_alignment_));
   return std::move(program_);
@@ -65,6 +76,8 @@ Program ProgramBuilder::build() && {
 void ProgramBuilder::decode(const ptx::Function& function) {
   const ptx::Body& body = bodies_.emplace_back(ptx::parse_body(module_.syntax(), function));
   FunctionContext context(*this, function, body);
+  frame_ = &program_.frames.at(address_of(function));
+  calls_.try_emplace(frame_);
   std::vector<std::uint32_t> first_ops;
   const auto add = [&](const ptx::Instruction& instruction) {
     first_ops.push_back(static_cast<std::uint32_t>(context.ops.size()));
@@ -80,7 +93,11 @@ void ProgramBuilder::decode(const ptx::Function& function) {
 
   const auto start = static_cast<std::uint32_t>(program_.ops.size());
   const auto first_line = static_cast<int>(program_.source_lines.size());
-  if (!function.is_entry) program_.frames.at(address_of(function)).start = start;
+  frame_->start = start;
+  if (!function.is_entry) {
+    frame_->registers = registers_of(context.ops);
+    frame_->registers.insert(frame_->registers.end(), {frame_->base, frame_->return_address});
+  }
   for (Op& op : context.ops) {
     for (std::uint32_t& target : op.targets) target += start;
     if (op.source_line >= 0) op.source_line += first_line;
@@ -104,8 +121,9 @@ Arg ProgramBuilder::constant(const std::string& key, std::uint8_t slots,
   return entry->second;
 }
 
-Storage ProgramBuilder::place_local(const ptx::Variable& variable) {
-  const Storage storage = append(program_.local_bytes, variable, kMaxLocalBytes);
+Storage ProgramBuilder::place_local(Frame& frame, const ptx::Variable& variable) {
+  const Storage storage = append(frame.bytes, variable, kMaxLocalBytes);
+  frame.alignment = std::max(frame.alignment, variable.alignment);
   symbols_[&variable] = {.space = Space::local, .address = storage.offset};
   return storage;
 }
@@ -113,7 +131,7 @@ Storage ProgramBuilder::place_local(const ptx::Variable& variable) {
 Symbol ProgramBuilder::place(const ptx::Variable& variable) {
   if (symbols_.contains(&variable)) return symbols_[&variable];
   if (variable.space == Space::local || variable.space == Space::param) {
-    return {.space = Space::local, .address = place_local(variable).offset};
+    return {.space = Space::local, .address = place_local(*frame_, variable).offset};
   }
   if (variable.space == Space::shared && variable.external) {
     dynamic_alignment_ = std::max(dynamic_alignment_, variable.alignment);
@@ -132,22 +150,31 @@ Symbol ProgramBuilder::place(const ptx::Variable& variable) {
   return {.space = Space::global, .address = reinterpret_cast<std::uint64_t>(storage->data())};
 }
 
-const Frame& ProgramBuilder::include(const ptx::Function& function) {
+void ProgramBuilder::include(const ptx::Function& function) {
   if (function.is_entry) throw Unsupported("launching a kernel from the device is not modelled");
   if (function.body.empty())
     throw Unsupported(fmt::format(
         "the function {} has no body here; if it is yours, compile without -rdc", function.name));
   const auto [entry, is_new] = program_.frames.try_emplace(address_of(function));
   Frame& frame = entry->second;
+  calls_[frame_].insert(&frame);
   if (is_new) {
+    frame.base = {.slot = std::exchange(program_.slot_count, program_.slot_count + 2),
+                  .slots = 2,
+                  .fixed = true};
     frame.return_address = {.slot = program_.slot_count++, .fixed = true};
     undecoded_.push_back(&function);
     for (const ptx::Variable& parameter : function.parameters)
-      frame.parameters.push_back(place_local(parameter));
+      frame.parameters.push_back(place_local(frame, parameter));
     for (const ptx::Variable& result : function.results)
-      frame.results.push_back(place_local(result));
+      frame.results.push_back(place_local(frame, result));
   }
-  return frame;
+}
+
+void ProgramBuilder::include_pointed_to() {
+  for (const ptx::Function* function : module_.pointed_to()) {
+    if (!function->is_entry && !function->body.empty()) include(*function);
+  }
 }
 
 Arg FunctionContext::new_register(const ptx::Type& type) {

@@ -8,11 +8,13 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "sim/machine/call_stack.hpp"
 #include "sim/machine/module.hpp"
 
 namespace sim {
 
-/// Where a variable lives. In shared memory the address lacks the CTA's rank.
+/// Where a variable lives. In shared memory the address lacks the CTA's rank, and in local
+/// memory it counts from the frame's base.
 struct Symbol {
   Space space = Space::global;
   std::uint64_t address = 0;
@@ -22,7 +24,7 @@ struct Symbol {
 /// Decodes a kernel and the functions that it reaches, and lays out their memory.
 class ProgramBuilder {
  public:
-  ProgramBuilder(const Module& module, const ptx::Function& entry);
+  ProgramBuilder(Module& module, const ptx::Function& entry);
   Program build() &&;
 
   [[nodiscard]] const Module& module() const { return module_; }
@@ -33,15 +35,21 @@ class ProgramBuilder {
                std::function<std::uint64_t(const Warp&, int)> value);
   /// Gives a variable its place, on first use.
   Symbol place(const ptx::Variable& variable);
-  /// Has a function decoded too.
-  const Frame& include(const ptx::Function& function);
+  /// The frame of the function that is being decoded.
+  [[nodiscard]] const Frame& frame() const { return *frame_; }
+  /// Notes that it may call another, which is then decoded too.
+  void include(const ptx::Function& function);
+  /// The same for every function that a pointer can reach.
+  void include_pointed_to();
 
  private:
   void decode(const ptx::Function& function);
-  Storage place_local(const ptx::Variable& variable);
+  Storage place_local(Frame& frame, const ptx::Variable& variable);
 
-  const Module& module_;
+  Module& module_;
   Program program_;
+  Frame* frame_;
+  CallGraph calls_;
   std::unordered_map<std::string, Arg> constants_;
   std::map<const ptx::Variable*, Symbol> symbols_;
   std::deque<const ptx::Function*> undecoded_;

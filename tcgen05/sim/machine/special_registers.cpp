@@ -44,6 +44,9 @@ Scalar find_scalar(std::string_view name) {
          return (w.cluster().index() * volume(launch_of(w).cluster) + w.cta().rank()) %
                 launch_of(w).options.sms;
        }},
+      // These point to a cooperative launch's workspace.
+      {"%envreg1", [](const Warp&, int) -> U { return 0; }},
+      {"%envreg2", [](const Warp&, int) -> U { return 0; }},
       {"%nsmid", [](const Warp& w, int) -> U { return launch_of(w).options.sms; }},
       {"%cluster_ctarank", [](const Warp& w, int) -> U { return w.cta().rank(); }},
       {"%cluster_nctarank", [](const Warp& w, int) -> U { return volume(launch_of(w).cluster); }},
@@ -62,7 +65,12 @@ Scalar find_scalar(std::string_view name) {
 
 }  // namespace
 
-std::function<std::uint64_t(const Warp&, int)> special_register(std::string_view name) {
+std::function<std::uint64_t(const Warp&, int)> special_register(std::string_view name,
+                                                                const ptx::Module& module) {
+  // Cooperative groups keep tiles of several warps in the reserved shared memory, which is not
+  // modelled. Only a debug build asks where that is without going on to use it.
+  if (name == "%reserved_smem_offset_1" && module.is_debug)
+    return [](const Warp& warp, int) { return std::uint64_t{1} * warp.cta().rank() << kRankShift; };
   if (name.size() < 3 || name[name.size() - 2] != '.') return find_scalar(name);
   const Vector vector = find_vector(name.substr(0, name.size() - 2));
   const std::size_t axis = std::string_view("xyz").find(name.back());

@@ -303,7 +303,7 @@ Module parse_module(std::string name, std::string text) {
   lexer.expect(Token::Kind::number, "a version");
   lexer.expect(".target");
   module.target = lexer.expect(Token::Kind::word, "a target");
-  while (lexer.accept(",")) lexer.take();
+  while (lexer.accept(",")) module.is_debug |= lexer.take().text == "debug";
 
   while (lexer.peek().kind != Token::Kind::end) {
     if (lexer.accept(".address_size")) {

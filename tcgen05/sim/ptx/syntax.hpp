@@ -113,6 +113,7 @@ struct Module {
   std::string name;
   std::unique_ptr<const std::string> text;
   std::string_view target{};
+  bool is_debug = false;
   std::vector<Variable> variables{};
   std::map<std::string_view, Function> functions{};
   std::map<int, std::string_view> files{};

@@ -100,7 +100,12 @@ Module& Device::module_of(Image& image) {
 }
 
 const Program& Device::program_of(Registration& kernel) {
-  const Program* program = module_of(*kernel.image).kernel(kernel.name);
+  // Frames are larger here than ptxas makes them, since they hold every register and argument.
+  constexpr std::uint64_t kFrameGrowth = 16;
+  Module& module = module_of(*kernel.image);
+  module.raise_recursion_bytes(kFrameGrowth *
+                               std::min<std::uint64_t>(limits_[cudaLimitStackSize], UINT32_MAX));
+  const Program* program = module.kernel(kernel.name);
   if (program == nullptr)
     throw Unsupported(
         fmt::format("the PTX for this --arch has no kernel {}", readable(kernel.name)));

@@ -34,28 +34,6 @@ void decode_brx(Decoder& decoder) {
   });
 }
 
-void decode_exit(Decoder& decoder) {
-  decoder.emit([](Warp& warp, const Op& op) { return warp.exit(op); }).falls_through = false;
-}
-
-void decode_ret(Decoder& decoder) {
-  decoder.take("uni");
-  FunctionContext& context = decoder.context();
-  if (context.function.is_entry) {
-    decode_exit(decoder);
-    return;
-  }
-  decoder.read(context.builder.include(context.function).return_address);
-  decoder
-      .emit([](Warp& warp, const Op& op) {
-        for (const int lane : warp.lanes())
-          warp.send(lane_bit(lane),
-                    std::exchange(warp.cells<std::uint32_t>(op.args[0])[lane], Frame::kNotCalled));
-        return Flow::moved;
-      })
-      .falls_through = false;
-}
-
 void decode_trap(Decoder& decoder) {
   decoder.emit([](Warp&, const Op&) { throw Fault("trap", "the kernel trapped"); }).falls_through =
       false;
@@ -66,16 +44,16 @@ void decode_nanosleep(Decoder& decoder) {
   decoder.emit([](Warp&, const Op&) { return Flow::yield; });
 }
 
+void decode_pmevent(Decoder& decoder) {
+  decoder.take("mask");
+  decoder.next_immediate();
+}
+
 }  // namespace
 
 InstructionGroup control_instructions() {
-  return {{"bra", decode_bra},
-          {"brx.idx", decode_brx},
-          {"exit", decode_exit},
-          {"ret", decode_ret},
-          {"trap", decode_trap},
-          {"brkpt", decode_trap},
-          {"nanosleep", decode_nanosleep}};
+  return {{"bra", decode_bra},    {"brx.idx", decode_brx},     {"trap", decode_trap},
+          {"brkpt", decode_trap}, {"pmevent", decode_pmevent}, {"nanosleep", decode_nanosleep}};
 }
 
 }  // namespace sim

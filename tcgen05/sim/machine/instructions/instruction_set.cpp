@@ -50,8 +50,12 @@ InstructionEntry find_instruction(std::string_view mnemonic) {
     if (const auto found = for_floats.find(opcode); on_floats && found != for_floats.end())
       return *found;
     if (const auto found = general.find(opcode); found != general.end()) return *found;
-    if (opcode.find('.') == std::string_view::npos)
+    if (opcode.find('.') != std::string_view::npos) continue;
+    // ptxas takes `vote.ballot.sync` for `vote.sync.ballot`, and CUB writes it so.
+    const auto synchronized = general.find(std::string(opcode) + ".sync");
+    if (synchronized == general.end() || mnemonic.find(".sync") == std::string_view::npos)
       throw Unsupported("the simulator does not know this instruction");
+    return *synchronized;
   }
 }
 

@@ -28,6 +28,18 @@ auto all_lanes(const auto& compute, std::index_sequence<kIndices...> /*indices*/
 
 }  // namespace detail
 
+/// An operand of up to 128 bits.
+inline __uint128_t read_wide(Warp& warp, const Arg& arg, int lane) {
+  const __uint128_t high = arg.slots == 4 ? warp.bits(arg, lane + kWarpLanes) : 0;
+  return high << 64 | warp.bits(arg, lane);
+}
+
+inline void write_wide(Warp& warp, const Arg& arg, int lane, __uint128_t value) {
+  warp.set_bits(arg, lane, static_cast<std::uint64_t>(value));
+  if (arg.slots == 4)
+    warp.set_bits(arg, lane + kWarpLanes, static_cast<std::uint64_t>(value >> 64));
+}
+
 /// args[0] = compute(args[1], ...). Inactive lanes compute too, so that the loop vectorises:
 /// `compute` must accept any bits.
 template <class Result, class... Sources>

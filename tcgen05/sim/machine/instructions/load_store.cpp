@@ -157,6 +157,22 @@ void decode_clear(Decoder& decoder) {
   });
 }
 
+// The bytes are indeterminate afterwards, which poison shows.
+void decode_discard(Decoder& decoder) {
+  constexpr std::int64_t kLineBytes = 128;
+  decoder.take_one({"L2"});
+  const AddressOperand address = decoder.address(decoder.take_space());
+  decoder.require(decoder.next_immediate() == kLineBytes, "its size must be 128");
+  decoder.emit([=](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes()) {
+      const Target target = resolve(warp, op, lane, address, kLineBytes, kLineBytes);
+      if (target.space != Space::global)
+        throw Fault("illegal-operand", "discard takes an address of global memory");
+      std::fill_n(target.data, kLineBytes, kPoison);
+    }
+  });
+}
+
 void decode_prefetch(Decoder& decoder) {
   decoder.take_space();
   decoder.take_any({"L1", "L2", "tensormap"});
@@ -170,7 +186,8 @@ InstructionGroup load_store_instructions() {
   return {{"ld", decode_transfer<true>},      {"ldu", decode_transfer<true>},
           {"st", decode_transfer<false>},     {"ldmatrix", decode_matrix<true>},
           {"stmatrix", decode_matrix<false>}, {"prefetch", decode_prefetch},
-          {"prefetchu", decode_prefetch},     {"st.bulk", decode_clear}};
+          {"prefetchu", decode_prefetch},     {"applypriority", decode_prefetch},
+          {"discard", decode_discard},        {"st.bulk", decode_clear}};
 }
 
 }  // namespace sim

@@ -10,16 +10,6 @@ using std::uint32_t;
 using std::uint64_t;
 using Kind = ptx::Operand::Kind;
 
-__uint128_t read_wide(Warp& warp, const Arg& arg, int lane) {
-  const __uint128_t high = arg.slots == 4 ? warp.bits(arg, lane + kWarpLanes) : 0;
-  return high << 64 | warp.bits(arg, lane);
-}
-
-void write_wide(Warp& warp, const Arg& arg, int lane, __uint128_t value) {
-  warp.set_bits(arg, lane, static_cast<uint64_t>(value));
-  if (arg.slots == 4) warp.set_bits(arg, lane + kWarpLanes, static_cast<uint64_t>(value >> 64));
-}
-
 ptx::Type part_type(const Decoder& decoder, const ptx::Type& whole, std::size_t parts) {
   decoder.require(
       (parts == 1 || parts == 2 || parts == 4) && whole.bits >= 8 * static_cast<int>(parts),
