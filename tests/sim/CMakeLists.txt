@@ -1,4 +1,5 @@
 set(TCGEN05_B200_WORDS "" CACHE FILEPATH "MMA results captured on a B200, to hold the simulator to")
+set(TCGEN05_TRITON_PYTHON "" CACHE FILEPATH "A Python with Triton, ml_dtypes and pytest, for the conformance tests")
 
 add_test_program(test-sim
   SOURCES arithmetic_test.cpp asynchrony_test.cpp faults_test.cpp instructions_test.cpp ptx_test.cpp tensor_memory_test.cpp
@@ -58,6 +59,15 @@ target_include_directories(silicon-sweep PRIVATE ..)
 target_link_libraries(silicon-sweep PRIVATE CUDA::cudart fmt::fmt)
 add_test(NAME sim.silicon COMMAND tcgen05-sim --prefer-gpu --no-checks --arch sm_90a
   -- $<TARGET_FILE:silicon-sweep> --compare ${CMAKE_CURRENT_SOURCE_DIR}/silicon/hopper.txt)
+
+include(conformance/cub.cmake)
+
+if(TCGEN05_TRITON_PYTHON)
+  add_test(NAME conformance.triton COMMAND ${TCGEN05_TRITON_PYTHON} -m pytest -q -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR}/conformance/triton_test.py)
+  set_tests_properties(conformance.triton PROPERTIES LABELS conformance ENVIRONMENT
+    "TCGEN05_SIM=$<TARGET_FILE:tcgen05-sim>;PYTHONPATH=${PROJECT_SOURCE_DIR}/tcgen05/sim/python;TRITON_DEFAULT_FP_FUSION=1")
+endif()
 
 if(TCGEN05_CUTLASS_INCLUDE)
   include(conformance/cutlass.cmake)

@@ -9,13 +9,13 @@ def matmul_by_pointers(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr
     """C = A B, for row-major matrices of any size."""
     rows = tl.program_id(0) * tile + tl.arange(0, tile)[:, None]
     columns = tl.program_id(1) * tile + tl.arange(0, tile)[None, :]
-    total = tl.zeros((tile, tile), tl.float32)
+    total = tl.zeros((tile, tile), c.dtype.element_ty)
     for start in range(0, k, depth):
         inner = start + tl.arange(0, depth)
         across, down = inner[None, :], inner[:, None]
         left = tl.load(a + rows * k + across, (rows < m) & (across < k), 0.0)
         right = tl.load(b + down * n + columns, (down < k) & (columns < n), 0.0)
-        total = tl.dot(left, right, total)
+        total = tl.dot(left, right, total, out_dtype=total.dtype)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 
 
@@ -103,3 +103,36 @@ def attention_by_descriptors(q, k, v, out, scale, specialize: tl.constexpr):
         visible = start + tl.arange(0, step)[None, :] <= rows
         state = fold_keys(state, queries, keys, values, visible, scale)
     out.store([head, first, 0], (state[2] / state[1][:, None]).reshape(1, tile, dim))
+
+
+@triton.jit
+def matmul_with_scales(a, a_scales, b, b_scales, c, k, kind: tl.constexpr, packing: tl.constexpr):
+    """C = A B^T for 128 rows of each, which have a scale for every 32 elements."""
+    rows = tl.arange(0, 128)[:, None]
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, k, 128):
+        codes = (rows * k + start) // packing + tl.arange(0, 128 // packing)[None, :]
+        scales = (rows * k + start) // 32 + tl.arange(0, 4)[None, :]
+        left, left_scales = tl.load(a + codes), tl.load(a_scales + scales)
+        right, right_scales = tl.load(b + codes), tl.load(b_scales + scales)
+        total = tl.dot_scaled(left, left_scales, kind, right.T, right_scales, kind, total)
+    tl.store(c + rows * 128 + rows.T, total)
+
+
+@triton.jit
+def move_rows(source, picks, scattered, places, summed):
+    """Gathers 32 rows by TMA, scatters them, and adds them to a tile."""
+    index = tl.arange(0, 32)
+    rows = source.gather(tl.load(picks + index), 0)
+    scattered.scatter(rows, tl.load(places + index), 0)
+    summed.atomic_add([0, 0], rows)
+
+
+@triton.jit
+def summarize(values, sums, largest, counts, width: tl.constexpr, bins: tl.constexpr):
+    """For each row: the running sums of its sorted values, and where its largest one is."""
+    at = tl.program_id(0) * width + tl.arange(0, width)
+    row = tl.load(values + at)
+    tl.store(sums + at, tl.cumsum(tl.sort(row), 0))
+    tl.store(largest + tl.program_id(0), tl.argmax(row, 0))
+    tl.atomic_add(counts + tl.arange(0, bins), tl.histogram(row % bins, bins))
