@@ -33,11 +33,22 @@ endfunction()
 set(TCGEN05_CUTLASS_INCLUDE "" CACHE PATH "CUTLASS's headers, for the conformance tests")
 add_custom_target(conformance DEPENDS tcgen05-sim)
 
-# A test program on CUTLASS's headers, which only `make conformance` builds.
+find_program(CCACHE ccache)
+
+# A test program on others' headers, which only `make conformance` builds. These are slow to compile
+# and seldom change, so ccache keeps them, for checkouts in any folder.
 function(add_conformance_program name)
   add_test_program(${name} ${ARGN})
-  target_include_directories(${name} SYSTEM PRIVATE ${TCGEN05_CUTLASS_INCLUDE})
+  if(TCGEN05_CUTLASS_INCLUDE)
+    # CMake would give nvcc `-isystem=FOLDER`, in which ccache does not see a path.
+    target_compile_options(${name} PRIVATE "SHELL:-isystem \"${TCGEN05_CUTLASS_INCLUDE}\"")
+  endif()
   set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  if(CCACHE AND NOT CMAKE_CUDA_COMPILER_LAUNCHER)
+    set(launcher env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+    set_target_properties(${name} PROPERTIES
+      CUDA_COMPILER_LAUNCHER "${launcher}" CXX_COMPILER_LAUNCHER "${launcher}")
+  endif()
   add_dependencies(conformance ${name})
 endfunction()
 
