@@ -4,6 +4,8 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 # A file of MMA results from a B200, to hold the simulator to; see docs/simulator.md.
 B200_WORDS ?=
+# libFuzzer's options for each parser. The default is short and seeded.
+FUZZ ?= -seed=1 -runs=20000
 
 export PATH := $(PATH):/usr/local/cuda/bin
 BUILD := cmake --build --preset default --parallel $(JOBS)
@@ -12,7 +14,7 @@ CUTLASS := .cache/cutlass
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test conformance release-check bench lint format docs install build configure clean help
+.PHONY: run test conformance fuzz release-check bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target tcgen05-fmha
@@ -30,6 +32,12 @@ conformance: configure ## Check the simulator and the layouts against CUTLASS, C
 	  -DTCGEN05_TRITON_PYTHON='$(CURDIR)/.venv/bin/python'
 	$(BUILD) --target conformance
 	ctest --preset conformance --parallel $(JOBS)
+
+fuzz: ## Fuzz the readers of PTX, fatbins, launch descriptions and .npy files
+	@$(SETUP) fuzz
+	cmake -S tests/sim/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
+	cmake --build build/fuzz --parallel $(JOBS)
+	sh tests/sim/fuzz/run.sh build/fuzz $(FUZZ)
 
 release-check: build ## Use an installed copy from another project
 	sh tests/package/check.sh

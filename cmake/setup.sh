@@ -1,6 +1,6 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
-# Usage: setup.sh build | docs | lint CUTLASS_DIR | conformance CUTLASS_DIR
+# Usage: setup.sh build | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
 set -eu
 
 missing=""
@@ -87,9 +87,16 @@ set_up_conformance() {
   set_up_cutlass "$1"
 }
 
+set_up_fuzz() {
+  need_program clang++-22 clang-22
+  [ -e "$(clang++-22 --print-resource-dir 2>/dev/null)/include/fuzzer" ] || missing="$missing libclang-rt-22-dev"
+  set_up_build
+}
+
 case "$1" in
   build) set_up_build ;;
   docs) need_program doxygen doxygen && install_missing ;;
+  fuzz) set_up_fuzz ;;
   lint) set_up_lint "$2" ;;
   conformance) set_up_conformance "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;

@@ -1,0 +1,28 @@
+# A project of its own, since libFuzzer needs clang. `make fuzz` builds and runs it.
+cmake_minimum_required(VERSION 3.25)
+project(tcgen05_fuzz LANGUAGES CXX)
+
+find_package(CUDAToolkit 13 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+cmake_path(SET sim NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../../tcgen05/sim)
+include_directories(${sim}/..)
+add_compile_options(-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+  -gline-tables-only -fno-strict-aliasing -Wno-psabi)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sim}/ptx/*.cpp ${sim}/machine/*.cpp ${sim}/check/*.cpp)
+add_library(subject STATIC ${sources} ${sim}/json_node.cpp ${sim}/launcher/description.cpp ${sim}/npy/npy.cpp
+  ${sim}/place.cpp)
+target_link_libraries(subject PUBLIC fmt::fmt CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json zstd lz4)
+target_precompile_headers(subject PRIVATE
+  <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
+  <unordered_map> <fmt/format.h>)
+
+foreach(input fatbin launch npy ptx)
+  add_executable(fuzz-${input} ${input}_fuzzer.cpp)
+  target_link_libraries(fuzz-${input} PRIVATE subject)
+endforeach()
