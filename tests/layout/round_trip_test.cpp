@@ -36,34 +36,43 @@ class Memories {
     machine_.words[cta * kWordsPerCta + 128 * kColumns + bit / 32] |= code << bit % 32;
   }
 
-  void run(const string& statements) {
-    const auto each_column = [](const string& label, const string& body) {
-      return fmt::format(
-          "mov.u32 r2, 0; {0}: mad.wide.u32 a1, r2, 4, a0; {1} add.u32 r2, r2, 1; setp.lt.u32 q, "
-          "r2, 128; @q bra {0};",
-          label, body);
-    };
+  // All 512 columns are allocated, so the statements may count from column 0.
+  void run(const string& statements, CtaGroup group = CtaGroup::one) {
     machine_.launch = {.grid = {2, 1, 1}, .block = {128, 1, 1}, .cluster = {2, 1, 1}};
     EXPECT_EQ(
-        machine_.report(
-            fmt::format(
-                R"(setp.eq.u32 p, thread, 0; @p mbarrier.init.shared.b64 [bar], 1; mad.wide.u32 a2, cta, {}, data; mad.wide.u32 a0, thread, 512, a2;
-          mul.lo.u32 r2, thread, 4; copy: cvt.u64.u32 a1, r2; add.u64 a1, a1, a2; ld.global.u32 r3, [a1+65536]; mov.u32 r4, shared; add.u32 r4, r4, r2;
-          st.shared.u32 [r4], r3; add.u32 r2, r2, 512; setp.lt.u32 q, r2, 16384; @q bra copy;)",
-                4 * kWordsPerCta) +
-            each_column(
-                "fill",
-                "ld.global.u32 r3, [a1]; tcgen05.st.sync.aligned.32x32b.x1.b32 [r2], {r3};") +
-            "tcgen05.wait::st.sync.aligned; fence.proxy.async; barrier.cluster.arrive; "
-            "barrier.cluster.wait;" +
-            statements + "barrier.cluster.arrive; barrier.cluster.wait;" +
-            each_column(
-                "fetch",
-                "tcgen05.ld.sync.aligned.32x32b.x1.b32 {r3}, [r2]; st.global.u32 [a1], r3;")),
+        machine_.report(fmt::format(kProgram, fmt::arg("statements", statements),
+                                    fmt::arg("group", static_cast<int>(group)),
+                                    fmt::arg("bytes", 4 * kWordsPerCta), fmt::arg("meet", kMeet))),
         "");
   }
 
  private:
+  static constexpr const char* kMeet = R"(
+      tcgen05.wait::ld.sync.aligned; tcgen05.wait::st.sync.aligned;
+      tcgen05.fence::before_thread_sync; barrier.cluster.arrive; barrier.cluster.wait;
+      tcgen05.fence::after_thread_sync;)";
+  static constexpr const char* kProgram = R"(
+      setp.eq.u32 p, thread, 0; @p mbarrier.init.shared.b64 [bar], 1; {meet}
+      setp.lt.u32 q, thread, 32;
+      @q tcgen05.alloc.cta_group::{group}.sync.aligned.shared::cta.b32 [shared], 512; {meet}
+      mad.wide.u32 a2, cta, {bytes}, data; mad.wide.u32 a0, thread, 512, a2;
+      mul.lo.u32 r2, thread, 4;
+    copy:
+      cvt.u64.u32 a1, r2; add.u64 a1, a1, a2; ld.global.u32 r3, [a1+65536];
+      mov.u32 r4, shared; add.u32 r4, r4, r2; st.shared.u32 [r4], r3;
+      add.u32 r2, r2, 512; setp.lt.u32 q, r2, 16384; @q bra copy;
+      mov.u32 r2, 0;
+    fill:
+      mad.wide.u32 a1, r2, 4, a0; ld.global.u32 r3, [a1];
+      tcgen05.st.sync.aligned.32x32b.x1.b32 [r2], {{r3}};
+      add.u32 r2, r2, 1; setp.lt.u32 q, r2, 128; @q bra fill;
+      fence.proxy.async; {meet} {statements} {meet}
+      mov.u32 r2, 0;
+    fetch:
+      mad.wide.u32 a1, r2, 4, a0; tcgen05.ld.sync.aligned.32x32b.x1.b32 {{r3}}, [r2];
+      st.global.u32 [a1], r3; add.u32 r2, r2, 1; setp.lt.u32 q, r2, 128; @q bra fetch; {meet}
+      setp.lt.u32 q, thread, 32; @q tcgen05.dealloc.cta_group::{group}.sync.aligned.b32 0, 512;)";
+
   support::PtxMachine machine_;
 };
 
@@ -123,7 +132,7 @@ string statement_for(const Mma& mma, const SmemLayout& a, const SmemLayout& b) {
   return fmt::format(
       R"(setp.eq.and.u32 p, cta, 0, p; @p tcgen05.mma{0}.cta_group::{1}.kind::{2} [{3}], {4}, {5}, {6}, {7} 0;
       @p tcgen05.commit.cta_group::{1}.mbarrier::arrive::one.shared::cluster.b64 [bar];
-      @!p bra done; again: mbarrier.try_wait.parity.shared.b64 q, [bar], 0; @!q bra again; done:)",
+      @!p bra done; again: mbarrier.try_wait.parity.shared.b64 q, [bar], 0; @!q bra again; done: bar.warp.sync -1;)",
       mma.ws ? ".ws" : "", static_cast<int>(mma.group),
       mma.scales == 0 ? unscaled
                       : fmt::format("{}.block_scale.scale_vec::{}X",
@@ -187,7 +196,7 @@ void expect_round_trip(const Mma& mma) {
   const std::vector<double> a = fill(Operand::a, a_tile);
   const std::vector<double> b = fill(Operand::b, b_tile);
   const string statement = statement_for(mma, a_tile, b_tile);
-  memories.run(statement);
+  memories.run(statement, mma.group);
 
   const Fragment d = c_fragment(
       {.m = mma.m, .n = kN, .cta_group = mma.group, .lane = mma.lane, .weight_stationary = mma.ws});

@@ -38,6 +38,8 @@ __global__ void multiply(const __grid_constant__ CUtensorMap a_map,
   tcgen05::sync_cta();
   const TmemTile<float, C::kD> d{tmem};
   const TmemTile<Bf16, p_fragment({.m = 128, .n = C::kDepth})> p{d.end()};
+  const TmemTile<float, c_fragment({.m = 128, .n = kN})> all_lanes{tmem};
+  if constexpr (C::kM < 128) store_row(all_lanes, Row<kN>{});  // The MMA leaves half of them.
 
   if (threadIdx.x == 0) {
     loaded.arrive_expect(sizeof a + sizeof b);
@@ -69,7 +71,7 @@ __global__ void multiply(const __grid_constant__ CUtensorMap a_map,
   done.wait(0);
   __syncwarp();
   tcgen05::fence_after_thread_sync();
-  const auto lane = load_row(TmemTile<float, c_fragment({.m = 128, .n = kN})>{tmem});
+  const auto lane = load_row(all_lanes);
   for (int column = 0; column < kN; ++column) cells[threadIdx.x * kN + column] = lane[column];
   tcgen05::sync_cta();
   if (first_warp) tcgen05::dealloc<128>(tmem);
