@@ -48,6 +48,10 @@ std::optional<std::string> TensorMap::broken_rule() const {
     return "its box's rows must be a multiple of 16 bytes";
   if (interleave == 0 && swizzle_mode != 0 && row_bits / 8 > swizzle().row_bytes)
     return "its box's rows must not be wider than its swizzle";
+  std::uint64_t box_bits = element_bits();
+  for (int axis = 0; axis < rank; ++axis) box_bits *= (box[axis] + steps[axis] - 1) / steps[axis];
+  // NVIDIA's manual omits this rule, which the driver of an H200 has.
+  if (box_bits / 8 > std::uint64_t{228} * 1024) return "its box must not exceed 228 KiB";
   if (element > Element::b4x16 && (box[0] != 128 || extents[0] % 128 != 0 || address % 32 != 0))
     return "padded elements need a box 128 wide, an extent of a multiple of that, and an address "
            "of a multiple of 32";
