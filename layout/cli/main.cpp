@@ -180,10 +180,10 @@ class CommandLine {
     CLI::App& descriptor =
         add("descriptor", answer_descriptor, "Put a tcgen05 descriptor into words");
     add_word(descriptor, "word", "A 64-bit shared-memory or 32-bit instruction descriptor");
-    using tcgen05::Kind;
-    add_choice<Kind>(descriptor, "--kind", request_.kind,
-                     {{"f16", Kind::f16}, {"tf32", Kind::tf32}, {"f8f6f4", Kind::f8f6f4}},
-                     "The MMA's kind (default: f16)");
+    std::map<std::string, tcgen05::Kind> kinds;
+    for (const tcgen05::Kind kind : tcgen05::kKinds) kinds.emplace(name_of(kind), kind);
+    add_choice(descriptor, "--kind", request_.kind, kinds, "The MMA's kind (default: f16)");
+    descriptor.add_flag("--ws", request_.weight_stationary, "The MMA is weight-stationary");
     add_cta_group(descriptor);
 
     CLI::App& agree =

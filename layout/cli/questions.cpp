@@ -26,7 +26,8 @@ T to_number(std::string_view text) {
 // TYPE LAYOUT[ @ START], as CuTe would print the tensor.
 Fragment to_view(const std::string& text) {
   const std::size_t space = text.find(' ');
-  const auto* type = std::ranges::find(tcgen05::kTypes, text.substr(0, space), tcgen05::name_of);
+  const auto* type = std::ranges::find(tcgen05::kTypes, text.substr(0, space),
+                                       [](Type each) { return name_of(each); });
   if (space == std::string::npos || type == std::end(tcgen05::kTypes))
     throw UsageError(fmt::format("'{}' must be 'TYPE LAYOUT' or 'TYPE LAYOUT @ START'", text));
   const std::size_t at = text.find('@');
@@ -103,10 +104,12 @@ Answer answer_eval(const Request& request) {
 Answer answer_descriptor(const Request& request) {
   const auto word = to_number<std::uint64_t>(request.words[0]);
   const bool is_instruction = word <= UINT32_MAX;
-  const std::string meaning = is_instruction
-                                  ? describe(tcgen05::decode(static_cast<std::uint32_t>(word),
-                                                             request.kind, request.group()))
-                                  : describe(tcgen05::SmemDescriptor{word});
+  const std::string meaning =
+      is_instruction ? describe(tcgen05::decode(static_cast<std::uint32_t>(word),
+                                                {.kind = request.kind,
+                                                 .cta_group = request.group(),
+                                                 .weight_stationary = request.weight_stationary}))
+                     : describe(tcgen05::SmemDescriptor{word});
   return {.facts = {{"descriptor", is_instruction ? "instruction" : "shared memory"},
                     {"meaning", meaning}}};
 }

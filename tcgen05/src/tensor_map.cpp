@@ -11,8 +11,10 @@ namespace {
 
 using EncodeTiled = decltype(&cuTensorMapEncodeTiled);
 
+Status invalid(const std::string& rule) { return {Status::Code::invalid_argument, rule}; }
+
 Status broken(const std::string& what, std::int64_t value, const char* rule) {
-  return {Status::Code::invalid_argument, what + " is " + std::to_string(value) + " but " + rule};
+  return invalid(what + " is " + std::to_string(value) + " but " + rule);
 }
 
 Status broken_axis(int axis, const char* field, std::int64_t value, const char* rule) {
@@ -36,17 +38,54 @@ Status validate_axis(int index, const TensorAxis& axis, int element_bits) {
   return {};
 }
 
+// NVIDIA's manual omits this rule. The driver of an H200 draws the line at an SM's shared memory.
+Status validate_box_size(const TensorMapSpec& spec) {
+  std::int64_t bits = spec.padded ? 8 : bits_of(spec.type);
+  for (int i = 0; i < spec.rank; ++i) bits *= spec.axes[i].box;
+  if (bits / 8 <= 228 * 1024) return {};
+  return broken("the box's size", bits / 8, "must be at most 233472 bytes (228 KiB)");
+}
+
+Status validate_padded(const TensorMapSpec& spec) {
+  const int element_bits = bits_of(spec.type);
+  if (element_bits >= 8) return invalid("only types of 4 or 6 bits can be padded");
+  if (reinterpret_cast<std::uintptr_t>(spec.data) % 32 != 0)
+    return invalid("data must be aligned to 32 bytes for a padded type");
+  if (spec.axes[0].extent % 128 != 0)
+    return broken_axis(0, "extent", spec.axes[0].extent, "must be a multiple of 128 if padded");
+  if (spec.axes[0].box != 128)
+    return broken_axis(0, "box", spec.axes[0].box, "must be 128 if padded");
+  for (int i = 1; i < spec.rank; ++i) {
+    if (spec.axes[i].stride * element_bits % 256 != 0)
+      return broken_axis(i, "stride", spec.axes[i].stride,
+                         "must span a multiple of 32 bytes if padded");
+  }
+  if (spec.swizzle != Swizzle::none && row_bytes(spec.swizzle) != 128)
+    return invalid("a padded type needs no swizzle or one of 128 bytes");
+  return {};
+}
+
 EncodeTiled find_encoder() {
   void* function = nullptr;
   cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
   return reinterpret_cast<EncodeTiled>(function);
 }
 
-// A copy moves bits, so only the width matters.
-CUtensorMapDataType driver_type(int element_bits) {
-  if (element_bits == 4) return CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B;
-  if (element_bits == 8) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
-  return element_bits == 16 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+// tf32 counts as fp32, since the driver's own tf32 rounds what it loads.
+CUtensorMapDataType driver_type(const TensorMapSpec& spec) {
+  switch (spec.type) {
+    case Type::fp32:
+    case Type::tf32: return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    case Type::s32: return CU_TENSOR_MAP_DATA_TYPE_INT32;
+    case Type::fp16: return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+    case Type::bf16: return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case Type::e2m3:
+    case Type::e3m2: return CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B;
+    case Type::e2m1:
+      return spec.padded ? CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B
+                         : CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B;
+    default: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  }
 }
 
 CUtensorMapSwizzle driver_swizzle(Swizzle swizzle) {
@@ -63,15 +102,13 @@ CUtensorMapSwizzle driver_swizzle(Swizzle swizzle) {
 // Drivers up to CUDA 13.1 set a bit that makes Blackwell fault now and then on strided tensors that
 // span less than 128 KiB. Clearing it is the workaround that CUTLASS ships.
 void mend_small_tensor(const TensorMapSpec& spec, int element_bits, CUtensorMap& map) {
-  static const bool affected = [] {
-    int version = 0;
-    return cudaDriverGetVersion(&version) == cudaSuccess && version <= 13010;
-  }();
   double span = 1;  // A double cannot overflow here, and is exact at the sizes that matter.
   for (int i = 0; i < spec.rank; ++i) {
     span += static_cast<double>(spec.axes[i].extent - 1) * static_cast<double>(spec.axes[i].stride);
   }
-  if (affected && span * element_bits / 8 < 128 * 1024) map.opaque[1] &= ~(std::uint64_t{1} << 21);
+  if (span * element_bits / 8 >= 128 * 1024) return;
+  if (int version = 0; cudaDriverGetVersion(&version) == cudaSuccess && version <= 13010)
+    map.opaque[1] &= ~(std::uint64_t{1} << 21);
 }
 
 }  // namespace
@@ -80,12 +117,17 @@ Status validate(const TensorMapSpec& spec) {
   if (spec.rank < 1 || spec.rank > kMaxTensorRank)
     return broken("rank", spec.rank, "must be from 1 to 5");
   if (spec.data == nullptr || reinterpret_cast<std::uintptr_t>(spec.data) % 16 != 0) {
-    return {Status::Code::invalid_argument, "data must be a device address aligned to 16 bytes"};
+    return invalid("data must be a device address aligned to 16 bytes");
   }
   const int element_bits = bits_of(spec.type);
   for (int i = 0; i < spec.rank; ++i) {
     if (Status status = validate_axis(i, spec.axes[i], element_bits); !status.ok()) return status;
   }
+  if (Status status = validate_box_size(spec); !status.ok()) return status;
+  if (spec.padded) return validate_padded(spec);
+  if (element_bits == 6) return invalid("a 6-bit type must be padded");
+  if (element_bits == 4 && spec.axes[0].extent % 2 != 0)
+    return broken_axis(0, "extent", spec.axes[0].extent, "must be even for a 4-bit type");
   if (spec.swizzle != Swizzle::none &&
       spec.axes[0].box * element_bits / 8 > row_bytes(spec.swizzle)) {
     return broken_axis(0, "box", spec.axes[0].box, "must not be wider than the swizzle");
@@ -112,8 +154,8 @@ Status encode(const TensorMapSpec& spec, CUtensorMap& map) {
     box[i] = spec.axes[i].box;
   }
   const CUresult result = encode_tiled(
-      &map, driver_type(element_bits), spec.rank, const_cast<void*>(spec.data), extents,
-      strides + 1, box, kSteps, CU_TENSOR_MAP_INTERLEAVE_NONE, driver_swizzle(spec.swizzle),
+      &map, driver_type(spec), spec.rank, const_cast<void*>(spec.data), extents, strides + 1, box,
+      kSteps, CU_TENSOR_MAP_INTERLEAVE_NONE, driver_swizzle(spec.swizzle),
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     return {Status::Code::cuda_error,

@@ -116,6 +116,7 @@ TEST(SmemLayout, RefusesShapesThatHardwareCannotRead) {
   EXPECT_REFUSED(smem_tile(Type::bf16, 12, 64, Major::k), "multiple of 8");
   EXPECT_REFUSED(smem_tile(Type::bf16, 96, 64, Major::mn, Swizzle::bytes128), "whole swizzle rows");
   EXPECT_REFUSED(smem_tile(Type::bf16, 1 << 20, 1 << 20, Major::k), "256 KiB");
+  EXPECT_REFUSED(smem_tile(Type::e3m2, 64, 64, Major::k), "6-bit types are padded");
   EXPECT_REFUSED(smem_tile(Type::tf32, 64, 64, Major::mn, Swizzle::bytes128).descriptor(),
                  "32-byte atoms");
 }

@@ -1,24 +1,38 @@
-add_test_program(test-descriptors SOURCES descriptors_test.cpp LIBRARIES tcgen05)
+add_test_program(test-descriptors SOURCES descriptors_test.cpp tensor_map_test.cpp LIBRARIES tcgen05)
 add_test(NAME tcgen05.descriptors COMMAND test-descriptors)
 
-add_test_program(test-tensor-core SOURCES tensor_core_test.cu LIBRARIES tcgen05 CUDA_ARCH 100f)
-add_device_test(tcgen05.tensor_core test-tensor-core sm_100a)
+add_test_program(test-mma-forms SOURCES forms/mma_forms.cu forms/mma_forms_test.cpp forms/mma_problem.cpp
+  LIBRARIES tcgen05 CUDA_ARCH 100a)
+add_device_test(tcgen05.mma_forms test-mma-forms sm_100a)
 
-add_test_program(test-companions SOURCES companions_test.cu LIBRARIES tcgen05 CUDA_ARCH 90a 100f)
+add_test_program(test-move-forms SOURCES forms/move_forms.cu forms/move_forms_test.cpp
+  LIBRARIES tcgen05 CUDA_ARCH 100a 103a)
+add_device_test(tcgen05.move_forms test-move-forms sm_100a ARGS --gtest_filter=-LdRed.*)
+add_device_test(tcgen05.ld_red_forms test-move-forms sm_103a SEED 1 ARGS --gtest_filter=LdRed.*)
+
+add_test_program(test-companions SOURCES companions_test.cu tma_test.cu LIBRARIES tcgen05 CUDA_ARCH 90a 100f)
 add_device_test(tcgen05.companions.sm90 test-companions sm_90a)
 add_device_test(tcgen05.companions.sm100 test-companions sm_100a SEED 1)
 
-# Compiles misuse.cu with one macro set, as a user would, and looks for the rule in the output.
-function(add_compile_test name arch expected)
-  add_test(NAME tcgen05.compile.${name}
-    COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=${arch} -D${name} -c -o /dev/null
-      -I${PROJECT_SOURCE_DIR}/tcgen05/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse.cu)
-  if(expected)
-    set_tests_properties(tcgen05.compile.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
-  endif()
+add_test_program(test-driver-rules SOURCES driver_rules_test.cpp LIBRARIES tcgen05)
+add_device_test(tcgen05.driver_rules test-driver-rules sm_90a)
+
+# The kernel traps, so its words decide and its exit code does not.
+add_test_program(test-timeout SOURCES timeout.cu LIBRARIES tcgen05 CUDA_ARCH 90a 100f)
+add_device_test(tcgen05.timeout test-timeout sm_90a)
+set_tests_properties(tcgen05.timeout PROPERTIES PASS_REGULAR_EXPRESSION
+  "timeout.cu:15: warp 1 of CTA .0, 0, 0. timed out waiting for parity 1 of the mbarrier.*second kernel stopped")
+
+# add_compile_test(<name> <script> [<argument>...]) runs a script that calls nvcc as a user would.
+function(add_compile_test name script)
+  add_test(NAME tcgen05.${name}
+    COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/compile/${script} ${ARGN})
+  set_tests_properties(tcgen05.${name} PROPERTIES ENVIRONMENT NVCC=${CMAKE_CUDA_COMPILER})
 endfunction()
 
-add_compile_test(PLAIN_ARCH_FLAG sm_100a "")
-add_compile_test(CONSUMER_CARD sm_120a "tcgen05_needs_sm_100a")
-add_compile_test(BAD_COLUMNS sm_100a "32, 64, 128, 256 or 512 columns")
-add_compile_test(BAD_M sm_100a "M must be 64 or 128")
+foreach(target 90a 100a 100f 103a 103f 110a 110f)
+  add_compile_test(machine_code.sm_${target} machine_code_test.py ${target})
+endforeach()
+add_compile_test(refusals refusals_test.py)
+add_compile_test(include_time include_time_test.py)
+set_tests_properties(tcgen05.include_time PROPERTIES RUN_SERIAL ON)

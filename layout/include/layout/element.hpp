@@ -29,6 +29,10 @@ struct Element {
 
 namespace detail {
 
+TCGEN05_HOST_DEVICE constexpr void require_laid_out(Type type) {
+  require(bits_of(type) != 6, "6-bit types are padded in groups of 16: lay their bytes out as u8");
+}
+
 TCGEN05_HOST_DEVICE constexpr Element element_at(const Layout& matrix, std::int64_t offset) {
   const std::int64_t index = index_of(matrix, offset);
   const std::int64_t rows = matrix[0].size();

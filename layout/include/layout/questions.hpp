@@ -165,7 +165,7 @@ TCGEN05_HOST_DEVICE constexpr TileCheck check_tile(const tcgen05::MmaSpec& mma,
   tcgen05::encode(mma);
   const TileCheck axes[] = {{.axis = 'M', .instruction = mma.m, .tile = tile.m},
                             {.axis = 'N', .instruction = mma.n, .tile = tile.n},
-                            {.axis = 'K', .instruction = tcgen05::mma_k(mma.a), .tile = tile.k}};
+                            {.axis = 'K', .instruction = tcgen05::mma_k(mma), .tile = tile.k}};
   for (const TileCheck& axis : axes) {
     if (axis.tile <= 0 || axis.tile % axis.instruction != 0) return axis;
   }

@@ -132,6 +132,7 @@ TCGEN05_HOST_DEVICE constexpr SmemLayout smem_tile(Type type, int rows, int colu
                                                    Swizzle swizzle) {
   const SmemLayout tile{
       .type = type, .rows = rows, .columns = columns, .major = major, .swizzle = swizzle};
+  detail::require_laid_out(type);
   detail::require(rows > 0 && columns > 0, "rows and columns must be positive");
   detail::require(std::int64_t{rows} * columns <= 256 * 1024 * 8 / bits_of(type),
                   "a tile must fit in 256 KiB");

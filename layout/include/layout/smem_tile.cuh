@@ -29,8 +29,7 @@ class alignas(kLayout.alignment()) SmemTile {
   [[nodiscard]] TCGEN05_DEVICE tcgen05::SmemDescriptor descriptor(int row = 0,
                                                                   int column = 0) const {
     constexpr tcgen05::SmemDescriptor kAtZero = kLayout.descriptor();
-    // In a cluster, the upper bits of a shared address hold the CTA's rank.
-    const std::uint32_t start = tcgen05::smem_address(bytes_) & 0x3FFFF;
+    const std::uint32_t start = tcgen05::smem_offset(bytes_);
     return kAtZero.advanced(start).advanced(offset<kLayout.in_bytes().plain()>(row, column));
   }
 
@@ -58,10 +57,11 @@ TCGEN05_DEVICE void store_row(SmemTile<T, kLayout>& tile, const Row<kCount>& row
 }
 
 /// Fills a tile by TMA, from `origin` of a map that tensor_map() made for its layout, and counts
-/// `sizeof tile` bytes on `loaded`. Called by one thread.
-template <class T, SmemLayout kLayout, int kRank = 2>
-TCGEN05_DEVICE void load(SmemTile<T, kLayout>& tile, const CUtensorMap& map,
-                         tcgen05::Mbarrier& loaded, tcgen05::Coordinates<kRank> origin = {}) {
+/// `sizeof tile` bytes on `loaded`: an Mbarrier, or in a pair a RemoteMbarrier. Called by one
+/// thread.
+template <class T, SmemLayout kLayout, class Barrier, int kRank = 2>
+TCGEN05_DEVICE void load(SmemTile<T, kLayout>& tile, const CUtensorMap& map, Barrier&& loaded,
+                         tcgen05::Coordinates<kRank> origin = {}) {
   constexpr int kPanels = kLayout.panels();
   constexpr int kWidth = kLayout.panel_width();
 #pragma unroll

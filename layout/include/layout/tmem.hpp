@@ -158,6 +158,7 @@ TCGEN05_HOST_DEVICE constexpr Fragment c_fragment(const AccumulatorSpec& spec) {
 
 /// An A operand, as a TS MMA reads it: rows in the accumulator's lanes, elements packed into cells.
 TCGEN05_HOST_DEVICE constexpr Fragment a_fragment(const OperandSpec& spec) {
+  detail::require_laid_out(spec.type);
   const int per_cell = 32 / bits_of(spec.type);
   detail::require(spec.n > 0 && spec.n % (8 * per_cell) == 0,
                   "a row of A must be a multiple of 32 bytes, which is what one MMA reads");
@@ -187,6 +188,7 @@ TCGEN05_HOST_DEVICE constexpr Fragment p_fragment(const OperandSpec& spec) {
 /// its `start` count elements of `type`, so one lane is 65536 for fp32 and 131072 for bf16.
 TCGEN05_HOST_DEVICE constexpr Fragment from_cute(const Layout& tensor, Type type,
                                                  std::int64_t start = 0) {
+  detail::require_laid_out(type);
   const bool is_partitioned = tensor.rank() == 3 && tensor[0].rank() == 2;
   detail::require((is_partitioned || tensor.rank() == 2) && tensor.swizzle.bits == 0,
                   "a TMEM tensor is (M,N) or ((M,N),m,n), with no swizzle");

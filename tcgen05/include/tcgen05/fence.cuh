@@ -2,7 +2,8 @@
 /// Fences, which order asynchronous work against ordinary synchronisation. None waits for an MMA.
 #pragma once
 
-#include <tcgen05/detail/target.cuh>
+#include <tcgen05/cluster.cuh>
+#include <tcgen05/detail/refusal.cuh>
 
 namespace tcgen05 {
 
@@ -11,6 +12,10 @@ namespace tcgen05 {
 TCGEN05_DEVICE void fence_proxy_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
+
+/// `fence.proxy.async` for every state space: also for stores to global memory, or to another
+/// CTA's shared memory, that TMA will read.
+TCGEN05_DEVICE void fence_proxy_async_all() { asm volatile("fence.proxy.async;" ::: "memory"); }
 
 /// `tcgen05.fence::before_thread_sync`: goes between this thread's tcgen05 work and its signal.
 TCGEN05_DEVICE void fence_before_thread_sync() {
@@ -26,6 +31,13 @@ TCGEN05_DEVICE void fence_after_thread_sync() {
 TCGEN05_DEVICE void sync_cta() {
   fence_before_thread_sync();
   __syncthreads();
+  fence_after_thread_sync();
+}
+
+/// The cluster's barrier between the two tcgen05 fences. Called by the whole cluster.
+TCGEN05_DEVICE void sync_cluster() {
+  fence_before_thread_sync();
+  barrier_cluster();
   fence_after_thread_sync();
 }
 

@@ -3,122 +3,174 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
+#include <tcgen05/detail/mma_rules.hpp>
+#include <tcgen05/mma_spec.hpp>
 #include <tcgen05/require.hpp>
-#include <tcgen05/types.hpp>
 
 namespace tcgen05 {
-
-/// The `.kind` qualifier: the family of an MMA's input types.
-enum class Kind : std::uint8_t { f16, tf32, f8f6f4 };
-
-/// The kind that multiplies elements of this type. fp32 storage is multiplied as tf32.
-TCGEN05_HOST_DEVICE constexpr Kind kind_of(Type type) {
-  if (bits_of(type) == 32) return Kind::tf32;
-  return bits_of(type) == 16 ? Kind::f16 : Kind::f8f6f4;
-}
-
-/// The K of one dense MMA, which always takes 32 bytes from each row.
-TCGEN05_HOST_DEVICE constexpr int mma_k(Type type) { return 256 / bits_of(type); }
-
-/// What an instruction descriptor says: D (M x N) = A (M x K) times B (N x K) transposed.
-struct MmaSpec {
-  int m = 0;                           ///< Rows of D, counting both CTAs of a pair.
-  int n = 0;                           ///< Columns of D.
-  Type a = Type::bf16;                 ///< The type of A.
-  Type b = a;                          ///< The type of B.
-  Type d = Type::fp32;                 ///< The type of the accumulator.
-  Major a_major = Major::k;            ///< Must be Major::k when A is in TMEM.
-  Major b_major = Major::k;            ///< The contiguous index of B.
-  bool negate_a = false;               ///< Multiplies A by -1.
-  bool negate_b = false;               ///< Multiplies B by -1.
-  CtaGroup cta_group = CtaGroup::one;  ///< Decides which shapes are legal; not encoded.
-};
-
-/// An encoded MmaSpec. Its kind and CTA group are in the type, so they cannot differ from the
-/// MMA's.
-template <Kind kKind, CtaGroup kGroup = CtaGroup::one>
-struct InstructionDescriptor {
-  std::uint32_t bits;  ///< The word that the instruction takes.
-};
-
 namespace detail {
 
-// One list serves require() and static_assert, which alone puts a rule in the compiler's first
-// line.
-#define TCGEN05_MMA_RULES(RULE, spec)                                                            \
-  const int ctas = static_cast<int>((spec).cta_group);                                           \
-  RULE((spec).m == 64 * ctas || (spec).m == 128 * ctas,                                          \
-       "M must be 64 or 128 for one CTA, and 128 or 256 for a pair");                            \
-  RULE((spec).n > 0 && (spec).n <= 256 && (spec).n % (8 * ctas) == 0,                            \
-       "N must be at most 256, and a multiple of 8 for one CTA or of 16 for a pair");            \
-  RULE(bits_of((spec).b) != 8 || (spec).b_major == Major::k || (spec).n % (16 * ctas) == 0,      \
-       "an N-major 8-bit B needs N in steps of 16 for one CTA, or of 32 for a pair");            \
-  RULE((spec).a <= Type::e5m2 && (spec).b <= Type::e5m2,                                         \
-       "A and B must be floats of 8, 16 or 32 bits");                                            \
-  RULE(kind_of((spec).a) == kind_of((spec).b), "A and B must be equally wide");                  \
-  RULE(kind_of((spec).a) != Kind::f16 || (spec).a == (spec).b, "fp16 and bf16 cannot be mixed"); \
-  RULE((spec).d == Type::fp32 ||                                                                 \
-           ((spec).d == Type::fp16 && ((spec).a == Type::fp16 || bits_of((spec).a) == 8)),       \
-       "D must be fp32, or fp16 for fp16 and 8-bit inputs")
+struct Field {
+  int first;
+  int width;
 
-TCGEN05_HOST_DEVICE constexpr std::uint32_t input_code(Type type) {
-  if (bits_of(type) == 32) return 2;
-  return type == Type::bf16 || type == Type::e5m2 ? 1 : 0;
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int of(std::uint32_t word) const {
+    return static_cast<int>(word >> first & ((1U << width) - 1));
+  }
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr std::uint32_t holding(int value) const {
+    return static_cast<std::uint32_t>(value) << first;
+  }
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr std::uint32_t replaced(std::uint32_t word,
+                                                                     int value) const {
+    return (word & ~holding((1 << width) - 1)) | holding(value);
+  }
+};
+
+// Block-scaled kinds give other meanings to the bits of `d`, `max_shift` and three reserved ones.
+struct Fields {
+  Field selector{0, 2}, sparse{2, 1}, saturate{3, 1}, d{4, 2}, a{7, 3}, b{10, 3};
+  Field negate_a{13, 1}, negate_b{14, 1}, a_major{15, 1}, b_major{16, 1};
+  Field n{17, 6}, m{24, 5}, max_shift{30, 2};
+  Field b_scale_id{4, 2}, is_ue8m0{23, 1}, a_scale_id{29, 2}, k96{31, 1};
+};
+
+TCGEN05_HOST_DEVICE constexpr int input_code(Type type, Kind kind) {
+  switch (type) {
+    case Type::bf16:
+    case Type::e5m2:
+    case Type::s8: return 1;
+    case Type::fp32:
+    case Type::tf32: return 2;
+    case Type::e2m3: return 3;
+    case Type::e3m2: return 4;
+    case Type::e2m1: return kind >= Kind::mxf4 ? 1 : 5;
+    default: return 0;
+  }
 }
 
-TCGEN05_HOST_DEVICE constexpr std::uint32_t flag(bool set, int bit) { return set ? 1U << bit : 0; }
+// A code that the kind lacks gives a type whose own code differs.
+TCGEN05_HOST_DEVICE constexpr Type input_type(int code, Kind kind) {
+  if (kind == Kind::tf32) return Type::tf32;
+  if (kind == Kind::f16) return code == 0 ? Type::fp16 : Type::bf16;
+  if (kind == Kind::i8) return code == 0 ? Type::u8 : Type::s8;
+  if (kind >= Kind::mxf4 || code >= 5) return Type::e2m1;
+  if (code >= 3) return code == 3 ? Type::e2m3 : Type::e3m2;
+  return code == 0 ? Type::e4m3 : Type::e5m2;
+}
+
+TCGEN05_HOST_DEVICE constexpr std::uint32_t word_of(const MmaSpec& spec) {
+  constexpr Fields kAt;
+  const std::uint32_t common =
+      kAt.sparse.holding(spec.sparse) | kAt.a.holding(input_code(spec.a, spec.kind)) |
+      kAt.b.holding(input_code(spec.b, spec.kind)) | kAt.negate_a.holding(spec.negate_a) |
+      kAt.negate_b.holding(spec.negate_b) | kAt.a_major.holding(spec.a_major == Major::mn) |
+      kAt.b_major.holding(spec.b_major == Major::mn) | kAt.n.holding(spec.n / 8) |
+      kAt.m.holding(spec.m / 16);
+  if (is_scaled(spec)) {
+    return common | kAt.a_scale_id.holding(spec.a_scale_id) |
+           kAt.b_scale_id.holding(spec.b_scale_id) |
+           kAt.is_ue8m0.holding(spec.scaling != Scaling::ue4m3_per16) | kAt.k96.holding(spec.k96);
+  }
+  return common | kAt.selector.holding(spec.sparsity_selector) |
+         kAt.saturate.holding(spec.saturate) |
+         kAt.d.holding(spec.d == Type::s32 ? 2 : spec.d == Type::fp32) |
+         kAt.max_shift.holding(spec.max_shift == 32 ? 3 : spec.max_shift / 8);
+}
 
 }  // namespace detail
 
 /// Checks a spec against the ISA's rules and returns its descriptor word.
 TCGEN05_HOST_DEVICE constexpr std::uint32_t encode(const MmaSpec& spec) {
-  using detail::flag, detail::input_code;
   TCGEN05_MMA_RULES(require, spec);
-  return flag(spec.d == Type::fp32, 4) | input_code(spec.a) << 7 | input_code(spec.b) << 10 |
-         flag(spec.negate_a, 13) | flag(spec.negate_b, 14) | flag(spec.a_major == Major::mn, 15) |
-         flag(spec.b_major == Major::mn, 16) | static_cast<std::uint32_t>(spec.n / 8) << 17 |
-         static_cast<std::uint32_t>(spec.m / 16) << 24;
+  return detail::word_of(spec);
 }
 
-/// The inverse of encode(), given what the instruction says beside the word.
-TCGEN05_HOST_DEVICE constexpr MmaSpec decode(std::uint32_t bits, Kind kind,
-                                             CtaGroup group = CtaGroup::one) {
-  const auto field = [bits](int first, int count) {
-    return static_cast<int>(bits >> first & ((1U << count) - 1));
-  };
-  const auto input = [&](int first) {
-    if (kind == Kind::tf32) return Type::tf32;
-    if (kind == Kind::f16) return field(first, 1) == 0 ? Type::fp16 : Type::bf16;
-    return field(first, 1) == 0 ? Type::e4m3 : Type::e5m2;
-  };
-  const MmaSpec spec{.m = 16 * field(24, 5),
-                     .n = 8 * field(17, 6),
-                     .a = input(7),
-                     .b = input(10),
-                     .d = field(4, 1) == 0 ? Type::fp16 : Type::fp32,
-                     .a_major = static_cast<Major>(field(15, 1)),
-                     .b_major = static_cast<Major>(field(16, 1)),
-                     .negate_a = field(13, 1) != 0,
-                     .negate_b = field(14, 1) != 0,
-                     .cta_group = group};
-  require(encode(spec) == bits, "the word must be that of a dense, unscaled MMA of this kind");
+/// What an MMA instruction says beside its descriptor word.
+struct MmaQualifiers {
+  Kind kind = Kind::f16;               ///< `.kind`
+  CtaGroup cta_group = CtaGroup::one;  ///< `.cta_group`
+  bool weight_stationary = false;      ///< `.ws`
+  bool block16 = false;                ///< `.block16` or `.scale_vec::4X`, which ue4m3 implies.
+};
+
+/// The inverse of encode().
+TCGEN05_HOST_DEVICE constexpr MmaSpec decode(std::uint32_t bits, const MmaQualifiers& qualifiers) {
+  constexpr detail::Fields kAt;
+  const Kind kind = qualifiers.kind;
+  MmaSpec spec{.m = 16 * kAt.m.of(bits),
+               .n = 8 * kAt.n.of(bits),
+               .a = detail::input_type(kAt.a.of(bits), kind),
+               .b = detail::input_type(kAt.b.of(bits), kind),
+               .a_major = static_cast<Major>(kAt.a_major.of(bits)),
+               .b_major = static_cast<Major>(kAt.b_major.of(bits)),
+               .negate_a = kAt.negate_a.of(bits) != 0,
+               .negate_b = kAt.negate_b.of(bits) != 0,
+               .cta_group = qualifiers.cta_group,
+               .sparse = kAt.sparse.of(bits) != 0,
+               .weight_stationary = qualifiers.weight_stationary,
+               .kind = kind};
+  if (kind >= Kind::mxf8f6f4) {
+    spec.scaling = qualifiers.block16 ? Scaling::ue8m0_per16 : Scaling::ue8m0_per32;
+    if (kAt.is_ue8m0.of(bits) == 0) spec.scaling = Scaling::ue4m3_per16;
+    spec.a_scale_id = kAt.a_scale_id.of(bits);
+    spec.b_scale_id = kAt.b_scale_id.of(bits);
+    spec.k96 = kAt.k96.of(bits) != 0;
+  } else {
+    if (kAt.d.of(bits) == 0) spec.d = Type::fp16;
+    spec.saturate = kAt.saturate.of(bits) != 0;
+    spec.sparsity_selector = kAt.selector.of(bits);
+    if (const int code = kAt.max_shift.of(bits); code != 0) spec.max_shift = 4 << code;
+  }
+  require(encode(spec) == bits, "the word must be that of an MMA of this kind");
   return spec;
 }
 
+/// An encoded MmaSpec. Its type chooses the instruction, so the two cannot differ. The methods
+/// change what may vary at run time, and check it as require() does.
+template <MmaSpec kSpec>
+struct InstructionDescriptor {
+  std::uint32_t bits;  ///< The word that the instruction takes.
+
+  /// The same MMA with another N, such as for the last tile of a matrix.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr InstructionDescriptor with_n(int n) const {
+    constexpr MmaSpec kLocal = kSpec;
+    TCGEN05_N_RULES(require, kLocal, n);
+    return {detail::Fields{}.n.replaced(bits, n / 8)};
+  }
+
+  /// The same MMA, with A and B each negated or not.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr InstructionDescriptor with_negated(bool a,
+                                                                                 bool b) const {
+    constexpr detail::Fields kAt;
+    TCGEN05_NEGATE_RULE(require, kSpec, a || b);
+    return {kAt.negate_b.replaced(kAt.negate_a.replaced(bits, a), b)};
+  }
+
+  /// The same MMA with other metadata from the same address.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr InstructionDescriptor with_sparsity_selector(
+      int selector) const {
+    TCGEN05_SELECTOR_RULE(require, kSpec, selector);
+    return {detail::Fields{}.selector.replaced(bits, selector)};
+  }
+
+  /// The same MMA with other scales from the same cells, such as those of the next step of K.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr InstructionDescriptor with_scale_ids(int a,
+                                                                                   int b) const {
+    static_assert(kSpec.scaling != Scaling::none, "only a block-scaled MMA has scale ids");
+    constexpr MmaSpec kLocal = kSpec;
+    constexpr detail::Fields kAt;
+    TCGEN05_SCALE_ID_RULE(require, kLocal, a, b);
+    return {kAt.b_scale_id.replaced(kAt.a_scale_id.replaced(bits, a), b)};
+  }
+};
+
 /// The typed descriptor of a spec. A spec that breaks a rule does not compile.
 template <MmaSpec kSpec>
-TCGEN05_HOST_DEVICE constexpr InstructionDescriptor<kind_of(kSpec.a), kSpec.cta_group>
-instruction_descriptor() {
+TCGEN05_HOST_DEVICE constexpr InstructionDescriptor<kSpec> instruction_descriptor() {
   TCGEN05_MMA_RULES(static_assert, kSpec);
-  constexpr std::uint32_t kBits = encode(kSpec);
+  constexpr std::uint32_t kBits = detail::word_of(kSpec);
   return {kBits};
 }
-
-#undef TCGEN05_MMA_RULES
-
-/// The spec in words, such as "128 x 64 x 16, K-major bf16 times MN-major bf16 into fp32".
-std::string describe(const MmaSpec& spec);
 
 }  // namespace tcgen05

@@ -36,7 +36,8 @@ class Ring {
   /// A place in this ring.
   using Cursor = RingCursor<kStages>;
 
-  /// Sets how many arrivals fill a buffer and how many empty it. Called by one thread.
+  /// Sets how many arrivals fill a buffer and how many empty it. Called by one thread, which
+  /// then calls fence_mbarrier_init().
   TCGEN05_DEVICE void init(int producers, int consumers) {
 #pragma unroll
     for (int stage = 0; stage < kStages; ++stage) {
@@ -46,12 +47,26 @@ class Ring {
   }
 
   /// The producer's wait, before it writes a buffer.
-  TCGEN05_DEVICE void wait_empty(Cursor at) const { empty_[at.stage()].wait(at.phase() ^ 1); }
+  template <Scope kScope = Scope::cta>
+  TCGEN05_DEVICE void wait_empty(Cursor at, detail::CallSite caller = {}) const {
+    const Mbarrier& barrier = empty_[at.stage()];
+    barrier.wait<kScope>(at.phase() ^ 1, caller);
+  }
+  /// The producer's last wait: until every buffer is empty again. If another CTA empties them, it
+  /// keeps this one from exiting while arrivals are on their way.
+  template <Scope kScope = Scope::cta>
+  TCGEN05_DEVICE void drain(Cursor at, detail::CallSite caller = {}) const {
+    for (int stage = 0; stage < kStages; ++stage, ++at) wait_empty<kScope>(at, caller);
+  }
   /// The barrier on which the producer, its copies or its MMAs arrive.
   TCGEN05_DEVICE Mbarrier& full(Cursor at) { return full_[at.stage()]; }
 
   /// The consumer's wait, before it reads a buffer.
-  TCGEN05_DEVICE void wait_full(Cursor at) const { full_[at.stage()].wait(at.phase()); }
+  template <Scope kScope = Scope::cta>
+  TCGEN05_DEVICE void wait_full(Cursor at, detail::CallSite caller = {}) const {
+    const Mbarrier& barrier = full_[at.stage()];
+    barrier.wait<kScope>(at.phase(), caller);
+  }
   /// The barrier on which the consumer or its MMAs arrive.
   TCGEN05_DEVICE Mbarrier& empty(Cursor at) { return empty_[at.stage()]; }
 

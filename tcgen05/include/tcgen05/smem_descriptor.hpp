@@ -10,12 +10,14 @@
 
 namespace tcgen05 {
 
-/// What a shared-memory descriptor says. All numbers are bytes and multiples of 16.
+/// What a shared-memory descriptor says. Addresses and offsets are bytes, in multiples of 16.
 struct SmemOperand {
-  std::uint32_t start = 0;           ///< The shared-memory address of the first element.
+  std::uint32_t start = 0;           ///< The smem_offset() of the first element.
   std::uint32_t leading_offset = 0;  ///< LBO
   std::uint32_t stride_offset = 0;   ///< SBO
-  Swizzle swizzle = Swizzle::none;   ///< The pattern must begin on a multiple of eight of its rows.
+  Swizzle swizzle = Swizzle::none;   ///< Its pattern repeats after eight rows.
+  int base_offset = 0;  ///< Bits 7 to 9 of where the pattern begins, if that is off its period.
+  bool leading_is_address = false;  ///< LBO is the address of the rest of K. For K = 96 only.
 
   /// Compares every field.
   friend constexpr bool operator==(const SmemOperand&, const SmemOperand&) = default;
@@ -27,8 +29,17 @@ struct SmemDescriptor {
 
   /// Checks and encodes an operand.
   TCGEN05_HOST_DEVICE static constexpr SmemDescriptor encode(const SmemOperand& operand) {
+    require(operand.base_offset >= 0 && operand.base_offset < 8 &&
+                (operand.base_offset == 0 || operand.swizzle != Swizzle::none),
+            "the base offset must be from 0 to 7, and 0 without a swizzle");
+    require(!operand.leading_is_address ||
+                (operand.swizzle == Swizzle::bytes128 && operand.base_offset == 0),
+            "an LBO that is an address needs the 128-byte swizzle and a base offset of 0");
     return {field(operand.start) | field(operand.leading_offset) << 16 |
-            field(operand.stride_offset) << 32 | kVersion | swizzle_code(operand.swizzle) << 61};
+            field(operand.stride_offset) << 32 | kVersion |
+            static_cast<std::uint64_t>(operand.base_offset) << 49 |
+            static_cast<std::uint64_t>(operand.leading_is_address) << 52 |
+            swizzle_code(operand.swizzle) << 61};
   }
 
   /// The inverse of encode().
@@ -41,9 +52,10 @@ struct SmemDescriptor {
     const SmemOperand operand{.start = bytes_at(0),
                               .leading_offset = bytes_at(16),
                               .stride_offset = bytes_at(32),
-                              .swizzle = kByCode[code]};
-    require(encode(operand).bits == bits,
-            "bit 46 must be set, and the base offset, bit 52 and the unused bits clear");
+                              .swizzle = kByCode[code],
+                              .base_offset = static_cast<int>(bits >> 49 & 7),
+                              .leading_is_address = (bits >> 52 & 1) != 0};
+    require(encode(operand).bits == bits, "bit 46 must be set, and the unused bits clear");
     return operand;
   }
 

@@ -3,10 +3,15 @@
 #pragma once
 
 #include <tcgen05/alloc.cuh>
+#include <tcgen05/cluster.cuh>
+#include <tcgen05/commit.cuh>
+#include <tcgen05/cp_shift.cuh>
 #include <tcgen05/fence.cuh>
+#include <tcgen05/launch.cuh>
 #include <tcgen05/ld_st.cuh>
 #include <tcgen05/mbarrier.cuh>
 #include <tcgen05/mma.cuh>
 #include <tcgen05/ring.cuh>
+#include <tcgen05/target.cuh>
 #include <tcgen05/threads.cuh>
 #include <tcgen05/tma.cuh>

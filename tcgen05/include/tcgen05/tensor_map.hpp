@@ -25,11 +25,14 @@ struct TensorAxis {
 
 /// A tensor, and the box of it that one TMA copy moves.
 struct TensorMapSpec {
-  const void* data = nullptr;            ///< Device memory, aligned to 16 bytes.
-  Type type = Type::bf16;                ///< The element type.
-  int rank = 0;                          ///< How many of `axes` are in use.
+  const void* data = nullptr;  ///< Device memory, aligned to 16 bytes.
+  Type type = Type::bf16;      ///< The element type, which decides how tma_reduce() computes.
+  int rank = 0;                ///< How many of `axes` are in use.
   TensorAxis axes[kMaxTensorRank] = {};  ///< The contiguous axis comes first.
   Swizzle swizzle = Swizzle::none;       ///< How the box is arranged in shared memory.
+  /// Pads each 16 values to 16 bytes in shared memory, as the kinds `f8f6f4` and `mxf8f6f4` read
+  /// them. A 6-bit type must be padded, and e2m1 may be. Blackwell only.
+  bool padded = bits_of(type) == 6;
 };
 
 /// Checks a spec against the driver's rules, and names the first that it breaks.

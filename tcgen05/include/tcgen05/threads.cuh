@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include <tcgen05/detail/config.hpp>
+#include <tcgen05/detail/refusal.cuh>
 
 namespace tcgen05 {
 
@@ -18,6 +18,11 @@ inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpThreads;
 /// The 32-bit shared-memory address of an object.
 TCGEN05_DEVICE std::uint32_t smem_address(const void* object) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(object));
+}
+
+/// The address that an SmemDescriptor takes. It lacks the upper bits, which hold the CTA's rank.
+TCGEN05_DEVICE std::uint32_t smem_offset(const void* object) {
+  return smem_address(object) & 0x3FFFF;
 }
 
 /// The calling thread's place in its warp, in a one-dimensional block.
@@ -48,12 +53,13 @@ TCGEN05_DEVICE void bar_arrive(int id, int threads) {
   asm volatile("bar.arrive %0, %1;" : : "r"(id), "r"(threads) : "memory");
 }
 
-/// `setmaxnreg.dec`: gives registers back to the CTA. Called by a whole warpgroup.
+/// `setmaxnreg.dec`: gives registers back to the CTA. Called by a whole warpgroup, in a kernel
+/// with `__launch_bounds__`, without which ptxas drops it.
 template <int kRegisters>
 TCGEN05_DEVICE void setmaxnreg_dec() {
   static_assert(kRegisters >= 24 && kRegisters <= 256 && kRegisters % 8 == 0,
                 "a register count must be a multiple of 8 from 24 to 256");
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(kRegisters));
+  TCGEN05_ASM_FOR(Feature::setmaxnreg, "setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(kRegisters));
 }
 
 /// `setmaxnreg.inc`: waits for registers that others gave back. Called by a whole warpgroup.
@@ -61,7 +67,7 @@ template <int kRegisters>
 TCGEN05_DEVICE void setmaxnreg_inc() {
   static_assert(kRegisters >= 24 && kRegisters <= 256 && kRegisters % 8 == 0,
                 "a register count must be a multiple of 8 from 24 to 256");
-  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(kRegisters));
+  TCGEN05_ASM_FOR(Feature::setmaxnreg, "setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(kRegisters));
 }
 
 }  // namespace tcgen05

@@ -1,9 +1,14 @@
 /// @file
-/// Tensor copies from global to shared memory. Works from sm_90 on.
+/// Copies between global and shared memory by TMA. One thread issues each. Works from sm_90 on.
+///
+/// A tensor map is a `__grid_constant__` parameter, or lies in global or constant memory. A box in
+/// shared memory is aligned to 128 bytes, or to its swizzle's pattern.
 #pragma once
 
 #include <cuda.h>
 
+#include <tcgen05/detail/refusal.cuh>
+#include <tcgen05/detail/text.cuh>
 #include <tcgen05/mbarrier.cuh>
 #include <tcgen05/tensor_map.hpp>
 
@@ -13,63 +18,151 @@ namespace tcgen05 {
 template <int kRank>
 struct Coordinates {
   static_assert(kRank >= 1 && kRank <= kMaxTensorRank, "a tensor map has 1 to 5 axes");
-  int at[kRank];  ///< May lie outside the tensor.
+  int at[kRank];  ///< May lie outside the tensor, but not before it in a store.
 };
 
 /// Lets `Coordinates{x, y}` find its rank.
 template <class... Indices>
 TCGEN05_HOST_DEVICE Coordinates(Indices...) -> Coordinates<sizeof...(Indices)>;
 
+/// How tma_reduce() combines a box with the tensor. All work on Type::s32; `add`, `min` and `max`
+/// on fp16 and bf16; and `add` on fp32.
+enum class TmaReduce : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor };
+
 /// @cond
-// Calls EMIT(rank, coordinate list, coordinate operands...); operands %0 to %2 are EMIT's own.
-#define TCGEN05_BY_RANK(EMIT, c)                                                           \
-  if constexpr (kRank == 1) {                                                              \
-    EMIT("1d", "{%3}", "r"((c)[0]));                                                       \
-  } else if constexpr (kRank == 2) {                                                       \
-    EMIT("2d", "{%3, %4}", "r"((c)[0]), "r"((c)[1]));                                      \
-  } else if constexpr (kRank == 3) {                                                       \
-    EMIT("3d", "{%3, %4, %5}", "r"((c)[0]), "r"((c)[1]), "r"((c)[2]));                     \
-  } else if constexpr (kRank == 4) {                                                       \
-    EMIT("4d", "{%3, %4, %5, %6}", "r"((c)[0]), "r"((c)[1]), "r"((c)[2]), "r"((c)[3]));    \
-  } else {                                                                                 \
-    EMIT("5d", "{%3, %4, %5, %6, %7}", "r"((c)[0]), "r"((c)[1]), "r"((c)[2]), "r"((c)[3]), \
-         "r"((c)[4]));                                                                     \
+// Emits `before "[map, {coordinates}]" after` through ASM. They may use the operands %6 and up.
+#define TCGEN05_BOX(ASM, before, list, after, ...)                                     \
+  ASM(before "[%0, {" list "}]" after ";" : : "l"(&map), "r"(origin.at[0]),            \
+      "r"(origin.at[1 % kRank]), "r"(origin.at[2 % kRank]), "r"(origin.at[3 % kRank]), \
+      "r"(origin.at[4 % kRank]), __VA_ARGS__)
+#define TCGEN05_BY_RANK(ASM, before, after, ...)                        \
+  if constexpr (kRank == 1) {                                           \
+    TCGEN05_BOX(ASM, before, "%1", after, __VA_ARGS__);                 \
+  } else if constexpr (kRank == 2) {                                    \
+    TCGEN05_BOX(ASM, before, "%1, %2", after, __VA_ARGS__);             \
+  } else if constexpr (kRank == 3) {                                    \
+    TCGEN05_BOX(ASM, before, "%1, %2, %3", after, __VA_ARGS__);         \
+  } else if constexpr (kRank == 4) {                                    \
+    TCGEN05_BOX(ASM, before, "%1, %2, %3, %4", after, __VA_ARGS__);     \
+  } else {                                                              \
+    TCGEN05_BOX(ASM, before, "%1, %2, %3, %4, %5", after, __VA_ARGS__); \
   }
+#define TCGEN05_LOAD(ASM, qualifiers, after, ...)                                               \
+  TCGEN05_BY_RANK(                                                                              \
+      ASM,                                                                                      \
+      "cp.async.bulk.tensor.%6d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers \
+      " [%7], ",                                                                                \
+      ", [%8]" after, "n"(kRank), "r"(smem_address(destination)), __VA_ARGS__ : "memory")
+#define TCGEN05_MULTICAST_ASM(...) TCGEN05_ASM_FOR(Feature::tma_multicast, __VA_ARGS__)
 /// @endcond
 
-/// `cp.async.bulk.tensor`: copies one box to `destination`, which is aligned to 128 bytes, and
-/// counts the whole box's bytes on `loaded`. Called by one thread. `map` is a `__grid_constant__`
-/// parameter, or lies in global or constant memory.
+/// `cp.async.bulk.tensor`: copies one box to `destination`, and counts the whole box's bytes on
+/// `loaded`.
 template <int kRank>
 TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
                              Mbarrier& loaded) {
-#define TCGEN05_EMIT(rank, list, ...)                                                          \
-  asm volatile("cp.async.bulk.tensor." rank                                                    \
-               ".shared::cluster.global.mbarrier::complete_tx::bytes "                         \
-               "[%0], [%1, " list "], [%2];"                                                   \
-               :                                                                               \
-               : "r"(smem_address(destination)), "l"(&map), "r"(loaded.address()), __VA_ARGS__ \
-               : "memory")
-  TCGEN05_BY_RANK(TCGEN05_EMIT, origin.at)
-#undef TCGEN05_EMIT
+  TCGEN05_LOAD(asm volatile, "", "", "r"(loaded.address()))
 }
 
-/// `cp.async.bulk.prefetch.tensor`: brings one box into the L2 cache. Called by one thread.
+/// tma_load() with `.multicast::cluster`: fills `destination` and counts on `loaded` in each of
+/// `receivers`.
 template <int kRank>
-TCGEN05_DEVICE void tma_prefetch(const CUtensorMap& map, Coordinates<kRank> origin){
-#define TCGEN05_EMIT(rank, list, ...)                                             \
-  asm volatile("cp.async.bulk.prefetch.tensor." rank ".L2.global [%0, " list "];" \
-               :                                                                  \
-               : "l"(&map), "n"(0), "n"(0), __VA_ARGS__)
-    TCGEN05_BY_RANK(TCGEN05_EMIT, origin.at)
-#undef TCGEN05_EMIT
+TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
+                             Mbarrier& loaded, CtaMask receivers) {
+  TCGEN05_LOAD(TCGEN05_MULTICAST_ASM, ".multicast::cluster", ", %9", "r"(loaded.address()),
+               "h"(receivers.bits))
 }
 
-#undef TCGEN05_BY_RANK
+/// tma_load() with `.cta_group::2`: `loaded` may be in the other CTA of the pair, so that the one
+/// which issues the MMAs can wait for both. Needs tcgen05.
+template <int kRank>
+TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
+                             RemoteMbarrier loaded) {
+  TCGEN05_LOAD(TCGEN05_ASM, ".cta_group::2", "", "r"(loaded.address))
+}
 
-/// `prefetch.tensormap`: fetches the map itself, ahead of its first copy. Called by one thread.
+/// tma_load() with both: each receiver's bytes count in that CTA of its own pair which is even or
+/// odd as the CTA of `loaded` is. Needs tcgen05.
+template <int kRank>
+TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
+                             RemoteMbarrier loaded, CtaMask receivers) {
+  TCGEN05_LOAD(TCGEN05_ASM, ".multicast::cluster.cta_group::2", ", %9", "r"(loaded.address),
+               "h"(receivers.bits))
+}
+
+/// `cp.async.bulk.tensor` to global memory: stores one box as part of this thread's next bulk
+/// group. Threads that wrote `source` need fence_proxy_async() first.
+template <int kRank>
+TCGEN05_DEVICE void tma_store(const CUtensorMap& map, Coordinates<kRank> origin,
+                              const void* source) {
+  TCGEN05_BY_RANK(asm volatile, "cp.async.bulk.tensor.%6d.global.shared::cta.bulk_group ", ", [%7]",
+                  "n"(kRank), "r"(smem_address(source)) : "memory")
+}
+
+/// `cp.reduce.async.bulk.tensor`: a tma_store() that combines each element atomically.
+template <TmaReduce kOperation, int kRank>
+TCGEN05_DEVICE void tma_reduce(const CUtensorMap& map, Coordinates<kRank> origin,
+                               const void* source) {
+  constexpr const char* kNames[] = {"add", "min", "max", "and", "or", "xor"};
+  constexpr detail::Text kName = detail::Text{} + kNames[static_cast<int>(kOperation)];
+  TCGEN05_BY_RANK(asm volatile, "cp.reduce.async.bulk.tensor.%6d.global.shared::cta.%8.bulk_group ",
+                  ", [%7]", "n"(kRank), "r"(smem_address(source)), TCGEN05_TEXT(kName) : "memory")
+}
+
+/// `cp.async.bulk.prefetch.tensor`: brings one box into the L2 cache.
+template <int kRank>
+TCGEN05_DEVICE void tma_prefetch(const CUtensorMap& map, Coordinates<kRank> origin) {
+  TCGEN05_BY_RANK(asm volatile, "cp.async.bulk.prefetch.tensor.%6d.L2.global ", "", "n"(kRank));
+}
+
+#undef TCGEN05_MULTICAST_ASM
+#undef TCGEN05_LOAD
+#undef TCGEN05_BY_RANK
+#undef TCGEN05_BOX
+
+/// `prefetch.tensormap`: fetches the map itself, ahead of its first copy.
 TCGEN05_DEVICE void prefetch_tensormap(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" : : "l"(&map));
+}
+
+/// `cp.async.bulk`: copies a run of bytes from global memory, and counts them on `loaded`. Both
+/// addresses and `bytes` are multiples of 16.
+TCGEN05_DEVICE void bulk_load(void* destination, const void* source, std::uint32_t bytes,
+                              Mbarrier& loaded) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+      :
+      : "r"(smem_address(destination)), "l"(__cvta_generic_to_global(source)), "r"(bytes),
+        "r"(loaded.address())
+      : "memory");
+}
+
+/// `cp.async.bulk` to global memory: as tma_store(), for a run of bytes.
+TCGEN05_DEVICE void bulk_store(void* destination, const void* source, std::uint32_t bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;"
+               :
+               : "l"(__cvta_generic_to_global(destination)), "r"(smem_address(source)), "r"(bytes)
+               : "memory");
+}
+
+/// `cp.async.bulk.commit_group`: closes a group of this thread's stores and reductions.
+TCGEN05_DEVICE void bulk_commit_group() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+/// `cp.async.bulk.wait_group`: waits until all but the last `kPending` of this thread's groups are
+/// complete. In any other thread it waits for nothing.
+template <int kPending = 0>
+TCGEN05_DEVICE void bulk_wait_group() {
+  static_assert(kPending >= 0, "the number of groups that may stay pending must be 0 or more");
+  asm volatile("cp.async.bulk.wait_group %0;" : : "n"(kPending) : "memory");
+}
+
+/// `cp.async.bulk.wait_group.read`: waits only until those groups' sources may be overwritten.
+template <int kPending = 0>
+TCGEN05_DEVICE void bulk_wait_group_read() {
+  static_assert(kPending >= 0, "the number of groups that may stay pending must be 0 or more");
+  asm volatile("cp.async.bulk.wait_group.read %0;" : : "n"(kPending) : "memory");
 }
 
 }  // namespace tcgen05

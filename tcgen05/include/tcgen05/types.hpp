@@ -20,12 +20,26 @@ struct __nv_fp8_e5m2;
 /// Wrappers for Blackwell's tensor-core instructions, their descriptors and their companions.
 namespace tcgen05 {
 
-/// An element type. e2m1 is packed densely, two to a byte.
-enum class Type : std::uint8_t { fp32, tf32, fp16, bf16, e4m3, e5m2, e2m1, s32, s8, u8 };
+/// An element type. Those narrower than a byte are packed densely, unless a use says otherwise.
+enum class Type : std::uint8_t {
+  fp32,
+  tf32,
+  fp16,
+  bf16,
+  e4m3,
+  e5m2,
+  e2m3,
+  e3m2,
+  e2m1,
+  s32,
+  s8,
+  u8
+};
 
 /// Every Type.
-inline constexpr Type kTypes[] = {Type::fp32, Type::tf32, Type::fp16, Type::bf16, Type::e4m3,
-                                  Type::e5m2, Type::e2m1, Type::s32,  Type::s8,   Type::u8};
+inline constexpr Type kTypes[] = {Type::fp32, Type::tf32, Type::fp16, Type::bf16,
+                                  Type::e4m3, Type::e5m2, Type::e2m3, Type::e3m2,
+                                  Type::e2m1, Type::s32,  Type::s8,   Type::u8};
 
 /// The index that is contiguous in an operand: K, or M (for A) and N (for B).
 enum class Major : std::uint8_t { k, mn };
@@ -41,6 +55,11 @@ enum class Swizzle : std::uint8_t {
 
 /// Whether an instruction involves one CTA or a pair. A kernel uses one value throughout.
 enum class CtaGroup : std::uint8_t { one = 1, two = 2 };
+
+/// The CTAs of a cluster that a multicast reaches.
+struct CtaMask {
+  std::uint16_t bits;  ///< Bit `r` stands for rank `r`.
+};
 
 /// Whether an MMA adds to its destination or overwrites it.
 enum class Accumulate : bool { no, yes };
@@ -61,6 +80,8 @@ TCGEN05_HOST_DEVICE constexpr int bits_of(Type type) {
     case Type::s8:
     case Type::u8:
     case Type::e5m2: return 8;
+    case Type::e2m3:
+    case Type::e3m2: return 6;
     case Type::e2m1: return 4;
   }
   return 0;
@@ -78,6 +99,9 @@ TCGEN05_HOST_DEVICE constexpr int atom_bytes(Swizzle swizzle) {
 
 namespace detail {
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const float* /*tag*/) { return Type::fp32; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const std::int32_t* /*tag*/) { return Type::s32; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const std::int8_t* /*tag*/) { return Type::s8; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const std::uint8_t* /*tag*/) { return Type::u8; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __half* /*tag*/) { return Type::fp16; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_bfloat16* /*tag*/) { return Type::bf16; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e4m3* /*tag*/) { return Type::e4m3; }
@@ -90,8 +114,8 @@ inline constexpr Type kTypeOf = detail::type_tag(static_cast<const T*>(nullptr))
 
 /// The type's spelling, such as "bf16".
 constexpr std::string_view name_of(Type type) {
-  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3",
-                                         "e5m2", "e2m1", "s32",  "s8",   "u8"};
+  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2",
+                                         "e2m3", "e3m2", "e2m1", "s32",  "s8",   "u8"};
   return kNames[static_cast<int>(type)];
 }
 

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <tcgen05/target.cuh>
+
+// None of these is ever defined, so ptxas refuses a kernel that reaches one and prints its name.
+// A static_assert cannot serve: `nvcc -arch=sm_100a` also compiles for plain compute_100, where
+// the kernel must pass, and does, because that PTX is only parsed.
+extern "C" {
+__device__ void tcgen05_needs_sm_100a_100f_103a_103f_110a_or_110f();
+__device__ void tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_or_110();
+__device__ void tcgen05_input_scale_needs_sm_100a_100f_103a_or_103f();
+__device__ void tcgen05_kind_i8_needs_sm_100a_or_110a();
+__device__ void tcgen05_shift_needs_sm_100a_103a_or_110a();
+__device__ void tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a();
+__device__ void tcgen05_ld_red_needs_sm_103a_103f_110a_or_110f();
+__device__ void tcgen05_k96_needs_sm_103a();
+__device__ void setmaxnreg_needs_an_a_or_f_target_such_as_sm_90a();
+__device__ void tma_multicast_needs_an_a_or_f_target_such_as_sm_90a();
+__device__ void cluster_launch_control_needs_sm_100_or_later();
+__device__ void multicast_try_cancel_needs_an_a_or_f_target_of_sm_100_or_later();
+}
+
+namespace tcgen05::detail {
+
+// Makes the build fail if a kernel reaches this point on a target without the feature.
+template <Feature kFeature>
+TCGEN05_DEVICE void require_target() {
+  if constexpr (kTargetHas<kFeature>) {
+    return;
+  } else if constexpr (kFeature == Feature::setmaxnreg) {
+    setmaxnreg_needs_an_a_or_f_target_such_as_sm_90a();
+  } else if constexpr (kFeature == Feature::tma_multicast) {
+    tma_multicast_needs_an_a_or_f_target_such_as_sm_90a();
+  } else if constexpr (kFeature == Feature::cluster_launch_control) {
+    cluster_launch_control_needs_sm_100_or_later();
+  } else if constexpr (kFeature == Feature::multicast_cancel) {
+    multicast_try_cancel_needs_an_a_or_f_target_of_sm_100_or_later();
+  } else if constexpr (kTarget.sm >= 120) {
+    tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_or_110();
+  } else if constexpr (kFeature == Feature::tcgen05) {
+    tcgen05_needs_sm_100a_100f_103a_103f_110a_or_110f();
+  } else if constexpr (kFeature == Feature::input_scale) {
+    tcgen05_input_scale_needs_sm_100a_100f_103a_or_103f();
+  } else if constexpr (kFeature == Feature::i8) {
+    tcgen05_kind_i8_needs_sm_100a_or_110a();
+  } else if constexpr (kFeature == Feature::shift) {
+    tcgen05_shift_needs_sm_100a_103a_or_110a();
+  } else if constexpr (kFeature == Feature::sparse_fp4) {
+    tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a();
+  } else if constexpr (kFeature == Feature::ld_red) {
+    tcgen05_ld_red_needs_sm_103a_103f_110a_or_110f();
+  } else {
+    tcgen05_k96_needs_sm_103a();
+  }
+}
+
+}  // namespace tcgen05::detail
+
+// Emits an instruction where the target has the feature, and never vanishes elsewhere. A plain `if`
+// keeps the operands in use, so that no warning fires.
+#define TCGEN05_ASM_FOR(feature, ...)                              \
+  do {                                                             \
+    ::tcgen05::detail::require_target<feature>();                  \
+    if (::tcgen05::kTargetHas<feature>) asm volatile(__VA_ARGS__); \
+  } while (false)
+
+#define TCGEN05_ASM(...) TCGEN05_ASM_FOR(::tcgen05::Feature::tcgen05, __VA_ARGS__)

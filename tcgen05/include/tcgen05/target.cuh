@@ -1,0 +1,71 @@
+/// @file
+/// What the target that is being compiled can do.
+#pragma once
+
+#include <cstdint>
+
+#include <tcgen05/detail/config.hpp>
+
+namespace tcgen05 {
+
+/// An instruction or a qualifier that only some targets have.
+enum class Feature : std::uint8_t {
+  tcgen05,                 ///< The `a` and `f` targets of sm_100, sm_103 and sm_110.
+  input_scale,             ///< Those of sm_100 and sm_103.
+  i8,                      ///< sm_100a and sm_110a.
+  shift,                   ///< sm_100a, sm_103a and sm_110a.
+  sparse_fp4,              ///< sm_100a, sm_103a and sm_110a.
+  ld_red,                  ///< The `a` and `f` targets of sm_103 and sm_110.
+  k96,                     ///< sm_103a.
+  setmaxnreg,              ///< Every `a` and `f` target.
+  tma_multicast,           ///< Every `a` and `f` target. Others run it slowly, and ptxas warns.
+  cluster_launch_control,  ///< sm_100 and later.
+  multicast_cancel,        ///< The `a` and `f` targets of sm_100 and later.
+};
+
+namespace detail {
+
+struct Target {
+  int sm;       // 0 in the host's pass.
+  char suffix;  // 'a', 'f' or 0.
+};
+
+// clang defines only the older macros, which name the target.
+#if defined(__CUDA_ARCH_SPECIFIC__) || defined(__CUDA_ARCH_FEAT_SM90_ALL) || \
+    defined(__CUDA_ARCH_FEAT_SM100_ALL)
+inline constexpr Target kTarget{.sm = __CUDA_ARCH__ / 10, .suffix = 'a'};
+#elif defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+inline constexpr Target kTarget{.sm = __CUDA_ARCH__ / 10, .suffix = 'f'};
+#elif defined(__CUDA_ARCH__)
+inline constexpr Target kTarget{.sm = __CUDA_ARCH__ / 10, .suffix = 0};
+#else
+inline constexpr Target kTarget{};
+#endif
+
+constexpr bool has(Target target, Feature feature) {
+  const auto [sm, suffix] = target;
+  const bool has_tcgen05 = suffix != 0 && sm >= 100 && sm < 120;
+  switch (feature) {
+    case Feature::tcgen05: return has_tcgen05;
+    case Feature::input_scale: return has_tcgen05 && sm < 110;
+    case Feature::i8: return suffix == 'a' && (sm == 100 || sm == 110);
+    case Feature::shift:
+    case Feature::sparse_fp4: return has_tcgen05 && suffix == 'a';
+    case Feature::ld_red: return has_tcgen05 && sm > 100;
+    case Feature::k96: return suffix == 'a' && sm == 103;
+    case Feature::setmaxnreg:
+    case Feature::tma_multicast: return suffix != 0;
+    case Feature::cluster_launch_control: return sm >= 100;
+    case Feature::multicast_cancel: return suffix != 0 && sm >= 100;
+  }
+  return false;
+}
+
+}  // namespace detail
+
+/// Whether the target has a feature; false in the host's pass. In a kernel that is built for
+/// several targets, test it with `if constexpr`.
+template <Feature kFeature>
+inline constexpr bool kTargetHas = detail::has(detail::kTarget, kFeature);
+
+}  // namespace tcgen05

@@ -1,0 +1,129 @@
+"""Misuse must not compile, and the compiler's first error must state the rule."""
+
+import unittest
+
+from toolchain import CompileError, nvcc
+
+KERNEL = """
+#include <tcgen05/tcgen05.cuh>
+using namespace tcgen05;
+template <MmaSpec kSpec> inline constexpr auto kOf = InstructionDescriptor<kSpec>{};
+inline constexpr MmaSpec kPlain{.m = 128, .n = 64};
+inline constexpr MmaSpec kWs{.m = 128, .n = 64, .weight_stationary = true};
+inline constexpr MmaSpec kMx{.m = 128, .n = 64, .a = Type::e4m3, .scaling = Scaling::ue8m0_per32};
+__global__ void __launch_bounds__(128) kernel(const __grid_constant__ CUtensorMap map, Address t,
+                                              SmemDescriptor s, Accumulate add) {
+  [[maybe_unused]] __shared__ Address slot;
+  [[maybe_unused]] __shared__ Mbarrier barrier;
+  [[maybe_unused]] __shared__ CancelResponse response;
+  [[maybe_unused]] float one[1] = {}, two[2] = {}, three[3] = {};
+  %s;
+}
+"""
+
+
+def spec(fields):
+    return f"instruction_descriptor<MmaSpec{{{fields}}}>()"
+
+
+FP4 = ".m = 256, .n = 64, .a = Type::e2m1, .cta_group = CtaGroup::two"
+SCALE = "mma<MmaOptions{.input_scale = 2}>(t, s, s, kOf<kPlain>, add)"
+I8 = f"mma(t, s, s, {spec('.m = 128, .n = 64, .a = Type::s8')}, add)"
+SPARSE_FP4 = spec(f"{FP4}, .sparse = true, .scaling = Scaling::ue4m3_per16")
+K96 = spec(f"{FP4}, .scaling = Scaling::ue4m3_per16, .k96 = true")
+
+BROKEN_RULES = {
+    "alloc<96>(slot)": "32, 64, 128, 256 or 512 columns",
+    "dealloc<16>(t)": "32, 64, 128, 256 or 512 columns",
+    spec(".m = 32, .n = 64"): "M must be 64 or 128 for one CTA, and 128 or 256 for a pair",
+    spec(".m = 128, .n = 60"): "N must be at most 256, and a multiple of 8",
+    spec(".m = 128, .n = 64, .b = Type::fp16"): "fp16 and bf16 cannot be mixed",
+    spec(".m = 128, .n = 64, .b = Type::e4m3"): "A and B must both be tf32",
+    spec(".m = 128, .n = 64, .d = Type::fp16"): "D must be fp32, or fp16 for",
+    spec(".m = 128, .n = 96, .weight_stationary = true"): "N must be 64, 128 or 256 under .ws",
+    f"mma(t, t, s, {spec('.m = 128, .n = 64, .a_major = Major::mn')}, add)": (
+        "an A in TMEM cannot be transposed"
+    ),
+    "mma(t, 0U, s, kOf<kPlain>, add)": "A must be an SmemDescriptor, an Address",
+    "mma(t, Sparse{s, t}, s, kOf<kPlain>, add)": "if the spec is sparse, and only then",
+    "mma(t, s, s, kOf<kMx>, add)": "must be Scales{a, b} if the spec is block-scaled",
+    "mma(t, s, s, kOf<kWs>, add, LaneMask<>{})": "must be a ZeroColumnMask",
+    "mma(t, s, s, kOf<kPlain>, add, LaneMask<CtaGroup::two>{})": "of the spec's CTA group",
+    "mma<MmaOptions{.buffer = 1}>(t, s, s, kOf<kPlain>, add)": "buffer must be 0, or under .ws",
+    "mma<MmaOptions{.ashift = true}>(t, s, s, kOf<kPlain>, add)": "ashift needs A in TMEM",
+    "mma<MmaOptions{.collector = Collector::use, .ashift = true}>(t, t, s, kOf<kPlain>, add)": (
+        "must be discard or lastuse"
+    ),
+    "mma<MmaOptions{.input_scale = 16}>(t, s, s, kOf<kPlain>, add)": "from 0 to 15",
+    "mma<MmaOptions{.input_scale = 1}>(t, s, s, kOf<kWs>, add)": "needs kind f16 or tf32",
+    "ld(three, t)": "must be 1, 2, 4, 8, 16, 32, 64 or 128",
+    "st<Shape::k16x256b>(t, two)": "16x256b at least 4",
+    "ld<Shape::k32x32b, Pack::no, 8>(two, t)": "only 16x32bx2 has a split",
+    "short r[2]; ld(r, t)": "registers must be float",
+    "ld_red<Reduce::max>(one, two[0], t)": "at least 2 registers",
+    "ld_red<Reduce::max, Shape::k16x64b>(two, one[0], t)": "must be 32x32b or 16x32bx2",
+    "int r[2], m; ld_red<Reduce::max_abs>(r, m, t)": "abs and nan need floats",
+    "setmaxnreg_inc<100>()": "a multiple of 8 from 24 to 256",
+    "tma_prefetch(map, Coordinates{0, 0, 0, 0, 0, 0})": "1 to 5 axes",
+}
+
+WRONG_TARGETS = [
+    ("120", "alloc<32>(slot)", "absent_from_sm_120_cards"),
+    ("120a", I8, "absent_from_sm_120_cards"),
+    ("100", "alloc<32>(slot)", "tcgen05_needs_sm_100a"),
+    ("100f", I8, "i8_needs_sm_100a_or_110a"),
+    ("100f", "shift_down(t)", "shift_needs_sm_100a"),
+    ("100f", f"mma(t, Sparse{{s, t}}, s, {SPARSE_FP4}, add, Scales{{t, t}})", "sparse_fp4_needs"),
+    ("100a", f"mma(t, s, s, {K96}, add, Scales{{t, t}})", "k96_needs_sm_103a"),
+    ("100a", "ld_red<Reduce::max>(two, one[0], t)", "ld_red_needs_sm_103a"),
+    ("110a", SCALE, "input_scale_needs_sm_100a"),
+    ("90", "setmaxnreg_dec<24>()", "needs_an_a_or_f_target"),
+    (
+        "90",
+        "tma_load(&slot, map, Coordinates{0}, barrier, CtaMask{3})",
+        "multicast_needs_an_a_or_f",
+    ),
+    ("90a", "try_cancel(response, barrier)", "needs_sm_100_or_later"),
+    ("100", "try_cancel_multicast(response, barrier)", "needs_an_a_or_f_target"),
+    # A synchronisation wrapper must never compile to nothing.
+    *(
+        ("90a", call, "tcgen05_needs_sm_100a")
+        for call in ("wait_ld()", "wait_st()", "commit(barrier)", "sync_cta()", "sync_cluster()")
+    ),
+]
+
+EVERY_GUARD = f"""alloc<32>(slot); setmaxnreg_dec<24>(); try_cancel_multicast(response, barrier);
+  {SCALE}; {I8}; shift_down(t); ld(two, t); wait_ld(two); tma_load(&slot, map, Coordinates{{0}},
+  barrier, CtaMask{{3}}); barrier.wait(0); sync_cluster()"""
+
+
+class Refusals(unittest.TestCase):
+    def expect_refused(self, target, statement, rule):
+        with self.subTest(statement, target=target):
+            with self.assertRaises(CompileError) as refusal:
+                nvcc(KERNEL % statement, f"-arch=sm_{target}", "-cubin")
+            self.assertIn(rule, refusal.exception.first_line())
+
+    def test_a_broken_rule_is_stated(self):
+        for statement, rule in BROKEN_RULES.items():
+            self.expect_refused("103a", statement, rule)
+
+    def test_a_target_without_the_feature_is_told_which_have_it(self):
+        for case in WRONG_TARGETS:
+            self.expect_refused(*case)
+
+    def test_the_plain_arch_flag_works(self):
+        for flags in ([], ["-G"], ["-rdc=true", "-DTCGEN05_WAIT_TIMEOUT_MS=100"]):
+            with self.subTest(flags=flags):
+                nvcc(KERNEL % EVERY_GUARD, "-arch=sm_100a", "-c", *flags)
+
+    def test_a_kernel_can_ask_what_its_target_has(self):
+        guarded = "if constexpr (kTargetHas<Feature::tcgen05>) sync_cta(); else __syncthreads()"
+        nvcc(KERNEL % guarded, "-arch=sm_120", "-c")
+
+    def test_k96_builds_for_sm_103a(self):
+        nvcc(KERNEL % f"mma(t, s, s, {K96}, add, Scales{{t, t}})", "-arch=sm_103a", "-cubin")
+
+
+if __name__ == "__main__":
+    unittest.main()
