@@ -4,3 +4,7 @@ target_link_libraries(layout PUBLIC tcgen05_headers)
 if(TCGEN05_BUILD_TOOLS)
   add_subdirectory(cli)
 endif()
+
+if(TCGEN05_BUILD_TESTS)
+  add_subdirectory(examples/gemm)
+endif()

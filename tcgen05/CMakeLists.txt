@@ -13,6 +13,12 @@ target_link_libraries(tcgen05_words PUBLIC tcgen05_headers)
 tcgen05_add_library(tcgen05 $<TARGET_OBJECTS:tcgen05_words> src/tensor_map.cpp)
 target_link_libraries(tcgen05 PUBLIC tcgen05_headers CUDA::cudart)
 
+if(TCGEN05_BUILD_TESTS)
+  add_executable(example-mma-sequences examples/mma_sequences.cu)
+  target_link_libraries(example-mma-sequences PRIVATE tcgen05)
+  set_target_properties(example-mma-sequences PROPERTIES CUDA_ARCHITECTURES 100f)
+endif()
+
 if(TCGEN05_BUILD_TOOLS)
   add_subdirectory(sim)
 endif()

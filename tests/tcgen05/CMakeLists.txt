@@ -23,6 +23,23 @@ add_device_test(tcgen05.timeout test-timeout sm_90a)
 set_tests_properties(tcgen05.timeout PROPERTIES PASS_REGULAR_EXPRESSION
   "timeout.cu:15: warp 1 of CTA .0, 0, 0. timed out waiting for parity 1 of the mbarrier.*second kernel stopped")
 
+add_device_test(tcgen05.example example-mma-sequences sm_100a)
+set_tests_properties(tcgen05.example PROPERTIES FAIL_REGULAR_EXPRESSION "tcgen05-sim: (error|warning)"
+  PASS_REGULAR_EXPRESSION "phase 1: S = 32
+phase 2: O = 32
+phase 3: S = 32, O = 1024
+phase 4: S = 32, O = 32
+phase 5: S = 32, S' = 32
+phase 6: O = 32, O' = 96
+phase 7: S = 32, O = 1024
+Every element is right")
+
+foreach(step IN LISTS TCGEN05_GEMM_STEPS)
+  add_device_test(gemm.${step} example-gemm-${step} sm_100a)
+endforeach()
+add_test(NAME gemm.bad_extents COMMAND example-gemm-pair 256 256 100)
+set_tests_properties(gemm.bad_extents PROPERTIES PASS_REGULAR_EXPRESSION "multiples of 256, 256 and 64")
+
 # add_compile_test(<name> <script> [<argument>...]) runs a script that calls nvcc as a user would.
 function(add_compile_test name script)
   add_test(NAME tcgen05.${name}

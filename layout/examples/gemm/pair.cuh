@@ -1,0 +1,118 @@
+// The roles of a CTA pair, for steps 5 and 6. Each step brings a Stage, which gives its extents and
+// how many fit, and can fill and multiply itself.
+#pragma once
+
+#include "parts.cuh"
+
+namespace gemm {
+
+constexpr CtaGroup kPair = CtaGroup::two;
+constexpr CtaMask kBothCtas{0b11};
+constexpr int kLeader = 0;  // The rank that issues the MMAs, and whose barriers they wait for.
+constexpr int kRowsPerCta = 128;
+
+template <int kN>
+using PairAccumulator =
+    TmemTile<float, layout::c_fragment({.m = 2 * kRowsPerCta, .n = kN, .cta_group = kPair})>;
+
+template <class Stage>
+struct PairShared {
+  Stage stages[Stage::kCount];
+  Ring<Stage::kCount> operands;  // Both CTAs' TMA fills the leader's; a commit empties each CTA's.
+  Ring<2> accumulators;          // A commit fills each CTA's; both epilogues empty the leader's.
+  Address tmem;
+};
+
+// Gives `work` the corner of this CTA's half of each of the pair's tiles.
+template <int kN>
+__device__ void for_each_tile(const Arguments& in, const auto& work) {
+  const Tiles<2 * kRowsPerCta, kN> tiles{in.size};
+  for (int tile = blockIdx.x / 2; tile < tiles.count(); tile += gridDim.x / 2) {
+    const Corner corner = tiles[tile];
+    work(Corner{.row = corner.row + cluster_rank() * kRowsPerCta, .column = corner.column});
+  }
+}
+
+template <class Stage>
+__device__ void load_tiles(PairShared<Stage>& shared, const auto& in) {
+  RingCursor<Stage::kCount> at;
+  for_each_tile<Stage::kN>(in, [&](Corner corner) {
+    for (int k = 0; k < in.size.k; k += Stage::kK, ++at) {
+      shared.operands.template wait_empty<Scope::cluster>(at);
+      Mbarrier& full = shared.operands.full(at);
+      if (cluster_rank() == kLeader) full.arrive_expect(2 * sizeof(Stage));
+      shared.stages[at.stage()].fill(in, corner, k, full.in_cta(kLeader));
+    }
+  });
+  shared.operands.template drain<Scope::cluster>(at);
+}
+
+template <class Stage>
+__device__ void multiply_tiles(PairShared<Stage>& shared, const Arguments& in, Address tmem) {
+  Ring<2>& accumulators = shared.accumulators;
+  RingCursor<Stage::kCount> at;
+  RingCursor<2> into;
+  for_each_tile<Stage::kN>(in, [&](Corner) {
+    accumulators.wait_empty<Scope::cluster>(into);
+    const Address sums = tmem.offset(0, into.stage() * Stage::kN);
+    for (int k = 0; k < in.size.k; k += Stage::kK, ++at) {
+      shared.operands.template wait_full<Scope::cluster>(at);
+      fence_after_thread_sync();
+      shared.stages[at.stage()].multiply(sums, Accumulate{k > 0}, tmem, at.stage());
+      commit<kPair>(shared.operands.empty(at), kBothCtas);
+    }
+    commit<kPair>(accumulators.full(into), kBothCtas);
+    ++into;
+  });
+}
+
+template <int kN>
+__device__ void write_tiles(Ring<2>& accumulators, const Arguments& in, Address tmem) {
+  RingCursor<2> from;
+  for_each_tile<kN>(in, [&](Corner corner) {
+    accumulators.wait_full<Scope::cluster>(from);
+    fence_after_thread_sync();
+    write_out(PairAccumulator<kN>{tmem.offset(0, from.stage() * kN)}, in, corner);
+    fence_before_thread_sync();
+    // Only TMEM is handed back, so the arrival need not wait for the stores to D.
+    accumulators.empty(from).in_cta(kLeader).arrive_relaxed();
+    ++from;
+  });
+}
+
+template <class Stage, class Parameters>
+__global__ void __cluster_dims__(2) __launch_bounds__(kThreadsOfAllRoles)
+    paired(const __grid_constant__ Parameters in) {
+  extern __shared__ PairShared<Stage> memory[];
+  PairShared<Stage>& shared = *memory;
+  const int warp = warp_index();
+  if (threadIdx.x == 0) {
+    shared.operands.init(1, 1);
+    shared.accumulators.init(1, 2 * kWarpgroupThreads);
+    fence_mbarrier_init();
+  }
+  __syncwarp();
+  sync_cluster();  // The peer must have started before the pair allocates.
+  if (warp == 0) alloc<kTmemColumns, kPair>(shared.tmem), relinquish_alloc_permit<kPair>();
+  sync_cluster();  // The leader's MMAs write the peer's columns too.
+  const Address tmem = shared.tmem;
+
+  if (warp == kLoaderWarp) {
+    if (elect_one()) load_tiles(shared, in);
+  } else if (warp == kMmaWarp) {
+    if (cluster_rank() == kLeader && elect_one()) multiply_tiles(shared, in, tmem);
+  } else {
+    write_tiles<Stage::kN>(shared.accumulators, in, tmem);
+  }
+  __syncwarp();
+  sync_cluster();  // Neither CTA may free its columns or exit while the other needs it.
+  if (warp == 0) dealloc<kTmemColumns, kPair>(tmem);
+}
+
+template <class Stage, class Parameters>
+void launch_pairs(const Parameters& in) {
+  const int ctas = Tiles<2 * kRowsPerCta, Stage::kN>{in.size}.resident_ctas(2);
+  launch_with<PairShared<Stage>>(paired<Stage, Parameters>, ctas, kThreadsOfAllRoles, in);
+}
+
+}  // namespace gemm

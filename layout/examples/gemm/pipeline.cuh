@@ -1,0 +1,44 @@
+// A ring of stages between a loader and the MMAs, for steps 3 and 4.
+#pragma once
+
+#include "parts.cuh"
+
+namespace gemm {
+
+constexpr int kM = 128, kN = 256, kK = 64, kStages = 4;
+constexpr auto kA = layout::smem_tile<Bf16>(kM, kK, Major::k);
+constexpr auto kB = layout::smem_tile<Bf16>(kN, kK, Major::k);
+using Accumulator = TmemTile<float, layout::c_fragment({.m = kM, .n = kN})>;
+
+struct Pipeline {
+  struct Stage {
+    SmemTile<Bf16, kA> a;
+    SmemTile<Bf16, kB> b;
+  };
+
+  Stage stages[kStages];
+  Ring<kStages> ring;  // Filled by TMA, emptied by the MMAs' commit.
+
+  __device__ void load_tile(RingCursor<kStages>& at, const Arguments& in, Corner corner) {
+    for (int k = 0; k < in.size.k; k += kK, ++at) {
+      auto& [a, b] = stages[at.stage()];
+      ring.wait_empty(at);
+      ring.full(at).arrive_expect(sizeof(Stage));
+      load(a, in.a, ring.full(at), Coordinates{k, corner.row});
+      load(b, in.b, ring.full(at), Coordinates{k, corner.column});
+    }
+  }
+
+  // MMAs into one accumulator run in order, so this thread never waits for them.
+  __device__ void multiply_tile(RingCursor<kStages>& at, const Arguments& in, Accumulator sums) {
+    for (int k = 0; k < in.size.k; k += kK, ++at) {
+      const auto& [a, b] = stages[at.stage()];
+      ring.wait_full(at);
+      fence_after_thread_sync();
+      mma(sums, a, b, Accumulate{k > 0});
+      commit(ring.empty(at));
+    }
+  }
+};
+
+}  // namespace gemm
