@@ -36,7 +36,8 @@ inline bool require_gpu(benchmark::State& state, int oldest, int newest) {
 
 /// Times `launch` with GPU events, and reports `amount` for each launch as the rate `counter`.
 /// Each sample is short and follows a rest, since a card at its power limit slows down.
-void time_on_gpu(benchmark::State& state, const char* counter, double amount, const auto& launch) {
+void time_on_gpu(benchmark::State& state, const char* counter, double amount, const auto& launch,
+                 benchmark::Counter::Flags flags = benchmark::Counter::kDefaults) {
   constexpr int kLaunches = 10;
   const Gpu gpu = Gpu::current();
   if (gpu.is_simulated()) {
@@ -60,7 +61,7 @@ void time_on_gpu(benchmark::State& state, const char* counter, double amount, co
   }
   support::check(cudaEventDestroy(start));
   support::check(cudaEventDestroy(end));
-  state.counters[counter] = {amount, benchmark::Counter::kIsIterationInvariantRate};
+  state.counters[counter] = {amount, benchmark::Counter::kIsIterationInvariantRate | flags};
   state.SetLabel(gpu.name);
 }
 

@@ -14,6 +14,7 @@ from pathlib import Path
 INCLUDES = [
     "tcgen05/include",
     "layout/include",
+    "layout/examples/gemm",
     "fmha/include",
     "fmha/src",
     "fmha/cli",
