@@ -12,6 +12,16 @@ foreach(seed 1 2 3)
   add_device_test(fmha.shuffled.sm103.${seed} test-attention sm_103a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
 endforeach()
 
+add_test_program(test-batches SOURCES combinations_test.cpp device_batch.cpp engine_test.cpp hard_input_test.cpp
+  LIBRARIES fmha_host)
+foreach(arch 90 100)
+  add_device_test(fmha.batches.sm${arch} test-batches sm_${arch}a ARGS --gtest_filter=-*Combinations*)
+  add_device_test(fmha.combinations.sm${arch} test-batches sm_${arch}a SEED 1 ARGS --gtest_filter=*Combinations*)
+  foreach(seed 1 2 3)
+    add_device_test(fmha.shuffled_units.sm${arch}.${seed} test-batches sm_${arch}a SEED ${seed} ARGS --gtest_filter=*SeveralUnits*)
+  endforeach()
+endforeach()
+
 add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)
 target_include_directories(test-wgmma PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
 add_device_test(fmha.wgmma test-wgmma sm_90a)
@@ -30,6 +40,6 @@ add_device_test(fmha.example example-attend sm_90a)
 # setmaxnreg, and a stack frame big enough to hold an accumulator.
 add_test(NAME fmha.machine_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -gencode arch=compute_90a,code=sm_90a -cubin -Xptxas -v
-    -Itcgen05/include -Ilayout/include -Ifmha/include -Ifmha/src fmha/src/sm90/forward.cu -o /dev/null)
+    -Itcgen05/include -Ilayout/include -Ifmha/include -Ifmha/src fmha/src/sm90/dense.cu -o /dev/null)
 set_tests_properties(fmha.machine_code PROPERTIES
   FAIL_REGULAR_EXPRESSION "Potential Performance Loss;[0-9][0-9][0-9] bytes stack frame")

@@ -11,15 +11,20 @@ namespace fmha {
 namespace {
 
 alignas(16) char storage[32];
+const std::int32_t kArray[1] = {};
 
-std::string refusal_after(const std::function<void(Arguments&)>& change) {
+Arguments good_arguments() {
   auto* data = reinterpret_cast<__nv_bfloat16*>(storage);
   const Shape queries{.batch = 2, .seq = 10, .heads = 6, .dim = 128};
   const Shape keys{.batch = 2, .seq = 20, .heads = 3, .dim = 128};
-  Arguments arguments{.q = bshd(data, queries),
-                      .k = bhsd(data, keys),
-                      .v = bshd(data, keys),
-                      .out = bshd(data, queries)};
+  return {.q = bshd(data, queries),
+          .k = bhsd(data, keys),
+          .v = bshd(data, keys),
+          .out = bshd(data, queries)};
+}
+
+std::string refusal_after(const std::function<void(Arguments&)>& change) {
+  Arguments arguments = good_arguments();
   change(arguments);
   return forward(arguments).message();
 }
@@ -36,8 +41,8 @@ TEST(Arguments, Types) {
 
 TEST(Arguments, Shapes) {
   EXPECT_REFUSAL(a.k.shape.dim = 80, "k.dim is 80 but q.dim is 128");
-  EXPECT_REFUSAL(a.q.shape.dim = 100, "q.dim is 100 but must be a multiple of 8 from 8 to 256");
-  EXPECT_REFUSAL(a.v.shape.dim = 264, "v.dim is 264 but must be a multiple of 8 from 8 to 256");
+  EXPECT_REFUSAL(a.q.shape.dim = 100, "q.dim is 100 but must be a multiple of 8 from 8 to 512");
+  EXPECT_REFUSAL(a.v.shape.dim = 520, "v.dim is 520 but must be a multiple of 8 from 8 to 512");
   EXPECT_REFUSAL(a.q.shape.seq = -1, "q.seq is -1 but must not be negative");
   EXPECT_REFUSAL(a.k.shape.seq = 1 << 30, "k.seq is 1073741824 but must be at most 2^29");
   EXPECT_REFUSAL(a.k.shape.batch = 1, "k.batch is 1 but q.batch is 2");
@@ -69,6 +74,67 @@ TEST(Arguments, Options) {
   EXPECT_REFUSAL(a.softcap = 0.0F, "softcap is 0 but must be positive and finite");
   EXPECT_REFUSAL(a.window.left = -1,
                  "window.left is -1 but must not be negative; leave it empty for no limit");
+}
+
+TEST(Arguments, NoneIsIgnored) {
+  EXPECT_REFUSAL(a.sequences.count = 5,
+                 "sequences.count is 5 but q.batch is 2, and there are no query_offsets");
+  EXPECT_REFUSAL(a.sequences.pages.columns = 4,
+                 "sequences.pages has columns or a stride, but its data is null");
+  EXPECT_REFUSAL(a.splits = 0,
+                 "splits is 0 but must be from 1 to 128; leave it empty to let the library choose");
+  EXPECT_REFUSAL((a.splits = 2, a.batch_invariant = true),
+                 "splits is 2 but batch_invariant allows only 1");
+  EXPECT_REFUSAL((a.splits = 2, a.p_storage = PStorage::smem),
+                 "p_storage is smem, which serves no sequences, no splits and no dim above 256");
+  EXPECT_REFUSAL(a.workspace.bytes = 64, "workspace.data is null");
+}
+
+TEST(Arguments, Sequences) {
+  EXPECT_REFUSAL(a.sequences.query_offsets = kArray,
+                 "q.batch is 2 but must be 1, since sequences.query_offsets packs q");
+  EXPECT_REFUSAL(a.sequences.key_offsets = kArray,
+                 "k.batch is 2 but must be 1, since sequences.key_offsets packs k");
+  EXPECT_REFUSAL(a.sequences.pages.data = kArray, "sequences.pages needs sequences.key_lengths");
+  EXPECT_REFUSAL((a.sequences = {.key_lengths = kArray, .pages = {.data = kArray, .columns = 2}}),
+                 "k.seq, the tokens of a page, is 20 but must be a positive multiple of 16");
+  EXPECT_REFUSAL(
+      (a.sequences = {.key_lengths = kArray, .pages = {.data = kArray, .columns = 2, .stride = 1}}),
+      "sequences.pages.stride is 1 but must be 0, or from its 2 columns to 2^29");
+}
+
+TEST(Arguments, SupportIsAnsweredWithoutMemoryOrADevice) {
+  Arguments arguments = good_arguments();
+  arguments.q.data = arguments.k.data = arguments.v.data = arguments.out.data = nullptr;
+  arguments.p_storage = PStorage::smem;
+  EXPECT_TRUE(supports(arguments, 103).ok());
+  EXPECT_EQ(supports(arguments, 90).message(),
+            "p_storage must be automatic on Hopper, whose kernel keeps P in registers");
+  EXPECT_EQ(supports(arguments, 120).message(),
+            "the device is sm_120 but must be a Hopper (sm_90) or a data-centre Blackwell (sm_100, "
+            "sm_103)");
+  const Shape vast{.batch = 1 << 29, .seq = 1, .heads = 8, .dim = 8};
+  EXPECT_EQ(supports({.q = {.shape = vast},
+                      .k = {.shape = vast},
+                      .v = {.shape = vast},
+                      .out = {.shape = vast, .strides = bshd_strides(vast)}},
+                     90)
+                .code(),
+            Status::Code::unsupported);
+}
+
+TEST(Arguments, OfMerge) {
+  const Arguments good = good_arguments();
+  const Part part{.out = good.out, .lse = reinterpret_cast<float*>(storage)};
+  const auto refusal = [&](const std::vector<Part>& parts) {
+    return merge(parts, good.out, nullptr).message();
+  };
+  EXPECT_EQ(refusal({}), "there are no parts");
+  EXPECT_EQ(refusal(std::vector(65, part)),
+            "there are 65 parts but may be at most 64; merge them in rounds");
+  EXPECT_EQ(refusal({part, {.out = good.k, .lse = part.lse}}),
+            "part 1: its out.seq is 20 but out.seq is 10");
+  EXPECT_EQ(refusal({{.out = good.out}}), "part 0: its lse is null");
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Every kernel of the current device against fp64. The outputs start as NaN.
+// Every dense kernel of the current device against fp64; fewer than 128 queries would take the
+// general form. The outputs start as NaN.
 
 #include <gtest/gtest.h>
 
@@ -105,7 +106,7 @@ TEST_P(Attention, SeveralTilesForEachCta) {
       is_solved(make({.batch = batch, .queries = 300, .keys = 300, .heads = 4, .kv_heads = 2},
                      {.mask = Mask::causal})));
   EXPECT_TRUE(
-      is_solved(make({.batch = 2 * batch, .queries = 9, .keys = 40, .heads = 6, .kv_heads = 1})));
+      is_solved(make({.batch = 2 * batch, .queries = 129, .keys = 40, .heads = 3, .kv_heads = 1})));
 }
 
 // Hopper has a kernel of its own for many queries at dim 64.
@@ -117,9 +118,9 @@ TEST_P(Attention, ManyQueries) {
 
 // One key, in the middle of the walk, outweighs all others by more than fp32 can hold.
 TEST_P(Attention, ASuddenHugeScore) {
-  Problem problem = make({.queries = 40, .keys = 600});
+  Problem problem = make({.queries = 128, .keys = 600});
   const int dim = GetParam().dim;
-  for (std::size_t row = 0; row < 40; ++row)
+  for (std::size_t row = 0; row < 128; ++row)
     problem.q.values[row * dim] = static_cast<float>(row % 5) - 1;
   problem.k.values[std::size_t{200} * dim] = 1024;
   EXPECT_TRUE(is_solved(problem));
@@ -127,7 +128,7 @@ TEST_P(Attention, ASuddenHugeScore) {
 
 TEST_P(Attention, CausalMasksOnUnequalLengths) {
   for (const Mask mask : {Mask::causal, Mask::causal_top_left}) {
-    EXPECT_TRUE(is_solved(make({.queries = 70, .keys = 333}, {.mask = mask})));
+    EXPECT_TRUE(is_solved(make({.queries = 170, .keys = 333}, {.mask = mask})));
     EXPECT_TRUE(
         is_solved(make({.queries = 400, .keys = 90}, {.mask = mask})));  // Whole tiles see no key.
   }
@@ -138,14 +139,14 @@ TEST_P(Attention, SlidingWindows) {
                               {.left = 130, .right = 7},
                               {.left = 20},
                               {.left = INT64_MAX, .right = 3}}) {
-    EXPECT_TRUE(is_solved(make({.queries = 270, .keys = 400}, {.window = window})));
+    EXPECT_TRUE(is_solved(make({.queries = 400, .keys = 390}, {.window = window})));
   }
 }
 
 TEST_P(Attention, ScalesOfEverySign) {
   for (const float scale : {1.0F, 0.0F, -0.3F}) {
     EXPECT_TRUE(
-        is_solved(make({.queries = 100, .keys = 300}, {.mask = Mask::causal, .scale = scale})))
+        is_solved(make({.queries = 130, .keys = 300}, {.mask = Mask::causal, .scale = scale})))
         << scale;
   }
 }
@@ -153,9 +154,9 @@ TEST_P(Attention, ScalesOfEverySign) {
 // Key blocks go from last to first, so scores that fall along the keys force a rescale in each.
 TEST_P(Attention, MaximaThatKeepGrowing) {
   for (const bool unnormalized : {false, true}) {
-    Problem problem = make({.queries = 64, .keys = 520}, {.unnormalized = unnormalized});
+    Problem problem = make({.queries = 128, .keys = 520}, {.unnormalized = unnormalized});
     const int dim = GetParam().dim;
-    for (std::size_t row = 0; row < 64; ++row)
+    for (std::size_t row = 0; row < 128; ++row)
       problem.q.values[row * dim] = static_cast<float>(row % 8);
     for (std::size_t key = 0; key < 520; ++key)
       problem.k.values[key * dim] = -std::floor(static_cast<float>(key) / 4);
@@ -174,7 +175,7 @@ TEST_P(Attention, SoftCapAndSinks) {
 
 TEST_P(Attention, NarrowerHeadsAndFp32Output) {
   for (const auto& [dim_shortfall, value_shortfall] : {std::pair(24, 0), {0, 40}}) {
-    const Problem problem = make({.queries = 70,
+    const Problem problem = make({.queries = 130,
                                   .keys = 150,
                                   .heads = 2,
                                   .dim_shortfall = dim_shortfall,
@@ -185,7 +186,8 @@ TEST_P(Attention, NarrowerHeadsAndFp32Output) {
 }
 
 TEST_P(Attention, StridesChangeNoBit) {
-  const Problem problem = make({.batch = 2, .queries = 50, .keys = 131, .heads = 4, .kv_heads = 2});
+  const Problem problem =
+      make({.batch = 2, .queries = 130, .keys = 131, .heads = 2, .kv_heads = 2});
   const auto padded = [](Shape shape) {
     shape.seq += 3;
     shape.dim += 8;
@@ -199,7 +201,7 @@ TEST_P(Attention, StridesChangeNoBit) {
 }
 
 TEST_P(Attention, KeysSharedByTheBatch) {
-  Problem problem = make({.batch = 2, .queries = 20, .keys = 50});
+  Problem problem = make({.batch = 2, .queries = 128, .keys = 50});
   const DeviceProblem on_device(problem, problem.type);
   Arguments arguments = on_device.arguments();
   arguments.k.strides.batch = 0;
@@ -224,7 +226,7 @@ TEST_P(Attention, RandomCombinations) {
   for (int trial = 0; trial < (describe_device().is_simulated ? 4 : 40); ++trial) {
     const int kv_heads = 1 + below(2);
     const Sizes sizes{.batch = 1 + below(2),
-                      .queries = 1 + below(300),
+                      .queries = 128 + below(200),
                       .keys = 1 + below(400),
                       .heads = kv_heads * (1 + below(3)),
                       .kv_heads = kv_heads,

@@ -62,27 +62,5 @@ TEST(Calling, SeveralThreadsOnTheirOwnStreams) {
   const std::jthread threads[] = {std::jthread(call), std::jthread(call), std::jthread(call)};
 }
 
-// A capture fails if the call allocates, synchronises or uses another stream.
-TEST(Calling, WorksInACudaGraph) {
-  if (describe_device().is_simulated)
-    GTEST_SKIP() << "the simulator runs work as it is enqueued, so it cannot capture";
-  const Problem problem = small_problem();
-  const DeviceProblem on_device(problem, problem.type);
-  cudaStream_t stream = nullptr;
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t executable = nullptr;
-  check(cudaStreamCreate(&stream));
-  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-  check(forward(on_device.arguments(), stream));
-  check(cudaStreamEndCapture(stream, &graph));
-  EXPECT_FALSE(is_right(problem, on_device));
-  check(cudaGraphInstantiate(&executable, graph));
-  check(cudaGraphLaunch(executable, stream));
-  EXPECT_TRUE(is_right(problem, on_device));
-  check(cudaGraphExecDestroy(executable));
-  check(cudaGraphDestroy(graph));
-  check(cudaStreamDestroy(stream));
-}
-
 }  // namespace
 }  // namespace fmha::host

@@ -1,4 +1,4 @@
-#include "common/schedule.hpp"
+#include "common/dense_schedule.hpp"
 
 #include <gtest/gtest.h>
 
@@ -10,11 +10,11 @@
 namespace fmha::detail {
 namespace {
 
-constexpr Tiling kTiling{.rows = 128, .keys = 128, .value_slice = 64};
+constexpr Tiling kTiling{.tile_rows = 64, .tiles = 2, .keys = 128, .value_slice = 64};
 constexpr int kSms = 132;
 
 struct Deal {
-  std::set<std::tuple<int, int, int, int>> distinct_units;
+  std::set<std::tuple<int, int, int>> distinct_units;
   int units = 0;
   std::vector<int> blocks_by_cta;
 };
@@ -22,21 +22,18 @@ struct Deal {
 Deal deal_causal(const Shape& shape) {
   const Arguments arguments{
       .q = {.shape = shape}, .k = {.shape = shape}, .v = {.shape = shape}, .mask = Mask::causal};
-  const Call call{.arguments = arguments,
-                  .problem = make_problem(arguments),
-                  .device = {.sms = kSms},
-                  .stream = nullptr};
+  const Problem problem = make_problem(arguments);
   Schedule schedule;
-  EXPECT_TRUE(schedule.plan(call, kTiling).ok());
+  schedule.plan(problem, kTiling, kSms);
   Deal deal;
   for (int cta = 0; cta < schedule.ctas(); ++cta) {
     int& blocks = deal.blocks_by_cta.emplace_back();
     for (Schedule::Place place{.seat = cta}; schedule.has(place);
          schedule.advance(place), ++deal.units) {
-      const Work work = schedule.work<kTiling>(place, call.problem);
+      const Placement work = schedule.placement<kTiling>(place, problem);
       EXPECT_TRUE(work.batch < shape.batch && work.head < shape.heads &&
-                  work.first_row < shape.seq && work.first_value < shape.dim);
-      deal.distinct_units.emplace(work.batch, work.head, work.first_row, work.first_value);
+                  work.first_row < shape.seq);
+      deal.distinct_units.emplace(work.batch, work.head, work.first_row);
       blocks += work.last_block - work.first_block + 1;
     }
   }
@@ -45,7 +42,7 @@ Deal deal_causal(const Shape& shape) {
 
 TEST(Schedule, DealsEachUnitOnce) {
   const Deal deal = deal_causal({.batch = 3, .seq = 9000, .heads = 7, .dim = 128});
-  EXPECT_EQ(deal.units, 3 * 7 * 71 * 2);
+  EXPECT_EQ(deal.units, 3 * 7 * 71);
   EXPECT_EQ(std::ssize(deal.distinct_units), deal.units);
 }
 

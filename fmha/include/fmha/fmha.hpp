@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include <fmha/tensor.hpp>
 #include <tcgen05/status.hpp>
@@ -35,23 +36,59 @@ struct Window {
 enum class PStorage : std::uint8_t {
   automatic,  ///< TMEM on Blackwell. The only choice on Hopper, which uses registers.
   tmem,       ///< Over the scores, for a TS MMA.
-  smem,       ///< In shared memory, for an SS MMA.
+  smem,       ///< In shared memory, for an SS MMA. Only for dense batches, unsplit, up to dim 256.
 };
 
-/// Device memory that a call may use as it likes until it has finished.
+/// Device memory that a call may use as it likes until it has finished. Its contents do not matter.
 struct Workspace {
   void* data = nullptr;   ///< Aligned to 16 bytes.
   std::size_t bytes = 0;  ///< At least workspace_bytes().
 };
 
+/// Which pages of a cache hold each sequence's keys. k and v are then the cache: their `batch`
+/// counts its pages, and their `seq` is the tokens of a page, a multiple of 16.
+struct PageTable {
+  const std::int32_t* data = nullptr;  ///< A row for each sequence. Null if the keys are not paged.
+  std::int64_t columns = 0;            ///< The entries of a row. Only those in use are read.
+  std::int64_t stride = 0;             ///< From one row to the next, in entries; 0 for `columns`.
+};
+
+/// Bits of `*Sequences::faults`. Such a value is never followed out of bounds: offsets and lengths
+/// are clamped, and a page that does not exist reads as zeros.
+enum Fault : std::uint32_t {  // NOLINT(performance-enum-size): the word's type
+  kBadQueryOffset = 1,        ///< One lies outside q, or before the previous one.
+  kBadKeyOffset = 2,          ///< One lies outside k, or before the previous one.
+  kBadKeyLength = 4,          ///< One is negative, or more than its sequence has room for.
+  kBadPage = 8,               ///< An entry of the page table that is in use lies outside the cache.
+};
+
+/// A batch whose sequences differ in length. The arrays are in device memory and are read there, so
+/// a CUDA graph can be replayed with other contents. With any of them, a call needs a workspace.
+struct Sequences {
+  /// How many there are. It may stay 0 if q is not packed, and so has one in each batch entry.
+  std::int64_t count = 0;
+  /// If not null, q and out are packed: their batch is 1, and sequence i has the tokens from
+  /// `query_offsets[i]` up to `query_offsets[i + 1]`. A token of no sequence sees no key.
+  const std::int32_t* query_offsets = nullptr;
+  /// If not null, k and v are packed in the same way.
+  const std::int32_t* key_offsets = nullptr;
+  /// If not null, how many of each sequence's keys are in use. Paged keys need it.
+  const std::int32_t* key_lengths = nullptr;
+  PageTable pages{};  ///< Instead of `key_offsets`.
+  /// If not null, the kernels set bits of Fault in this word. The caller clears it.
+  std::uint32_t* faults = nullptr;
+};
+
 /// One attention problem. A query that sees no key gets zeros, and an LSE of minus infinity.
 struct Arguments {
-  Input q{};     ///< bf16 or fp16. `dim` is a multiple of 8, up to 256.
+  Input q{};     ///< bf16 or fp16. `dim` is a multiple of 8, up to 512.
   Input k{};     ///< With q's type, batch and dim. Its heads divide q's, and serve them in groups.
-  Input v{};     ///< With k's type, batch, seq and heads. `dim` is a multiple of 8, up to 256.
+  Input v{};     ///< With k's type, batch, seq and heads. `dim` is a multiple of 8, up to 512.
   Output out{};  ///< With q's batch, seq and heads, and v's dim. It has q's type, or is fp32.
-  /// If not null, receives each row's natural log of the sum of exp(score), as (batch, heads, seq).
+  /// If not null, receives each row's natural log of the sum of exp(score), as q's (batch, heads,
+  /// seq).
   float* lse = nullptr;
+  Sequences sequences{};           ///< By default, each batch entry is one whole sequence.
   Mask mask = Mask::none;          ///< Applies together with `window`.
   Window window{};                 ///< A sliding window.
   std::optional<float> scale{};    ///< Multiplies Q K^T. The default is 1 / sqrt(q.dim).
@@ -60,16 +97,42 @@ struct Arguments {
   const float* sinks = nullptr;
   /// Writes exp(score - row maximum) times V, without dividing by the row's sum.
   bool unnormalized = false;
+  /// Into how many parts, from 1 to 128, each sequence's keys are split among CTAs. By default, a
+  /// sequence is split if it would leave SMs idle and there is a workspace.
+  std::optional<int> splits{};
+  /// Makes a row's bits depend only on its query, its keys and values, and the options: not on the
+  /// rest of the batch, on paging, or on whether it is prefilled or decoded. It rules out splits.
+  bool batch_invariant = false;
   PStorage p_storage = PStorage::automatic;  ///< Chooses between the Blackwell kernels.
-  Workspace workspace{};                     ///< Needed where workspace_bytes() is not 0.
+  Workspace workspace{};  ///< May stay empty if there are no `sequences`, and no `splits` above 1.
 };
 
-/// The workspace that forward() needs for these arguments on the current device.
+/// Whether forward() serves such a problem, and if not, why. It follows no pointer, and the
+/// tensors' may be null. With a compute capability (90, 100, 103) it needs no device; otherwise it
+/// asks the current one.
+Status supports(const Arguments& arguments, std::optional<int> compute_capability = {});
+
+/// The workspace that forward() would use. It depends on the shapes, the options and the device,
+/// but not on what any array holds. The tensors' pointers may be null, which means the current
+/// device. 0 for a problem that is not supported.
 std::size_t workspace_bytes(const Arguments& arguments);
 
-/// Enqueues attention on a stream of the current device, which must be a Hopper (sm_90) or a
+/// Enqueues attention on a stream of the tensors' device, which must be a Hopper (sm_90) or a
 /// data-centre Blackwell (sm_100, sm_103). It neither allocates nor synchronises, may be captured
-/// in a CUDA graph, and may be called from several threads. A failure enqueues nothing.
+/// in a CUDA graph, and may be called from several threads. Calls that may overlap need workspaces
+/// of their own. Equal calls give equal bits. A refusal enqueues nothing.
 Status forward(const Arguments& arguments, CUstream_st* stream = nullptr);
+
+/// The normalised result of attention over some of the keys.
+struct Part {
+  Input out{};                 ///< bf16, fp16 or fp32.
+  const float* lse = nullptr;  ///< As (batch, heads, seq). A row of minus infinity is ignored.
+};
+
+/// Joins 1 to 64 parts by their LSE, into the result of attention over all their keys. `out` has
+/// their shape and any of their types, and `lse` may be null. Both may be those of a part. Give
+/// sinks to one part only. It has the manners of forward().
+Status merge(std::span<const Part> parts, const Output& out, float* lse,
+             CUstream_st* stream = nullptr);
 
 }  // namespace fmha

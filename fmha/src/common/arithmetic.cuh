@@ -73,4 +73,13 @@ TCGEN05_DEVICE float accurate_tanh(float x) {
   return 1 - __fdividef(2, fast_exp2(2 * kLog2E * x) + 1);
 }
 
+/// Combines the values of `kLanes` neighbouring lanes, in all of them. Called by a whole warp.
+template <int kLanes>
+TCGEN05_DEVICE float across_lanes(float value, const auto& combine) {
+#pragma unroll
+  for (int distance = 1; distance < kLanes; distance *= 2)
+    value = combine(value, __shfl_xor_sync(~0U, value, distance));
+  return value;
+}
+
 }  // namespace fmha::detail

@@ -4,16 +4,16 @@
 #include <cuda_fp16.h>
 
 #include <layout/layout.hpp>
+#include <tcgen05/threads.cuh>
 
-#include "common/kv_loader.cuh"
-#include "common/schedule.hpp"
+#include "common/call.hpp"
 
 namespace fmha::detail {
 
 /// The choices that shape a kernel of either architecture.
 struct KernelShape {
   int head_dim;                // Narrower heads are padded with zeros by TMA.
-  int value_slice = head_dim;  // A wider V takes several passes.
+  int value_slice = head_dim;  // A wider V takes several passes, in the general form.
   int query_tiles;             // Each has a warpgroup for its softmax.
   int key_tile;
   int q_stages = 1;
@@ -29,10 +29,9 @@ constexpr int register_pool(int threads) {
 }
 
 /// What follows from those choices. `kRows` is the height of one query tile.
-template <class ElementType, KernelShape kShape, int kRows, class KvLoaderType = DenseKvLoader>
+template <class ElementType, KernelShape kShape, int kRows>
 struct CommonConfig {
   using Element = ElementType;
-  using KvLoader = KvLoaderType;
 
   static constexpr int kQueryTiles = kShape.query_tiles;
   static constexpr int kTileRows = kRows;
@@ -45,11 +44,36 @@ struct CommonConfig {
   static_assert(kCtaGroup == layout::CtaGroup::one, "the loaders and barriers serve one CTA");
 
   static constexpr Tiling kTiling{
-      .rows = kQueryTiles * kRows, .keys = kKeyTile, .value_slice = kValueSlice};
+      .tile_rows = kRows, .tiles = kQueryTiles, .keys = kKeyTile, .value_slice = kValueSlice};
   static constexpr auto kQ = layout::smem_tile<Element>(kRows, kShape.head_dim, layout::Major::k);
   static constexpr auto kK =
       layout::smem_tile<Element>(kKeyTile, kShape.head_dim, layout::Major::k);
   static constexpr auto kV = layout::smem_tile<Element>(kValueSlice, kKeyTile, layout::Major::mn);
 };
+
+/// Chooses among an architecture's kernels of one form.
+template <template <class, class> class Entry, template <class> class FormOf>
+struct Chooser {
+  const Arguments& arguments;
+
+  /// That of a shape, for the arguments' type.
+  template <template <class> class Config>
+  [[nodiscard]] Kernel of() const {
+    return {.tiling = Config<__half>::kTiling,
+            .launch =
+                arguments.q.type == Type::bf16 ? run<Config<__nv_bfloat16>> : run<Config<__half>>};
+  }
+
+  template <class Config>
+  static Status run(const Call& call) {
+    using Chosen = Entry<Config, FormOf<Config>>;
+    return FormOf<Config>::launch(Chosen::kKernel, Chosen::kSharedBytes, call);
+  }
+};
+
+/// A kernel's name cannot hold a struct's value, so each shape gets a type of its own.
+#define FMHA_CONFIG(name, ...) \
+  template <class Element>     \
+  struct name : Config<Element, __VA_ARGS__> {}
 
 }  // namespace fmha::detail

@@ -1,38 +1,33 @@
 #include "common/problem.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
 namespace fmha::detail {
 namespace {
 
-Band make_band(const Arguments& arguments) {
-  const std::int64_t queries = arguments.q.shape.seq;
-  const std::int64_t keys = arguments.k.shape.seq;
-  const std::int64_t own_key = keys - queries;
-  const auto reach = [&](std::optional<std::int64_t> limit) {
-    return std::min(limit.value_or(queries + keys), queries + keys);
+Masking make_masking(const Arguments& arguments) {
+  const auto reach = [](std::optional<std::int64_t> limit) {
+    return static_cast<int>(
+        std::min<std::int64_t>(limit.value_or(Masking::kUnlimited), Masking::kUnlimited));
   };
-
-  std::int64_t last = own_key + reach(arguments.window.right);
-  if (arguments.mask != Mask::none)
-    last = std::min(last, arguments.mask == Mask::causal ? own_key : 0);
-  return {
-      .first_offset = static_cast<int>(std::max(own_key - reach(arguments.window.left), -queries)),
-      .last_offset = static_cast<int>(std::min(last, keys)),
-      .keys = static_cast<int>(keys)};
+  return {.left = reach(arguments.window.left),
+          .right = arguments.mask == Mask::causal ? 0 : reach(arguments.window.right),
+          .is_top_left = arguments.mask == Mask::causal_top_left};
 }
 
 Scoring make_scoring(const Arguments& arguments) {
   const double scale =
       arguments.scale.value_or(1 / std::sqrt(static_cast<double>(arguments.q.shape.dim)));
   const auto scoring = [](Scoring::Transform transform, double inner, double outer) {
-    const auto base2 = static_cast<float>(outer * std::numbers::log2e);
+    const auto base2 = static_cast<float>(std::min<double>(outer * std::numbers::log2e, FLT_MAX));
     return Scoring{.transform = transform,
                    .inner = static_cast<float>(inner),
                    .scale = base2,
-                   .slack = kLog2Slack / base2};
+                   .slack = kLog2Slack / base2,
+                   .huge = 0x1p22F / base2};
   };
   if (arguments.softcap)
     return scoring(Scoring::Transform::tanh, scale / *arguments.softcap, *arguments.softcap);
@@ -45,19 +40,29 @@ Scoring make_scoring(const Arguments& arguments) {
 
 Problem make_problem(const Arguments& arguments) {
   const Shape& q = arguments.q.shape;
+  const Masking masking = make_masking(arguments);
   return {.batch = static_cast<int>(q.batch),
           .heads = static_cast<int>(q.heads),
           .kv_heads = static_cast<int>(arguments.k.shape.heads),
           .queries = static_cast<int>(q.seq),
           .value_dim = static_cast<int>(arguments.v.shape.dim),
-          .band = make_band(arguments),
+          .masking = masking,
+          .band = masking.band(static_cast<int>(q.seq), static_cast<int>(arguments.k.shape.seq)),
           .scoring = make_scoring(arguments),
           .sinks = arguments.sinks,
           .unnormalized = arguments.unnormalized,
+          .needs_maxima = arguments.unnormalized || arguments.batch_invariant,
           .out_is_fp32 = arguments.out.type == Type::fp32,
           .out = arguments.out.data,
           .out_strides = arguments.out.strides,
           .lse = arguments.lse};
+}
+
+Status check_dense_size(const Problem& problem, const Tiling& tiling) {
+  if (1.0 * problem.batch * problem.heads * divide_up(problem.queries, tiling.rows()) <= kMaxCount)
+    return {};
+  return {Status::Code::unsupported, "q has more than 2^30 tiles of " +
+                                         std::to_string(tiling.rows()) + " rows; divide the batch"};
 }
 
 }  // namespace fmha::detail

@@ -4,20 +4,23 @@
 
 #include <fmha/fmha.hpp>
 
+#include "common/band.hpp"
+
 namespace fmha::detail {
 
-/// Query `row` sees the keys from `row + first_offset` to `row + last_offset` that exist.
-struct Band {
-  int first_offset;
-  int last_offset;
-  int keys;
+// Sums of two positions then fit in 32 bits.
+inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 29;
+/// Of units of work, and of split rows.
+inline constexpr double kMaxCount = 1 << 30;
 
-  [[nodiscard]] TCGEN05_HOST_DEVICE int first_key(int row) const {
-    return row + first_offset > 0 ? row + first_offset : 0;
-  }
-  [[nodiscard]] TCGEN05_HOST_DEVICE int last_key(int row) const {
-    return row + last_offset < keys ? row + last_offset : keys - 1;
-  }
+/// The extents of one unit of work, and of one step of it.
+struct Tiling {
+  int tile_rows;
+  int tiles;
+  int keys;
+  int value_slice;
+
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int rows() const { return tile_rows * tiles; }
 };
 
 /// Weights may reach 2^8 before a row is rescaled: rare enough to cost nothing, and safe in fp16.
@@ -32,6 +35,7 @@ struct Scoring {
   float inner;  // The factor inside the transform.
   float scale;
   float slack;  // How far a score may exceed the one that its row's weights are relative to.
+  float huge;  // Beyond it, a score times `scale` has too few bits after the point to be an offset.
 };
 
 /// What the kernels need of validated Arguments.
@@ -41,36 +45,21 @@ struct Problem {
   int kv_heads;
   int queries;
   int value_dim;
-  Band band;
+  Masking masking;
+  Band band;  // If each batch entry is one whole sequence.
   Scoring scoring;
   const float* sinks;
   bool unnormalized;
+  bool needs_maxima;  // Of every key block, so a kernel may not bet on its offsets.
   bool out_is_fp32;
   void* out;
   Strides out_strides;
   float* lse;
 };
 
-struct DeviceInfo {
-  int ordinal = 0;
-  int major = 0;
-  int minor = 0;
-  int sms = 0;
-};
-
-/// A validated call, on its way to a kernel.
-struct Call {
-  const Arguments& arguments;
-  Problem problem;
-  DeviceInfo device;
-  CUstream_st* stream;
-};
-
 Problem make_problem(const Arguments& arguments);
 
-// Each picks its kernel and launches it.
-Status forward_sm90(const Call& call);
-Status forward_sm100(const Call& call);
-Status forward_without_keys(const Call& call);
+/// Fails if the dense form would have more units than an int can count.
+Status check_dense_size(const Problem& problem, const Tiling& tiling);
 
 }  // namespace fmha::detail

@@ -1,36 +1,33 @@
 #pragma once
 
 #include "common/arithmetic.cuh"
-#include "common/problem.hpp"
+#include "common/output.cuh"
 
 // Masking and online softmax over one thread's share of a tile of scores. A `Share` type describes
 // it:
 //   kValues, kRows       how many scores the thread holds, and of how many rows;
 //   kThreadsPerRow       how many neighbouring lanes share each of those rows;
-//   slot(i)              which of the thread's rows score i is in (the same for i and i + 1, i
-//   even); row(slot), key(i)    places in the tile, counted from the thread's first row and key.
+//   slot(i)              which of the thread's rows score i is in; 2i and 2i + 1 share one;
+//   key(i)               its place in the tile, counted from the thread's first key.
 namespace fmha::detail {
 
-/// A tile of scores, and one thread's first place in it.
+/// The tokens and keys that a tile of scores spans.
 struct ScoreTile {
-  int first_row;
-  int rows;
+  Band band;
+  int first_token;
+  int last_token;
   int first_key;
   int keys;
-  int thread_row;
-  int thread_key;
 };
 
 /// Applies the transform and the mask. Most tiles need neither, and only pay for the test.
-/// Called by a whole warp.
+/// `token_of(slot)` is a row's token. Called by a whole warp.
 template <class Share>
-TCGEN05_DEVICE void prepare_scores(float (&scores)[Share::kValues], const Problem& problem,
-                                   const ScoreTile& tile) {
-  const Scoring& scoring = problem.scoring;
+TCGEN05_DEVICE void prepare_scores(float (&scores)[Share::kValues], const Scoring& scoring,
+                                   const ScoreTile& tile, int thread_key, const auto& token_of) {
   const bool is_transformed = scoring.transform != Scoring::Transform::none;
-  const bool has_late_keys = tile.first_key + tile.keys - 1 > problem.band.last_key(tile.first_row);
-  const bool has_early_keys =
-      tile.first_key < tile.first_row + tile.rows - 1 + problem.band.first_offset;
+  const bool has_late_keys = tile.first_key + tile.keys - 1 > tile.band.last_key(tile.first_token);
+  const bool has_early_keys = tile.first_key < tile.last_token + tile.band.first_offset;
   // One vote makes one branch of three, and each costs some 40 cycles.
   if (__any_sync(~0U, is_transformed || has_late_keys || has_early_keys) == 0) return;
 
@@ -43,44 +40,57 @@ TCGEN05_DEVICE void prepare_scores(float (&scores)[Share::kValues], const Proble
     }
   }
 
-  const int row = tile.first_row + tile.thread_row;
-  const int key = tile.first_key + tile.thread_key;
+  const int key = tile.first_key + thread_key;
+  int tokens[Share::kRows];
+#pragma unroll
+  for (int slot = 0; slot < Share::kRows; ++slot) tokens[slot] = token_of(slot);
   if (has_late_keys) {
 #pragma unroll
     for (int i = 0; i < Share::kValues; ++i) {
-      if (Share::key(i) > problem.band.last_key(row + Share::row(Share::slot(i))) - key)
-        scores[i] = -INFINITY;
+      if (Share::key(i) > tile.band.last_key(tokens[Share::slot(i)]) - key) scores[i] = -INFINITY;
     }
   }
   if (has_early_keys) {
 #pragma unroll
     for (int i = 0; i < Share::kValues; ++i) {
-      if (Share::key(i) < problem.band.first_key(row + Share::row(Share::slot(i))) - key)
-        scores[i] = -INFINITY;
+      if (Share::key(i) < tile.band.first_key(tokens[Share::slot(i)]) - key) scores[i] = -INFINITY;
     }
   }
 }
 
-/// What ends a row.
-struct RowResult {
-  float multiplier;  // For the accumulated output.
-  float lse;
-};
+/// A row's LSE, and its keys' share of the total, from the log2 of their weights' sum.
+TCGEN05_DEVICE RowResult with_sink(const Problem& problem, int head, float keys) {
+  if (problem.sinks == nullptr) return {.multiplier = 1, .lse = keys * kLn2};
+  const float sink = problem.sinks[head] * kLog2E;
+  const float larger = fmaxf(keys, sink);
+  const float total =
+      larger > -INFINITY ? larger + __log2f(1 + fast_exp2(-fabsf(keys - sink))) : keys;
+  return {.multiplier = __fdividef(1, 1 + fast_exp2(sink - keys)), .lse = total * kLn2};
+}
 
 /// The running state of a thread's rows.
 ///
 /// A row's weights are 2^(score * scale - offset). The offset follows the row's maximum lazily: it
 /// moves only when a score passes it by more than `Scoring::slack`. So after the first tile the
 /// output is rarely rescaled, and the threads of a row rarely need to compare their maxima.
+///
+/// A huge offset would be too coarse, so a row with huge scores subtracts a *base* from them
+/// instead.
 template <class Share, int kPolynomialPairs>
 class OnlineSoftmax {
  public:
   using Scores = float[Share::kValues];
   using Factors = float[Share::kRows];
 
-  /// Takes in a tile's maxima. Returns whether any row of the warp moved its offset; if so, the
-  /// output so far must be multiplied by `factors`. Called by a whole warp.
-  TCGEN05_DEVICE bool observe(const Scores& scores, const Scoring& scoring, Factors& factors) {
+  /// For a row that holds no query. Whatever its scores are, they then sway no vote of the warp.
+  TCGEN05_DEVICE void retire(int slot, const Scoring& scoring) {
+    rows_[slot].limit = scoring.huge;
+    rows_[slot].offset = INFINITY;
+  }
+
+  /// Takes in a tile's maxima. Returns whether any row of the warp may have moved its offset; if
+  /// so, the output so far must be multiplied by `factors`. Called by a whole warp.
+  TCGEN05_DEVICE bool observe(Scores& scores, const Scoring& scoring, Factors& factors) {
     float partial[Share::kRows][kChains];
 #pragma unroll
     for (int i = 0; i < Share::kValues; i += 2) {
@@ -95,23 +105,22 @@ class OnlineSoftmax {
 #pragma unroll
       for (int i = 0; i < kChains; i += 2)
         row.max = max3(row.max, partial[slot][i], partial[slot][i + 1]);
-      passed |= row.max > row.limit;
+      passed |= row.max > row.limit || !row.is_plain(scoring);
       factors[slot] = 1;
     }
     if (__any_sync(~0U, passed) == 0) return false;
 
+    bool has_base = false;
 #pragma unroll
     for (int slot = 0; slot < Share::kRows; ++slot) {
       Row& row = rows_[slot];
       row.max = row_max(row.max);
-      if (row.max > row.limit) {
-        const float offset = row.max * scoring.scale;
-        // Before a row's first key its offset means nothing, and its output and sum are 0.
-        factors[slot] = fast_exp2(fminf(row.offset - offset, 0));
-        row.sum = {row.sum.x * factors[slot], row.sum.y * factors[slot]};
-        row.offset = offset;
-        row.limit = row.max + scoring.slack;
-      }
+      if (row.max > row.limit) factors[slot] = row.follow_max(scoring);
+      has_base |= row.base(scoring) != 0;
+    }
+    if (__any_sync(~0U, has_base) != 0) [[unlikely]] {
+#pragma unroll
+      for (int i = 0; i < Share::kValues; ++i) scores[i] -= rows_[Share::slot(i)].base(scoring);
     }
     return true;
   }
@@ -133,11 +142,12 @@ class OnlineSoftmax {
     }
   }
 
-  /// Whether every row of the warp has seen a key, and so has an offset. Called by a whole warp.
-  [[nodiscard]] TCGEN05_DEVICE bool has_offsets() const {
-    bool all = true;
+  /// Whether try_exponentiate() may be used: every row of the warp has an offset, and no base.
+  /// Called by a whole warp.
+  [[nodiscard]] TCGEN05_DEVICE bool may_keep_offsets(const Problem& problem) const {
+    bool all = !problem.needs_maxima;
 #pragma unroll
-    for (int slot = 0; slot < Share::kRows; ++slot) all &= rows_[slot].limit > -INFINITY;
+    for (int slot = 0; slot < Share::kRows; ++slot) all &= rows_[slot].is_plain(problem.scoring);
     return __all_sync(~0U, all) != 0;
   }
 
@@ -158,33 +168,41 @@ class OnlineSoftmax {
     for (int i = 0; i < Share::kValues; ++i) weights[i] = scores[i];
     trial.exponentiate(weights, scoring);
 
-    bool is_small = true;
+    bool is_large = false;
 #pragma unroll
     for (int slot = 0; slot < Share::kRows; ++slot)
-      is_small &= trial.rows_[slot].sum.x + trial.rows_[slot].sum.y <= kLargestSum;
-    if (__all_sync(~0U, is_small) == 0) return false;
+      is_large |= trial.rows_[slot].sum.x + trial.rows_[slot].sum.y > kLargestSum;
+    if (__any_sync(~0U, is_large) != 0) return false;
 #pragma unroll
     for (int slot = 0; slot < Share::kRows; ++slot)
       rows_[slot].sum = add(rows_[slot].sum, trial.rows_[slot].sum);
     return true;
   }
 
-  /// Called by a whole warp, after the last tile.
-  [[nodiscard]] TCGEN05_DEVICE RowResult finish(int slot, const Problem& problem, int head) const {
+  /// Called by a whole warp, after the last tile. A split's part is normalised, and has no sink.
+  [[nodiscard]] TCGEN05_DEVICE RowResult finish(int slot, const Problem& problem, int head,
+                                                bool is_split) const {
     const Row& row = rows_[slot];
-    const float sum = across_row(row.sum.x + row.sum.y, [](float a, float b) { return a + b; });
-    float log2_total = row.offset + __log2f(sum);
-    float multiplier = __fdividef(1, sum);
-    if (problem.sinks != nullptr) {
-      const float keys = log2_total;
-      const float sink = problem.sinks[head] * kLog2E;
-      const float larger = fmaxf(keys, sink);
-      if (larger > -INFINITY) log2_total = larger + __log2f(1 + fast_exp2(-fabsf(keys - sink)));
-      multiplier *= fast_exp2(keys - log2_total);
+    const Scoring& scoring = problem.scoring;
+    const float sum = across_lanes<Share::kThreadsPerRow>(row.sum.x + row.sum.y,
+                                                          [](float a, float b) { return a + b; });
+    // The offset, for weights that are relative to a score.
+    const auto offset_from = [&](float score) {
+      return fmaf(row.base(scoring) - score, scoring.scale, row.offset);
+    };
+    RowResult result;
+    if (is_split) {
+      const float anchor = problem.unnormalized ? row_max(row.max) : row.limit;
+      result = {.multiplier = __fdividef(1, sum),
+                .lse = sum == 0 ? -INFINITY : offset_from(anchor) + __log2f(sum),
+                .anchor = anchor};
+    } else {
+      result = with_sink(problem, head, offset_from(0) + __log2f(sum));
+      result.multiplier = problem.unnormalized ? fast_exp2(offset_from(row_max(row.max)))
+                                               : __fdividef(result.multiplier, sum);
     }
-    if (problem.unnormalized)
-      multiplier = fast_exp2(fmaf(-row_max(row.max), problem.scoring.scale, row.offset));
-    return {.multiplier = sum == 0 ? 0 : multiplier, .lse = log2_total * kLn2};
+    if (sum == 0) result.multiplier = 0;
+    return result;
   }
 
  private:
@@ -196,17 +214,29 @@ class OnlineSoftmax {
     float limit = -INFINITY;
     float offset = 0;
     float2 sum = {0, 0};
+
+    [[nodiscard]] TCGEN05_DEVICE bool is_plain(const Scoring& scoring) const {
+      return fabsf(limit) <= scoring.huge;
+    }
+    [[nodiscard]] TCGEN05_DEVICE float base(const Scoring& scoring) const {
+      return is_plain(scoring) || limit == -INFINITY ? 0 : limit;
+    }
+
+    /// Returns the factor for what has been summed so far.
+    TCGEN05_DEVICE float follow_max(const Scoring& scoring) {
+      const Row old = *this;
+      limit = __fadd_rd(max, scoring.slack);
+      offset = is_plain(scoring) ? max * scoring.scale : 0;
+      // Before a row's first key its offset means nothing, and its output and sum are 0.
+      const float factor = fast_exp2(
+          fminf(fmaf(old.base(scoring) - base(scoring), scoring.scale, old.offset - offset), 0));
+      sum = {sum.x * factor, sum.y * factor};
+      return factor;
+    }
   };
 
-  TCGEN05_DEVICE static float across_row(float value, const auto& combine) {
-#pragma unroll
-    for (int distance = 1; distance < Share::kThreadsPerRow; distance *= 2)
-      value = combine(value, __shfl_xor_sync(~0U, value, distance));
-    return value;
-  }
-
   TCGEN05_DEVICE static float row_max(float value) {
-    return across_row(value, [](float a, float b) { return fmaxf(a, b); });
+    return across_lanes<Share::kThreadsPerRow>(value, [](float a, float b) { return fmaxf(a, b); });
   }
 
   Row rows_[Share::kRows];

@@ -1,8 +1,7 @@
 // Attention over no keys at all, for which no tensor map can be made.
 
-#include <algorithm>
-
-#include "common/cuda_status.hpp"
+#include "common/call.hpp"
+#include "common/launch.cuh"
 #include "common/output.cuh"
 
 namespace fmha::detail {
@@ -10,31 +9,35 @@ namespace {
 
 constexpr int kThreads = 256;
 
-__global__ void write_empty_rows(const __grid_constant__ Problem problem, std::int64_t rows) {
+TCGEN05_HOST_DEVICE std::int64_t rows_of(const Problem& problem) {
+  return std::int64_t{problem.batch} * problem.heads * problem.queries;
+}
+
+__global__ void write_empty_rows(const __grid_constant__ Problem problem) {
   const std::int64_t step = std::int64_t{gridDim.x} * kThreads;
-  for (std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; i < rows; i += step) {
-    Work work{};
-    work.batch = static_cast<int>(i / problem.queries / problem.heads);
-    work.head = static_cast<int>(i / problem.queries % problem.heads);
-    const auto row = static_cast<int>(i % problem.queries);
+  for (std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; i < rows_of(problem);
+       i += step) {
+    const auto batch = static_cast<int>(i / problem.queries / problem.heads);
+    const Query query{.token = static_cast<int>(i % problem.queries),
+                      .head = static_cast<int>(i / problem.queries % problem.heads),
+                      .exists = true};
     for (int column = 0; column < problem.value_dim; column += 4) {
-      problem.out_is_fp32 ? OutputRow<float>(problem, work, row).store(column, uint4{})
-                          : OutputRow<std::uint16_t>(problem, work, row).store(column, uint2{});
+      problem.out_is_fp32
+          ? output_row<float>(problem, batch, query, 0).store(column, uint4{})
+          : output_row<std::uint16_t>(problem, batch, query, 0).store(column, uint2{});
     }
-    store_lse(problem, work, row, problem.sinks != nullptr ? problem.sinks[work.head] : -INFINITY);
+    store_lse(problem, batch, query,
+              problem.sinks != nullptr ? problem.sinks[query.head] : -INFINITY);
   }
 }
 
 }  // namespace
 
 Status forward_without_keys(const Call& call) {
-  Problem problem = call.problem;
-  std::int64_t rows = std::int64_t{problem.batch} * problem.heads * problem.queries;
-  const auto ctas = static_cast<unsigned>(
-      std::min<std::int64_t>((rows + kThreads - 1) / kThreads, call.device.sms));
-  void* arguments[] = {&problem, &rows};
-  return cuda_status(cudaLaunchKernel(write_empty_rows, ctas, kThreads, arguments, 0, call.stream),
-                     "launch the attention kernel");
+  const auto ctas =
+      least<std::int64_t>((rows_of(call.problem) + kThreads - 1) / kThreads, call.device.sms);
+  return launch(write_empty_rows, {.ctas = static_cast<int>(ctas), .threads = kThreads},
+                call.problem, call.stream);
 }
 
 }  // namespace fmha::detail

@@ -4,6 +4,7 @@
 #include <tcgen05/tcgen05.cuh>
 #include <type_traits>
 
+#include "common/config.cuh"
 #include "common/operands.cuh"
 
 // A *step* is one query tile against one key block. Steps use the two score buffers in turn: with
@@ -14,6 +15,14 @@ namespace fmha::detail::sm100 {
 inline constexpr int kScoreBuffers = 2;
 /// P is handed over in parts, so that P V can start before the last exponential.
 inline constexpr int kWeightParts = 2;
+
+// The shapes that both forms use. They are chosen by what fits, since none has been timed.
+inline constexpr KernelShape kDim64{
+    .head_dim = 64, .query_tiles = 2, .key_tile = 128, .kv_stages = 3, .polynomial_pairs = 2};
+inline constexpr KernelShape kDim128{
+    .head_dim = 128, .query_tiles = 2, .key_tile = 128, .polynomial_pairs = 2};
+// Two outputs would fill TMEM, and two stages of 128 keys would not fit in shared memory.
+inline constexpr KernelShape kDim256{.head_dim = 256, .query_tiles = 1, .key_tile = 64};
 
 template <class ElementType, KernelShape kShape, PStorage kStorage>
 struct Config : CommonConfig<ElementType, kShape, tcgen05::kTmemLanes> {
@@ -75,10 +84,11 @@ struct SharedWeights<Config, false> {
 using StepCursor = tcgen05::RingCursor<kScoreBuffers>;
 using TurnCursor = tcgen05::RingCursor<1>;
 
-template <class Config>
+template <class Config, class Form>
 struct Shared : SharedWeights<Config> {
   OperandTiles<Config> tiles;
   OperandRings<Config> rings;
+  typename Form::Board board;
 
   // No barrier frees a score buffer: the MMA that refills it is issued after the P V that ends its
   // use.
@@ -96,7 +106,9 @@ struct Shared : SharedWeights<Config> {
   TCGEN05_DEVICE void init_barriers() {
     constexpr int kCommit = 1;
     constexpr int kGroup = tcgen05::kWarpgroupThreads;
+    constexpr int kIssuerCursors = 2;
     rings.init(kCommit, kCommit);
+    board.init((Config::kQueryTiles + 1) * kGroup + kIssuerCursors);
     for (int buffer = 0; buffer < kScoreBuffers; ++buffer) {
       scores_ready[buffer].init(kCommit);
       for (tcgen05::Mbarrier& part : weights_ready[buffer]) part.init(kGroup);

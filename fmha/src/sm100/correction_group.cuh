@@ -7,16 +7,18 @@ namespace fmha::detail::sm100 {
 
 /// The warpgroup that rescales the outputs between key blocks and writes them after the last, which
 /// keeps both jobs off the softmax's critical path.
-template <class Config>
+template <class Config, class Form>
 class CorrectionGroup {
  public:
-  TCGEN05_DEVICE CorrectionGroup(const Parameters<Config>& parameters, Shared<Config>& shared,
+  using Parameters = typename Form::Parameters;
+
+  TCGEN05_DEVICE CorrectionGroup(const Parameters& parameters, Shared<Config, Form>& shared,
                                  Tmem<Config> tmem)
       : parameters_(parameters), shared_(shared), tmem_(tmem) {}
 
   TCGEN05_DEVICE void run() {
     TurnCursor turn;
-    for (WorkCursor cursor(parameters_); cursor.valid(); ++cursor) {
+    for (typename Form::Cursor cursor(parameters_, shared_.board); cursor.valid(); ++cursor) {
       const Work work = *cursor;
       for (int block = work.last_block; block >= work.first_block; --block, ++turn) {
 #pragma unroll 1
@@ -27,6 +29,7 @@ class CorrectionGroup {
   }
 
  private:
+  using Work = typename Form::Work;
   using Element = typename Config::Element;
   static constexpr int kChunk = 32;
   using Chunk = layout::Row<kChunk>;
@@ -60,24 +63,23 @@ class CorrectionGroup {
   }
 
   TCGEN05_DEVICE void write(const Work& work, int tile, float factor) const {
-    const Problem& problem = parameters_.problem;
-    const int row = work.first_row + tile * Config::kTileRows + own_row();
+    const Query query = work.query(parameters_, tile, own_row());
     for_each_chunk(tile, factor, [&](const Chunk& chunk, int column) {
-      if (problem.out_is_fp32) {
-        const OutputRow<float> out(problem, work, row, column);
+      if (work.writes_fp32(parameters_)) {
+        const auto out = work.template output<float>(parameters_, query, column);
 #pragma unroll
         for (int i = 0; i < kChunk; i += 4)
           out.store(i, float4{chunk[i], chunk[i + 1], chunk[i + 2], chunk[i + 3]});
       } else {
-        const OutputRow<Element> out(problem, work, row, column);
+        const auto out = work.template output<Element>(parameters_, query, column);
 #pragma unroll
         for (int i = 0; i < kChunk; i += 8) out.store(i, layout::pack8<Element>(chunk, i));
       }
     });
   }
 
-  const Parameters<Config>& parameters_;
-  Shared<Config>& shared_;
+  const Parameters& parameters_;
+  Shared<Config, Form>& shared_;
   Tmem<Config> tmem_;
 };
 

@@ -6,11 +6,11 @@
 
 namespace fmha::detail::sm100 {
 
-template <class Config>
+template <class Config, class Form>
 __global__ void __launch_bounds__(Config::kThreads, 1)
-    attention(const __grid_constant__ Parameters<Config> parameters) {
+    attention(const __grid_constant__ typename Form::Parameters parameters) {
   constexpr int kIssuerWarp = 3;  // Of the last warpgroup, whose other warps load.
-  auto& shared = shared_memory<Shared<Config>>();
+  auto& shared = shared_memory<Shared<Config, Form>>();
   const int group = tcgen05::warp_index() / tcgen05::kWarpgroupWarps;
   const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
   const bool owns_tmem = group == Config::kCorrectionGroup && warp == 0;
@@ -25,16 +25,16 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
 
   if (group < Config::kCorrectionGroup) {
     tcgen05::setmaxnreg_inc<Config::kSoftmaxRegisters>();
-    SoftmaxGroup<Config>(parameters, shared, tmem, group).run();
+    SoftmaxGroup<Config, Form>(parameters, shared, tmem, group).run();
   } else if (group == Config::kCorrectionGroup) {
     tcgen05::setmaxnreg_dec<Config::kCorrectionRegisters>();
-    CorrectionGroup<Config>(parameters, shared, tmem).run();
+    CorrectionGroup<Config, Form>(parameters, shared, tmem).run();
   } else {
     tcgen05::setmaxnreg_dec<Config::kIssuerRegisters>();
     if (warp != kIssuerWarp) {
-      load_operands(warp, parameters, shared.tiles, shared.rings);
+      Form::load_operands(warp, parameters, shared.board, shared.tiles, shared.rings);
     } else if (tcgen05::elect_one()) {
-      MmaIssuer<Config>(parameters, shared, tmem).run();
+      MmaIssuer<Config, Form>(parameters, shared, tmem).run();
     }
     __syncwarp();
   }
@@ -43,9 +43,10 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
   if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(tmem.base);
 }
 
-template <class Config>
-Status launch(const Call& call) {
-  return detail::launch<Config>(attention<Config>, Config::kThreads, sizeof(Shared<Config>), call);
-}
+template <class Config, class Form>
+struct Entry {
+  static constexpr auto kKernel = attention<Config, Form>;
+  static constexpr int kSharedBytes = sizeof(Shared<Config, Form>);
+};
 
 }  // namespace fmha::detail::sm100

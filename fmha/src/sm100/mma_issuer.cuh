@@ -6,12 +6,17 @@ namespace fmha::detail::sm100 {
 
 /// The one thread that drives the tensor core. It keeps the scores two steps ahead of P V, also
 /// from one unit of work into the next.
-template <class Config>
+template <class Config, class Form>
 class MmaIssuer {
  public:
-  TCGEN05_DEVICE MmaIssuer(const Parameters<Config>& parameters, Shared<Config>& shared,
+  using Parameters = typename Form::Parameters;
+
+  TCGEN05_DEVICE MmaIssuer(const Parameters& parameters, Shared<Config, Form>& shared,
                            Tmem<Config> tmem)
-      : shared_(shared), tmem_(tmem), scores_(parameters), output_(parameters) {}
+      : shared_(shared),
+        tmem_(tmem),
+        scores_(parameters, shared.board),
+        output_(parameters, shared.board) {}
 
   TCGEN05_DEVICE void run() {
     for (int i = 0; i < kScoreBuffers && scores_.valid(); ++i) issue_scores();
@@ -24,9 +29,10 @@ class MmaIssuer {
   }
 
  private:
+  using Work = typename Form::Work;
   /// A place in this CTA's sequence of steps.
   struct Position {
-    WorkCursor<Config> work;
+    typename Form::Cursor work;
     int blocks_left = 0;
     bool is_first_block = true;
     int tile = 0;
@@ -35,7 +41,8 @@ class MmaIssuer {
     tcgen05::RingCursor<Config::kKvStages> kv;
     TurnCursor turn;
 
-    TCGEN05_DEVICE explicit Position(const Parameters<Config>& parameters) : work(parameters) {
+    TCGEN05_DEVICE Position(const Parameters& parameters, typename Form::Board& board)
+        : work(parameters, board) {
       count_blocks();
     }
 
@@ -54,10 +61,11 @@ class MmaIssuer {
       if (!is_first_block) return;
       ++q;
       ++work;
-      if (work.valid()) count_blocks();
+      count_blocks();
     }
 
     TCGEN05_DEVICE void count_blocks() {
+      if (!work.valid()) return;
       const Work unit = *work;
       blocks_left = unit.last_block - unit.first_block + 1;
     }
@@ -104,7 +112,7 @@ class MmaIssuer {
     at.advance();
   }
 
-  Shared<Config>& shared_;
+  Shared<Config, Form>& shared_;
   Tmem<Config> tmem_;
   Position scores_;
   Position output_;

@@ -7,10 +7,12 @@
 namespace fmha::detail::sm100 {
 
 /// The warpgroup that turns one query tile's scores into weights. Each thread has a whole row.
-template <class Config>
+template <class Config, class Form>
 class SoftmaxGroup {
  public:
-  TCGEN05_DEVICE SoftmaxGroup(const Parameters<Config>& parameters, Shared<Config>& shared,
+  using Parameters = typename Form::Parameters;
+
+  TCGEN05_DEVICE SoftmaxGroup(const Parameters& parameters, Shared<Config, Form>& shared,
                               Tmem<Config> tmem, int tile)
       : parameters_(parameters), shared_(shared), tmem_(tmem), tile_(tile) {
     if (tile == 1) ++step_;
@@ -18,48 +20,46 @@ class SoftmaxGroup {
 
   TCGEN05_DEVICE void run() {
     const Problem& problem = parameters_.problem;
-    for (WorkCursor cursor(parameters_); cursor.valid(); ++cursor) {
+    for (typename Form::Cursor cursor(parameters_, shared_.board); cursor.valid(); ++cursor) {
       const Work work = *cursor;
-      const int first_row = work.first_row + tile_ * Config::kTileRows;
+      const auto query = [&] { return work.query(parameters_, tile_, own_row()); };
       Softmax softmax;
-      for (int block = work.last_block; block >= work.first_block; --block) {
-        weigh(softmax, first_row, block, block == work.last_block);
-      }
-      const RowResult result = softmax.finish(0, problem, work.head);
+      if (Work::kHasStrayRows && !query().exists) softmax.retire(0, problem.scoring);
+      for (int block = work.last_block; block >= work.first_block; --block)
+        weigh(softmax, work, block);
+      const RowResult result = softmax.finish(0, problem, query().head, work.is_split());
       send_factor(result.multiplier);
-      store_lse(problem, work, first_row + own_row(), result.lse);
+      work.store_total(parameters_, query(), result);
     }
   }
 
  private:
+  using Work = typename Form::Work;
   struct Share {
     static constexpr int kValues = Config::kKeyTile;
     static constexpr int kRows = 1;
     static constexpr int kThreadsPerRow = 1;
 
     TCGEN05_DEVICE static constexpr int slot(int /*i*/) { return 0; }
-    TCGEN05_DEVICE static constexpr int row(int /*slot*/) { return 0; }
+
     TCGEN05_DEVICE static constexpr int key(int i) { return i; }
   };
   using Softmax = OnlineSoftmax<Share, Config::kPolynomialPairs>;
 
-  TCGEN05_DEVICE void weigh(Softmax& softmax, int first_row, int block, bool is_first_block) {
+  TCGEN05_DEVICE void weigh(Softmax& softmax, const Work& work, int block) {
     const Problem& problem = parameters_.problem;
+    const ScoreTile span = work.score_tile(parameters_, tile_, block);
     const int buffer = step_.stage();
     shared_.scores_ready[buffer].wait(step_.phase());
     tcgen05::fence_after_thread_sync();
     auto scores = load_row(tmem_.scores(buffer));
 
-    prepare_scores<Share>(scores.values, problem,
-                          {.first_row = first_row,
-                           .rows = Config::kTileRows,
-                           .first_key = block * Config::kKeyTile,
-                           .keys = Config::kKeyTile,
-                           .thread_row = own_row(),
-                           .thread_key = 0});
+    prepare_scores<Share>(scores.values, problem.scoring, span, 0, [&](int /*slot*/) {
+      return work.query(parameters_, tile_, own_row()).token;
+    });
     float factor[1];
     softmax.observe(scores.values, problem.scoring, factor);
-    if (!is_first_block) send_factor(factor[0]);
+    if (block != work.last_block) send_factor(factor[0]);
 
 #pragma unroll
     for (int part = 0; part < kWeightParts; ++part) {
@@ -91,8 +91,8 @@ class SoftmaxGroup {
     ++factor_turn_;
   }
 
-  const Parameters<Config>& parameters_;
-  Shared<Config>& shared_;
+  const Parameters& parameters_;
+  Shared<Config, Form>& shared_;
   Tmem<Config> tmem_;
   int tile_;
   StepCursor step_;

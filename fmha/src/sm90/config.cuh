@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/config.cuh"
 #include "common/operands.cuh"
 #include "sm90/wgmma.cuh"
 
@@ -15,13 +16,15 @@ struct Config : CommonConfig<Element, kShape, wgmma::kRows> {
       (register_pool(kThreads) - kLoaderRegisters) / kShape.query_tiles / 8 * 8;
   // Skipping the maxima needs registers for a second P, and pays only where softmax is the limit.
   static constexpr bool kBetsOnOffsets = kShape.value_slice <= 128;
-  static_assert(kShape.query_tiles >= 2, "consumers take turns, so there must be several");
+  // A lone consumer starts with all the registers that it can have, and takes no turns.
+  static constexpr bool kHasRivals = kShape.query_tiles > 1;
 };
 
-template <class Config>
+template <class Config, class Form>
 struct Shared {
   OperandTiles<Config> tiles;
   OperandRings<Config> rings;
+  typename Form::Board board;
 };
 
 /// A thread's share of a 64 x `kColumns` accumulator, as common/softmax.cuh wants it described.

@@ -10,14 +10,16 @@ namespace fmha::detail::sm90 {
 /// softmax while P V runs. Consumers take turns to issue, so that one's softmax also hides behind
 /// the others' MMAs. The chain runs on from one unit of work into the next, so the tensor cores do
 /// not drain in between.
-template <class Config>
+template <class Config, class Form>
 class Consumer {
  public:
-  TCGEN05_DEVICE Consumer(const Parameters<Config>& parameters, Shared<Config>& shared, int tile)
+  using Parameters = typename Form::Parameters;
+
+  TCGEN05_DEVICE Consumer(const Parameters& parameters, Shared<Config, Form>& shared, int tile)
       : parameters_(parameters), tiles_(shared.tiles), rings_(shared.rings), tile_(tile) {}
 
-  TCGEN05_DEVICE void run() {
-    WorkCursor cursor(parameters_);
+  TCGEN05_DEVICE void run(typename Form::Cursor cursor) {
+    if (!cursor.valid()) return;
     Work work = *cursor;
     if (tile_ == kLastTile) pass_turn();
     first_step(work);
@@ -35,6 +37,7 @@ class Consumer {
 
  private:
   using Element = typename Config::Element;
+  using Work = typename Form::Work;
   using Scores = Share<Config::kKeyTile>;
   using Values = Share<Config::kValueSlice>;
   using Softmax = OnlineSoftmax<Scores, Config::kPolynomialPairs>;
@@ -50,7 +53,7 @@ class Consumer {
     issue_scores();
     pass_turn();
     await_scores<0>(work, work.last_block);
-    begin_softmax();
+    begin_softmax(work);
     pack(s_, p_);
   }
 
@@ -58,9 +61,10 @@ class Consumer {
     issue_scores();
     issue_output();
     pass_turn();
+    const bool may_bet = Config::kBetsOnOffsets && softmax_.may_keep_offsets(parameters_.problem);
     await_scores<1>(work, block);
     if constexpr (Config::kBetsOnOffsets) {
-      weigh_on_a_bet();
+      weigh_on_a_bet(may_bet);
     } else {
       move_offsets();
       softmax_.exponentiate(s_, parameters_.problem.scoring);
@@ -72,11 +76,11 @@ class Consumer {
 
   // The scores are kept, in case the bet on the old offsets is lost, and P V still reads the old
   // weights. So the new weights go to registers of their own.
-  TCGEN05_DEVICE void weigh_on_a_bet() {
+  TCGEN05_DEVICE void weigh_on_a_bet(bool may_bet) {
     const Scoring& scoring = parameters_.problem.scoring;
     Weights next;
     bool is_done = false;
-    if (may_skip_maxima_) {
+    if (may_bet) {
       float weights[Scores::kValues];
       is_done = softmax_.try_exponentiate(s_, scoring, weights);
       pack(weights, next);
@@ -100,7 +104,7 @@ class Consumer {
     pass_turn();
     const RowResult results[] = {finish_row(0, ending), finish_row(1, ending)};
     await_scores<1>(starting, starting.last_block);
-    begin_softmax();
+    begin_softmax(starting);
     await_output();
     pack(s_, p_);
     has_output_ = false;
@@ -117,10 +121,11 @@ class Consumer {
   }
 
   TCGEN05_DEVICE void take_turn() const {
-    tcgen05::bar_sync(kFirstTurnBarrier + tile_, kTurnThreads);
+    if constexpr (Config::kHasRivals) tcgen05::bar_sync(kFirstTurnBarrier + tile_, kTurnThreads);
   }
   TCGEN05_DEVICE void pass_turn() const {
-    tcgen05::bar_arrive(kFirstTurnBarrier + (tile_ == kLastTile ? 0 : tile_ + 1), kTurnThreads);
+    if constexpr (Config::kHasRivals)
+      tcgen05::bar_arrive(kFirstTurnBarrier + (tile_ == kLastTile ? 0 : tile_ + 1), kTurnThreads);
   }
 
   // Each warp's wait covers only its own reads, so each warp arrives.
@@ -148,41 +153,33 @@ class Consumer {
   /// `kLaterGroups` were issued after the scores, and may go on running.
   template <int kLaterGroups>
   TCGEN05_DEVICE void await_scores(const Work& work, int block) {
-    const Problem& problem = parameters_.problem;
+    const ScoreTile span = work.score_tile(parameters_, tile_, block);
     wgmma::wait_group<kLaterGroups>(s_);
     release(rings_.k, k_at_);
     rings_.q[tile_].empty(q_at_).arrive_if(block == work.first_block && tcgen05::lane_index() == 0);
 
-    prepare_scores<Scores>(s_, problem,
-                           {.first_row = first_row(work),
-                            .rows = Config::kTileRows,
-                            .first_key = block * Config::kKeyTile,
-                            .keys = Config::kKeyTile,
-                            .thread_row = Scores::thread_row(),
-                            .thread_key = Scores::thread_column()});
+    prepare_scores<Scores>(s_, parameters_.problem.scoring, span, Scores::thread_column(),
+                           [&](int slot) { return query(work, slot).token; });
   }
 
-  TCGEN05_DEVICE void begin_softmax() {
+  TCGEN05_DEVICE void begin_softmax(const Work& work) {
     const Scoring& scoring = parameters_.problem.scoring;
     softmax_ = {};
+#pragma unroll
+    for (int slot = 0; slot < Scores::kRows; ++slot) {
+      if (Work::kHasStrayRows && !query(work, slot).exists) softmax_.retire(slot, scoring);
+    }
     typename Softmax::Factors unused;
-    observe(unused);
+    softmax_.observe(s_, scoring, unused);
     softmax_.exponentiate(s_, scoring);
   }
 
   TCGEN05_DEVICE void move_offsets() {
     typename Softmax::Factors factors;
-    if (!observe(factors)) return;
+    if (!softmax_.observe(s_, parameters_.problem.scoring, factors)) return;
     wgmma::wait_group<0>(o_);
 #pragma unroll
     for (int i = 0; i < Values::kValues; ++i) o_[i] *= factors[Values::slot(i)];
-  }
-
-  TCGEN05_DEVICE bool observe(typename Softmax::Factors& factors) {
-    const bool moved = softmax_.observe(s_, parameters_.problem.scoring, factors);
-    // The unnormalised output needs each row's true maximum.
-    may_skip_maxima_ = softmax_.has_offsets() && !parameters_.problem.unnormalized;
-    return moved;
   }
 
   TCGEN05_DEVICE static void pack(const float (&values)[Scores::kValues], Weights& weights) {
@@ -192,24 +189,21 @@ class Consumer {
   }
 
   [[nodiscard]] TCGEN05_DEVICE RowResult finish_row(int slot, const Work& work) const {
-    return softmax_.finish(slot, parameters_.problem, work.head);
+    return softmax_.finish(slot, parameters_.problem, query(work, slot).head, work.is_split());
   }
 
   TCGEN05_DEVICE void write_output(const Work& work,
                                    const RowResult (&results)[Values::kRows]) const {
-    const Problem& problem = parameters_.problem;
 #pragma unroll
-    for (int slot = 0; slot < Values::kRows; ++slot) {
-      const int row = first_row(work) + Values::thread_row() + Values::row(slot);
-      write_row<Element>(o_, slot, results[slot], problem, work, row);
-    }
+    for (int slot = 0; slot < Values::kRows; ++slot)
+      write_row<Element>(o_, slot, results[slot], parameters_, work, query(work, slot));
   }
 
-  [[nodiscard]] TCGEN05_DEVICE int first_row(const Work& work) const {
-    return work.first_row + tile_ * Config::kTileRows;
+  [[nodiscard]] TCGEN05_DEVICE Query query(const Work& work, int slot) const {
+    return work.query(parameters_, tile_, Scores::thread_row() + Scores::row(slot));
   }
 
-  const Parameters<Config>& parameters_;
+  const Parameters& parameters_;
   OperandTiles<Config>& tiles_;
   OperandRings<Config>& rings_;
   int tile_;
@@ -217,7 +211,7 @@ class Consumer {
   tcgen05::RingCursor<Config::kKvStages> k_at_;
   tcgen05::RingCursor<Config::kKvStages> v_at_;
   bool has_output_ = false;
-  bool may_skip_maxima_ = false;
+
   Softmax softmax_;
   // An initialiser would become a loop, which forces these out of registers. MMAs overwrite them.
   float s_[Scores::kValues];

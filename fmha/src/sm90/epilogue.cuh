@@ -28,22 +28,22 @@ TCGEN05_DEVICE void transpose_in_quad(std::uint32_t (&words)[4]) {
 /// the operands. The four threads of a row trade values first, so that each stores 16 bytes.
 template <class Element, int kValues>
 TCGEN05_DEVICE void write_row(const float (&o)[kValues], int slot, RowResult result,
-                              const Problem& problem, const Work& work, int row) {
+                              const auto& parameters, const auto& work, Query query) {
   using Columns = Share<2 * kValues>;
   const auto pair = [&](int group) {
     const int i = 4 * group + 2 * slot;
     return float2{o[i] * result.multiplier, o[i + 1] * result.multiplier};
   };
-  if (Columns::thread_column() == 0) store_lse(problem, work, row, result.lse);
+  if (Columns::thread_column() == 0) work.store_total(parameters, query, result);
 
-  if (problem.out_is_fp32) [[unlikely]] {
-    const OutputRow<float> out(problem, work, row, Columns::thread_column());
+  if (work.writes_fp32(parameters)) [[unlikely]] {
+    const auto out = work.template output<float>(parameters, query, Columns::thread_column());
 #pragma unroll
     for (int group = 0; group < kValues / 4; ++group)
       out.store(Columns::key(4 * group), pair(group));
     return;
   }
-  const OutputRow<Element> out(problem, work, row, 4 * Columns::thread_column());
+  const auto out = work.template output<Element>(parameters, query, 4 * Columns::thread_column());
 #pragma unroll
   for (int first = 0; first < kValues / 4; first += 4) {
     std::uint32_t words[4];

@@ -7,22 +7,13 @@
 
 namespace fmha::detail {
 
-/// The extents of one unit of work, and of one step of it.
-struct Tiling {
-  int rows;
-  int keys;
-  int value_slice;
-};
-
-/// Some rows of one head, for one slice of V. Its key blocks run from the last down to the first,
-/// and there is always one, so every role goes through the same handshakes even if no key is
-/// visible.
-struct Work {
+/// Some rows of one head. Its key blocks run from the last down to the first, and there is always
+/// one, so every role goes through the same handshakes even if no key is visible.
+struct Placement {
   int batch;
   int head;
   int kv_head;
   int first_row;
-  int first_value;
   int first_block;
   int last_block;
 };
@@ -30,7 +21,7 @@ struct Work {
 /// Deals work out to a persistent grid. Every warp computes its CTA's share for itself, so there is
 /// no counter to reset and nothing to hand over.
 ///
-/// A *stream* is one head's tiles for one slice of V. If all tiles are equally long, the streams go
+/// A *stream* is one head's tiles. If all tiles are equally long, the streams go
 /// one after another. Otherwise they go in groups, longest tile first, and the CTAs take these left
 /// to right and then right to left, so that each pairs a long tile with a short one. A group just
 /// fills an even number of such rounds, and is small enough for its K and V to stay in L2.
@@ -43,8 +34,7 @@ class Schedule {
     int round = 0;
   };
 
-  /// Fails if there are more units than an int can count.
-  Status plan(const Call& call, const Tiling& tiling);
+  void plan(const Problem& problem, const Tiling& tiling, int sms);
 
   [[nodiscard]] int ctas() const { return ctas_; }
   [[nodiscard]] TCGEN05_HOST_DEVICE bool has(const Place& place) const {
@@ -60,23 +50,23 @@ class Schedule {
   }
 
   template <Tiling kTiling>
-  [[nodiscard]] TCGEN05_HOST_DEVICE Work work(const Place& place, const Problem& problem) const {
+  [[nodiscard]] TCGEN05_HOST_DEVICE Placement placement(const Place& place,
+                                                        const Problem& problem) const {
     const auto [slow, fast] =
         (by_length_ ? size_of(place.group) : tiles_).divide(index_in_group(place));
-    const auto [head_of_batch, slice] =
-        slices_.divide(place.group * group_size_.value() + (by_length_ ? fast : slow));
-    const auto [batch, head] = heads_.divide(head_of_batch);
+    const auto [batch, head] =
+        heads_.divide(place.group * group_size_.value() + (by_length_ ? fast : slow));
 
-    const int first_row = (tiles_.value() - 1 - (by_length_ ? slow : fast)) * kTiling.rows;
+    const int first_row = (tiles_.value() - 1 - (by_length_ ? slow : fast)) * kTiling.rows();
     const int end_row =
-        first_row + kTiling.rows < problem.queries ? first_row + kTiling.rows : problem.queries;
+        first_row + kTiling.rows() < problem.queries ? first_row + kTiling.rows() : problem.queries;
     const int first_key = problem.band.first_key(first_row);
     const int last_key = problem.band.last_key(end_row - 1);
     return {.batch = batch,
             .head = head,
             .kv_head = heads_per_kv_head_.divide(head).quotient,
             .first_row = first_row,
-            .first_value = slice * kTiling.value_slice,
+
             .first_block = first_key / kTiling.keys,
             .last_block = (last_key > first_key ? last_key : first_key) / kTiling.keys};
   }
@@ -97,7 +87,7 @@ class Schedule {
   Divisor tiles_;
   Divisor group_size_;  // In streams.
   Divisor last_group_size_;
-  Divisor slices_;
+
   Divisor heads_;
   Divisor heads_per_kv_head_;
 };

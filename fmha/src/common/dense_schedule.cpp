@@ -1,13 +1,9 @@
-#include "common/schedule.hpp"
+#include "common/dense_schedule.hpp"
 
 #include <algorithm>
 
 namespace fmha::detail {
 namespace {
-
-constexpr double kMaxUnits = 1 << 30;
-
-int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
 // The fewest streams that leave under a sixteenth of an even number of rounds empty.
 int streams_per_group(int tiles, int ctas) {
@@ -18,16 +14,10 @@ int streams_per_group(int tiles, int ctas) {
 
 }  // namespace
 
-Status Schedule::plan(const Call& call, const Tiling& tiling) {
-  const Problem& problem = call.problem;
-  const int slices = divide_up(problem.value_dim, tiling.value_slice);
-  const int tiles = divide_up(problem.queries, tiling.rows);
-  if (1.0 * problem.batch * problem.heads * slices * tiles > kMaxUnits) {
-    return {Status::Code::unsupported, "q has more than 2^30 tiles of " +
-                                           std::to_string(tiling.rows) + " rows; split the batch"};
-  }
-  const int streams = problem.batch * problem.heads * slices;
-  ctas_ = std::min(streams * tiles, call.device.sms);
+void Schedule::plan(const Problem& problem, const Tiling& tiling, int sms) {
+  const int tiles = divide_up(problem.queries, tiling.rows());
+  const int streams = problem.batch * problem.heads;
+  ctas_ = std::min(streams * tiles, sms);
   by_length_ = tiles > 1 && problem.band.last_key(0) < problem.band.keys - 1;
 
   // The last group takes the streams that are left over too.
@@ -37,10 +27,9 @@ Status Schedule::plan(const Call& call, const Tiling& tiling) {
   tiles_ = Divisor(tiles);
   group_size_ = Divisor(group_size);
   last_group_size_ = Divisor(streams - last_group_ * group_size);
-  slices_ = Divisor(slices);
+
   heads_ = Divisor(problem.heads);
   heads_per_kv_head_ = Divisor(problem.heads / problem.kv_heads);
-  return {};
 }
 
 }  // namespace fmha::detail

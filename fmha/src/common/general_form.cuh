@@ -1,0 +1,237 @@
+#pragma once
+
+#include <tcgen05/fence.cuh>
+#include <tcgen05/launch.cuh>
+
+#include "common/block_loader.cuh"
+#include "common/launch.cuh"
+#include "common/softmax.cuh"
+
+// The form for lengths on the device, pages, packed heads and splits; dense_form.cuh explains the
+// members. The warp that loads Q finds each unit, and posts it in shared memory for the other
+// roles.
+namespace fmha::detail {
+
+struct GeneralParameters {
+  CUtensorMap q;
+  BlockLoader kv;
+  Problem problem;
+  Batch batch;
+};
+
+template <class Config>
+struct GeneralForm {
+  using Parameters = GeneralParameters;
+  static constexpr int kPosted = 4;
+
+  struct Board {
+    Unit units[kPosted];
+    tcgen05::Ring<kPosted> ring;
+    /// K's loader nears the end of a unit. To take the next no sooner keeps the CTAs even.
+    tcgen05::Mbarrier next_is_due;
+
+    /// `readers` counts the Cursors of the roles that compute, over all threads.
+    TCGEN05_DEVICE void init(int readers) {
+      ring.init(1, readers + 2 * tcgen05::kWarpThreads);
+      next_is_due.init(1);
+    }
+  };
+
+  struct Work {
+    const Unit* unit;
+    int first_block;
+    int last_block;
+
+    [[nodiscard]] TCGEN05_DEVICE ScoreTile score_tile(const Parameters& in, int tile,
+                                                      int block) const {
+      return {
+          .band = unit->band,
+          .first_token = unit->first_token[tile],
+          .last_token = least(unit->first_token[tile] + in.batch.packing.tokens, unit->queries) - 1,
+          .first_key = block * Config::kKeyTile,
+          .keys = Config::kKeyTile};
+    }
+
+    [[nodiscard]] TCGEN05_DEVICE Query query(const Parameters& in, int tile, int row) const {
+      const Packing& packing = in.batch.packing;
+      const auto [step, place] = packing.heads.divide(row);
+      const int token = unit->first_token[tile] + step;
+      const int member = unit->first_member[tile] + place;
+      return {.token = token,
+              .head = unit->kv_head * packing.group + least(member, packing.group - 1),
+              .exists = step < packing.tokens && token < unit->queries && member < packing.group};
+    }
+
+    static constexpr bool kHasStrayRows = true;
+
+    [[nodiscard]] TCGEN05_DEVICE bool is_split() const { return unit->splits > 1; }
+    [[nodiscard]] TCGEN05_DEVICE bool writes_fp32(const Parameters& in) const {
+      return in.problem.out_is_fp32 || is_split();
+    }
+
+    template <class Element>
+    [[nodiscard]] TCGEN05_DEVICE OutputRow<Element> output(const Parameters& in, Query row,
+                                                           int column) const {
+      column += unit->first_value;
+      OutputRow<Element> out = output_row<Element>(in.problem, unit->batch, in_tensor(row), column);
+      if constexpr (std::is_same_v<Element, float>) {
+        if (is_split())
+          out.start = in.batch.part_outputs + part_of(in, row) * in.problem.value_dim + column;
+      }
+      return out;
+    }
+
+    TCGEN05_DEVICE void store_total(const Parameters& in, Query row,
+                                    const RowResult& result) const {
+      if (!row.exists || unit->first_value != 0) return;
+      if (is_split()) {
+        in.batch.part_totals[part_of(in, row)] = {.anchor = result.anchor, .rest = result.lse};
+      } else {
+        store_lse(in.problem, unit->batch, in_tensor(row), result.lse);
+      }
+    }
+
+   private:
+    [[nodiscard]] TCGEN05_DEVICE Query in_tensor(Query row) const {
+      return {.token = unit->first_query + row.token, .head = row.head, .exists = row.exists};
+    }
+    [[nodiscard]] TCGEN05_DEVICE std::int64_t part_of(const Parameters& in, Query row) const {
+      return unit->first_part +
+             (std::int64_t{row.token} * in.problem.heads + row.head) * unit->splits;
+    }
+  };
+
+  /// The Work before the current one stays valid too. A CTA may have none at all.
+  class Cursor {
+   public:
+    TCGEN05_DEVICE Cursor(const Parameters& /*in*/, Board& board) : board_(board) {
+      board_.ring.wait_full(at_);
+    }
+
+    [[nodiscard]] TCGEN05_DEVICE bool valid() const {
+      return board_.units[at_.stage()].queries > 0;
+    }
+    TCGEN05_DEVICE Work operator*() const {
+      const Unit& unit = board_.units[at_.stage()];
+      return {.unit = &unit, .first_block = unit.first_block, .last_block = unit.last_block};
+    }
+    TCGEN05_DEVICE void operator++() {
+      board_.ring.empty(previous_).arrive_if(has_previous_);
+      has_previous_ = true;
+      previous_ = at_;
+      board_.ring.wait_full(++at_);
+    }
+
+   private:
+    Board& board_;
+    tcgen05::RingCursor<kPosted> at_;
+    tcgen05::RingCursor<kPosted> previous_;
+    bool has_previous_ = false;
+  };
+
+  TCGEN05_DEVICE static void load_operands(int warp, const Parameters& in, Board& board,
+                                           OperandTiles<Config>& tiles,
+                                           OperandRings<Config>& rings) {
+    if (warp == 0) {
+      post_units(in, board, tiles, rings);
+    } else if (warp == 1) {
+      stream_blocks<true>(in, board, tiles.k, rings.k);
+    } else if (warp == 2) {
+      stream_blocks<false>(in, board, tiles.v, rings.v);
+    }
+  }
+
+  static Status launch(void (*kernel)(Parameters), int shared_bytes, const Call& call) {
+    Parameters in;
+    in.problem = call.problem;
+    in.batch = call.batch;
+    const Packing& packing = call.batch.packing;
+    Status status = first_failure({encode_packed_map(Config::kQ, call.arguments.q,
+                                                     packing.heads.value(), packing.tokens, in.q),
+                                   in.kv.prepare(call, Config::kK, Config::kV)});
+    if (!status.ok()) return status;
+    return detail::launch(kernel,
+                          {.ctas = least(call.batch.most_units, call.device.sms),
+                           .threads = Config::kThreads,
+                           .shared_bytes = shared_bytes,
+                           .starts_early = call.batch.planned != nullptr},
+                          in, call.stream);
+  }
+
+ private:
+  // Without a workspace, CTAs take units left to right and then right to left.
+  TCGEN05_DEVICE static int take_unit(const Batch& batch, unsigned round) {
+    if (round == 0 || batch.units_taken == nullptr)
+      return static_cast<int>(round * gridDim.x +
+                              (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x));
+    const int taken = tcgen05::lane_index() == 0 ? atomicAdd(batch.units_taken, 1) : 0;
+    return static_cast<int>(gridDim.x) + __shfl_sync(~0U, taken, 0);
+  }
+
+  // No box reaches these rows, but the MMAs read them.
+  TCGEN05_DEVICE static void clear_spare_rows(OperandTiles<Config>& tiles, int rows) {
+    constexpr int kPiecesPerRow =
+        Config::kQ.panel_width() * sizeof(typename Config::Element) / sizeof(uint4);
+    constexpr int kPiecesPerPanel = Config::kTileRows * kPiecesPerRow;
+    constexpr int kPieces = sizeof tiles.q / sizeof(uint4);
+    for (int i = rows * kPiecesPerRow + tcgen05::lane_index(); i < kPiecesPerPanel;
+         i += tcgen05::kWarpThreads) {
+      for (int piece = i; piece < kPieces; piece += kPiecesPerPanel)
+        reinterpret_cast<uint4*>(&tiles.q)[piece] = {};
+    }
+    tcgen05::fence_proxy_async();
+    __syncwarp();
+  }
+
+  TCGEN05_DEVICE static void post_units(const Parameters& in, Board& board,
+                                        OperandTiles<Config>& tiles, OperandRings<Config>& rings) {
+    const Packing& packing = in.batch.packing;
+    const int rows = packing.heads.value() * packing.tokens;
+    clear_spare_rows(tiles, rows);
+    tcgen05::griddep_launch_dependents();
+    tcgen05::griddep_wait();
+    tcgen05::RingCursor<kPosted> at;
+    tcgen05::RingCursor<Config::kQStages> q_at;
+    for (unsigned round = 0;; ++round, ++at, ++q_at) {
+      const int index = take_unit(in.batch, round);
+      const Found found = find_sequence<&Sequence::first_unit>(in.batch, index);
+      const bool is_end = found.sequence.queries == 0;
+      if (tcgen05::lane_index() == 0) {
+        Unit& unit = board.units[at.stage()];
+        board.ring.wait_empty(at);
+        unit = is_end ? Unit{} : make_unit<Config::kTiling>(in.batch, in.problem, found, index);
+        board.ring.full(at).arrive();
+        if (!is_end) {
+          load_query_tiles(tiles, rings, q_at, in.q,
+                           rows * (sizeof tiles.q[0][0] / Config::kTileRows), [&](int tile) {
+                             return tcgen05::Coordinates{
+                                 0, unit.kv_head * packing.group + unit.first_member[tile],
+                                 unit.first_query + unit.first_token[tile], unit.batch};
+                           });
+          board.next_is_due.wait(round % 2);
+        }
+      }
+      __syncwarp();
+      if (is_end) return;
+    }
+  }
+
+  template <bool kAsksForNext, class Tile>
+  TCGEN05_DEVICE static void stream_blocks(const Parameters& in, Board& board, Tile* tiles,
+                                           tcgen05::Ring<Config::kKvStages>& ring) {
+    constexpr int kBlocksOfNotice = 3;
+    tcgen05::RingCursor<Config::kKvStages> at;
+    for (Cursor cursor(in, board); cursor.valid(); ++cursor) {
+      const Work work = *cursor;
+      const int notice = least(work.first_block + kBlocksOfNotice, work.last_block);
+      for (int block = work.last_block; block >= work.first_block; --block, ++at) {
+        if constexpr (kAsksForNext)
+          board.next_is_due.arrive_if(block == notice && tcgen05::lane_index() == 0);
+        in.kv.load(tiles[at.stage()], in.batch.given, *work.unit, block, ring.full(at),
+                   [&] { ring.wait_empty(at); });
+      }
+    }
+  }
+};
+
+}  // namespace fmha::detail

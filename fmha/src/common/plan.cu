@@ -1,0 +1,145 @@
+// Reads the caller's lengths, makes them safe, and decides the splits.
+
+#include <cub/block/block_scan.cuh>
+#include <tcgen05/launch.cuh>
+
+#include "common/call.hpp"
+#include "common/launch.cuh"
+
+namespace fmha::detail {
+namespace {
+
+constexpr int kThreads = 256;
+
+struct PlanParameters {
+  Batch batch;
+  Masking masking;
+  int queries;
+  int heads;
+};
+
+struct Sums {
+  int units;
+  int rows;
+  int parts;
+
+  __device__ friend Sums operator+(const Sums& a, const Sums& b) {
+    return {a.units + b.units, a.rows + b.rows, a.parts + b.parts};
+  }
+};
+
+// Goes through the entries, a thread to each. Calls `use(entry, all before it combined)`, and
+// returns all of them combined.
+template <class T>
+__device__ T scan(int entries, T total, const auto& value_of, const auto& combine,
+                  const auto& use) {
+  using Scan = cub::BlockScan<T, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ typename Scan::TempStorage scratch;
+  for (int first = 0; first < entries; first += kThreads) {
+    const int entry = first + static_cast<int>(threadIdx.x);
+    T before;
+    T chunk;
+    Scan(scratch).ExclusiveScan(entry < entries ? value_of(entry) : T{}, before, total, combine,
+                                chunk);
+    if (entry < entries) use(entry, before);
+    total = combine(total, chunk);
+    __syncthreads();
+  }
+  return total;
+}
+
+__device__ int clamp(int value, int low, int high, const Sequences& given, Fault fault) {
+  if ((value < low || value > high) && given.faults != nullptr) atomicOr(given.faults, fault);
+  return least(most(value, low), high);
+}
+
+__device__ void read_keys(const Batch& batch, int index, Sequence& sequence) {
+  const Sequences& given = batch.given;
+  sequence.keys = batch.key_capacity;
+  if (given.key_offsets != nullptr) {
+    sequence.first_key =
+        clamp(given.key_offsets[index], 0, batch.key_capacity, given, kBadKeyOffset);
+    sequence.keys = clamp(given.key_offsets[index + 1], sequence.first_key, batch.key_capacity,
+                          given, kBadKeyOffset) -
+                    sequence.first_key;
+  }
+  if (given.key_lengths != nullptr)
+    sequence.keys = clamp(given.key_lengths[index], 0, sequence.keys, given, kBadKeyLength);
+}
+
+// Each sequence begins where the furthest one so far has ended, so no two share a row of `out`.
+__device__ void read_lengths(const PlanParameters& in) {
+  const Batch& batch = in.batch;
+  const int* offsets = batch.given.query_offsets;
+  const auto count = static_cast<int>(batch.given.count);
+  const auto offset = [&](int index, int low) {
+    return offsets == nullptr
+               ? 0
+               : clamp(offsets[index], low, in.queries, batch.given, kBadQueryOffset);
+  };
+  const int begin = offset(0, 0);
+  const int end = scan(
+      count, begin, [&](int index) { return offset(index + 1, 0); },
+      [](int a, int b) { return most(a, b); },
+      [&](int index, int first) {
+        Sequence sequence{
+            .first_query = first,
+            .queries = offsets == nullptr ? in.queries : offset(index + 1, first) - first};
+        read_keys(batch, index, sequence);
+        batch.planned[index] = sequence;
+      });
+  if (threadIdx.x == 0) {
+    batch.planned[count] = {.queries = begin};
+    batch.planned[count + 1] = {.first_query = end,
+                                .queries = offsets == nullptr ? 0 : in.queries - end};
+    batch.planned[count + 2] = {};
+    *batch.units_taken = 0;
+  }
+  __syncthreads();
+}
+
+__global__ void __launch_bounds__(kThreads) plan(const __grid_constant__ PlanParameters in) {
+  tcgen05::griddep_launch_dependents();
+  read_lengths(in);
+  const Batch& batch = in.batch;
+  const int entries = batch.last_entry() + 1;
+  const auto add = [](const auto& a, const auto& b) { return a + b; };
+  const auto blocks_of = [&](int entry) { return batch.blocks(batch.planned[entry], in.masking); };
+  const auto all_blocks = scan<std::int64_t>(
+      entries, 0,
+      [&](int entry) {
+        return std::int64_t{batch.unsplit_units(batch.planned[entry].queries)} * blocks_of(entry);
+      },
+      add, [](int, std::int64_t) {});
+  scan<Sums>(
+      entries, {},
+      [&](int entry) {
+        Sequence& sequence = batch.planned[entry];
+        sequence.splits = batch.splits(blocks_of(entry), all_blocks);
+        const int rows = sequence.splits > 1 ? sequence.queries * in.heads : 0;
+        return Sums{.units = batch.unsplit_units(sequence.queries) * sequence.splits,
+                    .rows = rows,
+                    .parts = rows * sequence.splits};
+      },
+      add,
+      [&](int entry, const Sums& before) {
+        Sequence& sequence = batch.planned[entry];
+        sequence.first_unit = before.units;
+        sequence.first_row = before.rows;
+        sequence.first_part = before.parts;
+      });
+}
+
+}  // namespace
+
+Status plan_sequences(const Call& call) {
+  const Problem& problem = call.problem;
+  return launch(plan, {.ctas = 1, .threads = kThreads},
+                PlanParameters{.batch = call.batch,
+                               .masking = problem.masking,
+                               .queries = problem.queries,
+                               .heads = problem.heads},
+                call.stream);
+}
+
+}  // namespace fmha::detail

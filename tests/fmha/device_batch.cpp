@@ -1,0 +1,333 @@
+#include "device_batch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "reference.hpp"
+
+namespace fmha::host {
+namespace {
+
+using std::int32_t;
+using std::int64_t;
+
+constexpr int kRowGap = 8;
+constexpr int64_t kFarBytes = int64_t{9} << 30;
+constexpr int32_t kNoPage = 1 << 30;
+
+// Whether any query sees a key, by the definitions alone.
+bool is_seen(const Problem& sequence, int64_t key) {
+  const Arguments& options = sequence.options;
+  const int64_t queries = sequence.q.shape.seq;
+  if (options.p_storage == PStorage::smem) return true;  // It promises nothing of such keys.
+  if (options.mask == Mask::causal_top_left && key >= queries) return false;
+  return queries > 0 &&
+         sequence.k.shape.seq - queries - key <= options.window.left.value_or(INT64_MAX);
+}
+
+int64_t Strides::* outer_axis(const Shape& shape, const Strides& strides, int64_t& extent) {
+  const std::pair<int64_t Strides::*, int64_t> axes[] = {
+      {&Strides::batch, shape.batch}, {&Strides::seq, shape.seq}, {&Strides::heads, shape.heads}};
+  const auto& outer = *std::ranges::max_element(
+      axes, {}, [&](const auto& axis) { return axis.second > 1 ? strides.*axis.first : 0; });
+  extent = outer.second;
+  return outer.first;
+}
+
+}  // namespace
+
+// A tensor's bytes on the host, with a gap after each row.
+struct DeviceBatch::Image {
+  Type type;
+  Shape shape;
+  Strides strides;
+  std::vector<unsigned char> bytes;
+
+  [[nodiscard]] int size() const { return bits_of(type) / 8; }
+  unsigned char* row(int64_t entry, int64_t token, int64_t head) {
+    return &bytes[(entry * strides.batch + token * strides.seq + head * strides.heads) * size()];
+  }
+
+  void set(unsigned char* place, float value) const {
+    const std::uint32_t bits =
+        type == Type::fp32 ? std::bit_cast<std::uint32_t>(value) : to_bits(value, type);
+    std::memcpy(place, &bits, size());
+  }
+
+  void set_token(int64_t entry, int64_t token, const Tensor& source, int64_t source_token) {
+    for (int64_t head = 0; head < shape.heads; ++head) {
+      for (int64_t i = 0; i < shape.dim; ++i)
+        set(row(entry, token, head) + i * size(), source.row(0, source_token, head)[i]);
+    }
+  }
+
+  // Appends a token's values, and leaves NaN in their place.
+  void take_token(int64_t entry, int64_t token, std::vector<float>& values) {
+    for (int64_t head = 0; head < shape.heads; ++head) {
+      for (int64_t i = 0; i < shape.dim; ++i) {
+        std::uint32_t bits = 0;
+        std::memcpy(&bits, row(entry, token, head) + i * size(), size());
+        set(row(entry, token, head) + i * size(), NAN);
+        values.push_back(type == Type::fp32 ? std::bit_cast<float>(bits) : from_bits(bits, type));
+      }
+    }
+  }
+
+  // Calls `copy(offset here, offset in the view, bytes)`. The view may have a longer outer stride.
+  void for_each_piece(const Strides& view, const auto& copy) const {
+    int64_t extent = 0;
+    const auto axis = outer_axis(shape, strides, extent);
+    if (view.*axis == strides.*axis) extent = bytes.empty() ? 0 : 1;
+    for (int64_t i = 0, piece = std::ssize(bytes) / std::max<int64_t>(extent, 1); i < extent; ++i)
+      copy(i * piece, i * (view.*axis) * size(), piece);
+  }
+};
+
+Batch random_batch(const std::vector<Lengths>& lengths, const Heads& heads,
+                   const Arguments& options, unsigned seed) {
+  Batch batch;
+  seed *= 1000;
+  for (const auto [queries, keys] : lengths) {
+    batch.push_back(
+        {.type = heads.type,
+         .q = random_tensor({.seq = queries, .heads = heads.heads, .dim = heads.dim}, heads.type,
+                            seed + 1),
+         .k = random_tensor({.seq = keys, .heads = heads.kv_heads, .dim = heads.dim}, heads.type,
+                            seed + 2),
+         .v = random_tensor({.seq = keys, .heads = heads.kv_heads, .dim = heads.value_dim},
+                            heads.type, seed + 3),
+         .options = options});
+    seed += 3;
+  }
+  return batch;
+}
+
+DeviceBatch::DeviceBatch(Batch batch, const Layout& layout) : layout_(layout) {
+  refill(std::move(batch));
+}
+
+void DeviceBatch::refill(Batch batch) {
+  batch_ = std::move(batch);
+  memory_used_ = 0;
+  arguments = batch_.front().options;
+  place_queries();
+  place_keys();
+  const Shape& q = arguments.q.shape;
+  arguments.out = upload(blank_out(), layout_.far_tensor == 3);
+  arguments.lse = upload(std::vector<float>(q.batch * q.heads * q.seq, NAN));
+  if (!batch_.front().sinks.empty()) arguments.sinks = upload(batch_.front().sinks);
+  arguments.sequences.faults = upload(std::vector<std::uint32_t>{0});
+  arguments.workspace.bytes = workspace_bytes(arguments);
+  arguments.workspace.data = memory(arguments.workspace.bytes);
+  check(cudaMemset(arguments.workspace.data, 0xFF, arguments.workspace.bytes));
+}
+
+void* DeviceBatch::memory(std::size_t bytes) {
+  if (memory_used_ == memory_.size()) {
+    void* fresh = nullptr;
+    check(cudaMalloc(&fresh, std::max<std::size_t>(bytes, 1)));
+    memory_.emplace_back(fresh, cudaFree);
+  }
+  return memory_[memory_used_++].get();
+}
+
+template <class T>
+T* DeviceBatch::upload(const std::vector<T>& values) {
+  void* place = memory(values.size() * sizeof(T));
+  if (!values.empty())
+    check(cudaMemcpy(place, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
+  return static_cast<T*>(place);
+}
+
+Output DeviceBatch::upload(const Image& image, bool is_far) {
+  Output view{.type = image.type, .shape = image.shape, .strides = image.strides};
+  int64_t extent = 0;
+  const auto axis = outer_axis(image.shape, image.strides, extent);
+  is_far &= extent > 1;
+  if (is_far) view.strides.*axis = kFarBytes / (extent - 1) / 16 * 16 / image.size();
+  view.data = memory(image.bytes.size() + (is_far ? kFarBytes : 0));
+  image.for_each_piece(view.strides, [&](int64_t here, int64_t there, int64_t bytes) {
+    check(cudaMemcpy(static_cast<char*>(view.data) + there, &image.bytes[here], bytes,
+                     cudaMemcpyHostToDevice));
+  });
+  return view;
+}
+
+DeviceBatch::Image DeviceBatch::blank(const Shape& shape, Type type, float filler) const {
+  Shape spaced = shape;
+  spaced.dim += kRowGap;
+  Image image{.type = type,
+              .shape = shape,
+              .strides = layout_.heads_first ? bhsd_strides(spaced) : bshd_strides(spaced),
+              .bytes = {}};
+  image.bytes.resize(element_count(spaced) * image.size());
+  if (!image.bytes.empty()) image.set(image.bytes.data(), filler);
+  for (std::size_t i = image.size(); i < image.bytes.size(); ++i)
+    image.bytes[i] = image.bytes[i - image.size()];
+  return image;
+}
+
+DeviceBatch::Image DeviceBatch::blank_out() const {
+  Shape shape = arguments.q.shape;
+  shape.dim = batch_.front().v.shape.dim;
+  return blank(shape, layout_.out_is_fp32 ? Type::fp32 : batch_.front().type, NAN);
+}
+
+void DeviceBatch::place_queries() {
+  query_offsets_ = {layout_.rows_before};
+  for (const Problem& sequence : batch_)
+    query_offsets_.push_back(query_offsets_.back() + static_cast<int>(sequence.q.shape.seq));
+  Shape shape = batch_.front().q.shape;
+  if (layout_.packs_queries) {
+    shape.seq = query_offsets_.back() + layout_.rows_after;
+    arguments.sequences = {.count = std::ssize(batch_), .query_offsets = upload(query_offsets_)};
+  } else {
+    shape.batch = std::ssize(batch_);
+  }
+  Image q = blank(shape, batch_.front().type, layout_.filler);
+  for (int i = 0; i < std::ssize(batch_); ++i) {
+    for (int64_t token = 0; token < batch_[i].q.shape.seq; ++token)
+      layout_.packs_queries ? q.set_token(0, query_offsets_[i] + token, batch_[i].q, token)
+                            : q.set_token(i, token, batch_[i].q, token);
+  }
+  arguments.q = upload(q, layout_.far_tensor == 0);
+}
+
+// The shapes depend only on the sum of the lengths, except for a padded cache.
+void DeviceBatch::place_keys() {
+  std::vector<int32_t> lengths;
+  std::vector<int32_t> offsets{3};
+  for (const Problem& sequence : batch_) {
+    lengths.push_back(static_cast<int32_t>(sequence.k.shape.seq));
+    offsets.push_back(offsets.back() + lengths.back());
+  }
+  const auto count = std::ssize(batch_);
+  const int page = layout_.page_tokens;
+  const int64_t columns =
+      count > 100 ? std::ranges::max(lengths) / page + 1 : offsets.back() / page + 1;
+  const std::pair<int64_t, int64_t> extents[] = {{count, lengths.front()},
+                                                 {count, std::ranges::max(lengths) + 40},
+                                                 {1, offsets.back() + 5},
+                                                 {offsets.back() / page + count + 2, page}};
+  const auto [entries, tokens] = extents[static_cast<int>(layout_.keys)];
+  const auto cache = [&, entries = entries, tokens = tokens](const Tensor& model) {
+    return blank(
+        {.batch = entries, .seq = tokens, .heads = model.shape.heads, .dim = model.shape.dim},
+        batch_.front().type, layout_.filler);
+  };
+  Image k = cache(batch_.front().k);
+  Image v = cache(batch_.front().v);
+
+  std::vector<int32_t> free_pages(entries);
+  std::iota(free_pages.begin(), free_pages.end(), 0);
+  std::ranges::shuffle(free_pages, std::mt19937(entries));
+  std::vector<int32_t> table(layout_.keys == Keys::paged ? count * (columns + 1) : 0, kNoPage);
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t key = 0; key < lengths[i]; ++key) {
+      if (!is_seen(batch_[i], key)) continue;
+      auto [entry, token] = layout_.keys == Keys::packed ? std::pair(int64_t{0}, offsets[i] + key)
+                                                         : std::pair(i, key);
+      if (layout_.keys == Keys::paged) {
+        int32_t& number = table[i * (columns + 1) + key / page];
+        if (number == kNoPage) number = free_pages.back(), free_pages.pop_back();
+        entry = number;
+        token = key % page;
+      }
+      k.set_token(entry, token, batch_[i].k, key);
+      v.set_token(entry, token, batch_[i].v, key);
+    }
+  }
+  arguments.k = upload(k, layout_.far_tensor == 1);
+  arguments.v = upload(v, layout_.far_tensor == 2);
+  Sequences& sequences = arguments.sequences;
+  if (layout_.keys == Keys::packed) sequences.key_offsets = upload(offsets);
+  if (layout_.keys == Keys::padded || layout_.keys == Keys::paged)
+    sequences.key_lengths = upload(lengths);
+  if (layout_.keys == Keys::paged)
+    sequences.pages = {.data = upload(table), .columns = columns, .stride = columns + 1};
+}
+
+std::vector<Results<float>> DeviceBatch::solve() {
+  check(forward(arguments));
+  return results();
+}
+
+std::vector<Results<float>> DeviceBatch::results() const {
+  check(cudaDeviceSynchronize());
+  Image out = blank_out();
+  const auto [entries, tokens, heads, dim] = out.shape;
+  out.for_each_piece(arguments.out.strides, [&](int64_t here, int64_t there, int64_t bytes) {
+    check(cudaMemcpy(&out.bytes[here], static_cast<char*>(arguments.out.data) + there, bytes,
+                     cudaMemcpyDeviceToHost));
+  });
+  std::vector<float> lse(entries * heads * tokens);
+  if (!lse.empty())
+    check(
+        cudaMemcpy(lse.data(), arguments.lse, lse.size() * sizeof(float), cudaMemcpyDeviceToHost));
+
+  const auto take = [&](int64_t entry, int64_t begin, int64_t end) {
+    Results<float> rows;
+    for (int64_t token = begin; token < end; ++token) out.take_token(entry, token, rows.out);
+    for (int64_t head = 0; head < out.shape.heads; ++head)
+      std::copy_n(lse.begin() + (entry * out.shape.heads + head) * out.shape.seq + begin,
+                  end - begin, std::back_inserter(rows.lse));
+    return rows;
+  };
+  std::vector<Results<float>> results;
+  results.reserve(batch_.size());
+  for (int i = 0; i < std::ssize(batch_); ++i)
+    results.push_back(layout_.packs_queries ? take(0, query_offsets_[i], query_offsets_[i + 1])
+                                            : take(i, 0, tokens));
+  if (layout_.packs_queries) {
+    for (const Results<float>& spare :
+         {take(0, 0, query_offsets_.front()), take(0, query_offsets_.back(), tokens)}) {
+      if (std::ranges::count(spare.out, 0.0F) != std::ssize(spare.out) ||
+          (batch_.front().sinks.empty() &&
+           std::ranges::count(spare.lse, -INFINITY) != std::ssize(spare.lse)))
+        throw std::runtime_error("a row of no sequence is not empty");
+    }
+  }
+  if (out.bytes != blank_out().bytes)
+    throw std::runtime_error("the kernel wrote between the rows of out");
+  return results;
+}
+
+std::uint32_t DeviceBatch::faults() const {
+  std::uint32_t bits = 0;
+  check(cudaMemcpy(&bits, arguments.sequences.faults, sizeof bits, cudaMemcpyDeviceToHost));
+  return bits;
+}
+
+void DeviceBatch::poke(const int32_t* array, int64_t index, int32_t value) {
+  check(cudaMemcpy(const_cast<int32_t*>(array) + index, &value, sizeof value,
+                   cudaMemcpyHostToDevice));
+}
+
+testing::AssertionResult is_accurate(const Batch& batch,
+                                     const std::vector<Results<float>>& results) {
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    Errors limits = error_limits(batch[i].type);
+    // The overall limit is for a mean over many rows.
+    if (results[i].out.size() < 1024) limits.overall = limits.worst_row;
+    if (const Errors errors = measure_errors(batch[i], results[i]); !errors.within(limits)) {
+      return testing::AssertionFailure()
+             << "sequence " << i << " of " << batch[i].q.shape.seq << " x " << batch[i].k.shape.seq
+             << ": relative L2 " << errors.overall << ", worst row " << errors.worst_row << ", LSE "
+             << errors.lse;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult is_solved(const Batch& batch, const Layout& layout) {
+  DeviceBatch on_device(batch, layout);
+  const auto results = on_device.solve();
+  if (on_device.faults() != 0)
+    return testing::AssertionFailure() << "faults " << on_device.faults();
+  return is_accurate(batch, results);
+}
+
+}  // namespace fmha::host

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <memory>
+#include <vector>
+
+#include "device_problem.hpp"
+
+namespace fmha::host {
+
+/// Each is one sequence. They share their type, heads, dims, sinks and options.
+using Batch = std::vector<Problem>;
+
+struct Lengths {
+  int queries;
+  int keys;
+};
+
+struct Heads {
+  int heads = 2;
+  int kv_heads = 1;
+  int dim = 64;
+  int value_dim = dim;
+  Type type = Type::bf16;
+};
+
+Batch random_batch(const std::vector<Lengths>& lengths, const Heads& heads = {},
+                   const Arguments& options = {}, unsigned seed = 0);
+
+enum class Keys : std::uint8_t { whole, padded, packed, paged };
+
+/// How a batch lies in device memory.
+struct Layout {
+  Keys keys = Keys::paged;
+  bool packs_queries = true;
+  int page_tokens = 16;
+  bool heads_first = false;
+  int rows_before = 0;  // Of packed queries, in no sequence.
+  int rows_after = 0;
+  bool out_is_fp32 = false;
+  /// What q, k and v hold wherever no query should look.
+  float filler = NAN;
+  /// Which of q, k, v and out is spread over more than 2^32 elements, if any.
+  int far_tensor = -1;
+};
+
+/// A batch on the current device. Its outputs and its workspace start as NaN.
+class DeviceBatch {
+ public:
+  DeviceBatch(Batch batch, const Layout& layout);
+
+  /// Calls forward(), and returns results().
+  std::vector<Results<float>> solve();
+  /// One for each sequence. Throws if a row of no sequence is not 0, or a gap has been written.
+  [[nodiscard]] std::vector<Results<float>> results() const;
+  [[nodiscard]] std::uint32_t faults() const;
+
+  /// Puts another batch into the same memory. It must need the same shapes.
+  void refill(Batch batch);
+  /// Overwrites an entry of one of `arguments.sequences`' arrays.
+  static void poke(const std::int32_t* array, std::int64_t index, std::int32_t value);
+
+  Arguments arguments;
+
+ private:
+  struct Image;
+  using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
+
+  void* memory(std::size_t bytes);
+  template <class T>
+  T* upload(const std::vector<T>& values);
+  Output upload(const Image& image, bool is_far);
+  void place_queries();
+  void place_keys();
+  [[nodiscard]] Image blank(const Shape& shape, Type type, float filler) const;
+  [[nodiscard]] Image blank_out() const;
+
+  Batch batch_;
+  Layout layout_;
+  std::vector<std::int32_t> query_offsets_;
+  std::vector<Memory> memory_;
+  std::size_t memory_used_ = 0;
+};
+
+testing::AssertionResult is_accurate(const Batch& batch,
+                                     const std::vector<Results<float>>& results);
+testing::AssertionResult is_solved(const Batch& batch, const Layout& layout = {});
+
+inline bool operator==(const Results<float>& a, const Results<float>& b) {
+  return a.out == b.out && a.lse == b.lse;
+}
+
+}  // namespace fmha::host

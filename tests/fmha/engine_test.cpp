@@ -1,0 +1,157 @@
+// What an inference engine relies on: equal bits, graphs, the workspace, and merging.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "device_batch.hpp"
+#include "reference.hpp"
+
+namespace fmha::host {
+namespace {
+
+using testing::HasSubstr;
+
+Tensor tokens_of(const Tensor& tensor, int begin, int end) {
+  Shape shape = tensor.shape;
+  shape.seq = end - begin;
+  return {.shape = shape, .values = {tensor.row(0, begin, 0), tensor.row(0, end, 0)}};
+}
+
+// The mutation test breaks the general form on this one.
+TEST(Engine, SeveralUnitsForEachCta) {
+  const int keys = describe_device().is_simulated ? 300 : 3000;
+  const std::vector<Lengths> lengths{{keys, keys}, {1, 4 * keys + 9}, {3, 20}, {70, 200},
+                                     {1, 5},       {2, 140},          {1, 1},  {1, 130}};
+  const Batch batch =
+      random_batch(lengths, {.heads = 6, .kv_heads = 2, .dim = 128}, {.mask = Mask::causal});
+  EXPECT_TRUE(is_solved(batch));
+}
+
+TEST(Engine, EqualCallsGiveEqualBits) {
+  DeviceBatch on_device(random_batch({{1, 2100}, {90, 300}, {2, 1100}}, {.heads = 4}), {});
+  const auto first = on_device.solve();
+  for (int run = 0; run < (describe_device().is_simulated ? 1 : 50); ++run)
+    ASSERT_EQ(on_device.solve(), first);
+}
+
+// The large scale makes offsets move.
+TEST(Engine, ARowHasTheSameBitsPrefilledDecodedOrInCompany) {
+  constexpr int kTokens = 290;
+  for (const auto& [dim, value_dim] :
+       {std::pair(64, 64), {128, 128}, {192, 128}, {256, 256}, {512, 512}}) {
+    for (const Window window : {Window{}, {.left = 150}}) {
+      const Heads heads{.heads = dim == 64 ? 7 : 1, .dim = dim, .value_dim = value_dim};
+      const Arguments options{
+          .mask = Mask::causal, .window = window, .scale = 0.6F, .batch_invariant = true};
+      const Batch prefill = random_batch({{kTokens, kTokens}}, heads, options);
+      const Results<float> whole =
+          DeviceBatch(prefill, {.keys = Keys::whole, .packs_queries = false}).solve()[0];
+      const Tensor rows{.shape = prefill[0].out_shape(), .values = whole.out};
+
+      const int tokens[] = {0, 127, 128, 200, kTokens - 1};
+      Batch decode;
+      for (const int token : tokens) {
+        Problem& step = decode.emplace_back(prefill[0]);
+        step.q = tokens_of(step.q, token, token + 1);
+        step.k = tokens_of(step.k, 0, token + 1);
+        step.v = tokens_of(step.v, 0, token + 1);
+      }
+      const auto alone = DeviceBatch(decode, {}).solve();
+      decode.push_back(random_batch({{dim == 64 ? 140 : 10, 150}}, heads, options, 1)[0]);
+      const auto in_company =
+          DeviceBatch(decode, {.keys = Keys::packed, .heads_first = true}).solve();
+      for (std::size_t i = 0; i < std::size(tokens); ++i) {
+        EXPECT_TRUE(alone[i].out == tokens_of(rows, tokens[i], tokens[i] + 1).values)
+            << "dim " << dim << ", token " << tokens[i];
+        EXPECT_EQ(alone[i].lse[0], whole.lse[tokens[i]]);
+        EXPECT_TRUE(in_company[i] == alone[i]);
+      }
+    }
+  }
+}
+
+TEST(Engine, AGraphReplaysWithOtherLengths) {
+  DeviceBatch on_device(random_batch({{2, 700}, {2, 700}, {2, 700}, {2, 700}}), {});
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  check(cudaStreamCreate(&stream));
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  check(forward(on_device.arguments, stream));
+  check(cudaStreamEndCapture(stream, &graph));
+  check(cudaGraphInstantiate(&executable, graph));
+  for (const Batch& batch : {random_batch({{1, 2795}, {1, 1}, {0, 0}, {6, 4}}),
+                             random_batch({{5, 16}, {1, 1384}, {1, 1400}, {1, 0}})}) {
+    on_device.refill(batch);
+    for (int replay = 0; replay < 2; ++replay) {
+      check(cudaGraphLaunch(executable, stream));
+      EXPECT_TRUE(is_accurate(batch, on_device.results()));
+    }
+  }
+  check(cudaGraphExecDestroy(executable));
+  check(cudaGraphDestroy(graph));
+  check(cudaStreamDestroy(stream));
+}
+
+TEST(Engine, OnlyAUniformBatchDoesWithoutAWorkspace) {
+  const Batch batch = random_batch({{1, 2100}});
+  DeviceBatch uniform(batch, {.keys = Keys::whole, .packs_queries = false});
+  ASSERT_GT(uniform.arguments.workspace.bytes, 16U);
+  uniform.arguments.workspace.bytes = 16;
+  EXPECT_THAT(forward(uniform.arguments).message(),
+              HasSubstr("workspace.bytes is 16 but must be at least"));
+  uniform.arguments.workspace = {};
+  EXPECT_TRUE(is_accurate(batch, uniform.solve()));
+  DeviceBatch paged(batch, {});
+  paged.arguments.workspace = {};
+  EXPECT_THAT(forward(paged.arguments).message(), HasSubstr("workspace.bytes is 0"));
+}
+
+TEST(Engine, TheWorkspaceDoesNotGrowWithQueriesTimesKeys) {
+  const std::int32_t never_read = 0;
+  const auto bytes_for = [&](std::int64_t tokens, std::optional<int> splits) {
+    const Shape shape{.seq = tokens, .heads = 32, .dim = 128};
+    return workspace_bytes(
+        {.q = {.shape = shape},
+         .k = {.shape = shape},
+         .v = {.shape = shape},
+         .out = {.shape = shape, .strides = bshd_strides(shape)},
+         .sequences = {.count = 8, .query_offsets = &never_read, .key_offsets = &never_read},
+         .splits = splits});
+  };
+  EXPECT_EQ(bytes_for(1 << 22, {}), bytes_for(1 << 14, {}));
+  EXPECT_LT(bytes_for(1 << 22, 1), 1024U);
+  EXPECT_NEAR(static_cast<double>(bytes_for(1 << 14, 4)), 4 * 32 * (128 + 2) * sizeof(float) << 14,
+              1024);
+}
+
+TEST(Engine, MergeJoinsPartsOfAnyTypeAndSkipsEmptyOnes) {
+  const Problem whole = random_batch({{9, 90}}, {.heads = 3, .dim = 136, .type = Type::fp16})[0];
+  const auto solve_keys = [&](int begin, int end, Type type) {
+    Problem part = whole;
+    part.k = tokens_of(whole.k, begin, end);
+    part.v = tokens_of(whole.v, begin, end);
+    auto on_device =
+        std::make_unique<DeviceProblem>(part, type, begin == 0 ? bshd_strides : bhsd_strides);
+    check(forward(on_device->arguments()));
+    return on_device;
+  };
+  const std::unique_ptr<DeviceProblem> solved[] = {
+      solve_keys(0, 50, Type::fp32), solve_keys(50, 51, Type::fp16), solve_keys(51, 90, Type::fp32),
+      solve_keys(0, 0, Type::fp16), solve_keys(0, 0, Type::fp32)};
+  std::vector<Part> parts;
+  for (const auto& each : solved)
+    parts.push_back({.out = each->arguments().out, .lse = each->arguments().lse});
+  const Arguments& empty = solved[3]->arguments();
+  check(cudaMemset(empty.out.data, 0xFF, element_count(empty.out.shape) * 2));
+
+  check(merge(parts, solved[0]->arguments().out, solved[0]->arguments().lse));
+  EXPECT_TRUE(is_accurate({whole}, {solved[0]->results()}));
+  check(merge(std::span(parts).last(2), empty.out, empty.lse));
+  EXPECT_THAT(solved[3]->results().out, testing::Each(0));
+  EXPECT_THAT(solved[3]->results().lse, testing::Each(-INFINITY));
+}
+
+}  // namespace
+}  // namespace fmha::host
