@@ -27,7 +27,9 @@ class CtaLifetime final : public Observer {
       if (moment.is_on(Unit::bulk_load)) {
         landing_in_[access.operation] |= 1U << range.cta;
       } else {
-        reach(range.cta, {.site = access.site, .stamp = moment.end()});
+        reach(range.cta, {.site = access.site,
+                          .stamp = moment.end(),
+                          .is_store = moment.is_on(Unit::bulk_store)});
       }
     }
   }
@@ -83,6 +85,7 @@ class CtaLifetime final : public Observer {
   struct Visit {
     Site site;
     Stamp stamp;
+    bool is_store = false;  // CUTLASS exits with its last ones in flight.
   };
 
   struct Life {
@@ -116,6 +119,7 @@ class CtaLifetime final : public Observer {
       return;
     cluster_.report(
         {.rule = std::string(rule),
+         .severity = visit.is_store ? Severity::warning : Severity::error,
          .message =
              is_own ? "a CTA can exit while an operation still uses its shared memory"
                     : fmt::format("this reaches into rank {} of the cluster, which may have exited",

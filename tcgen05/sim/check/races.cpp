@@ -29,8 +29,10 @@ bool are_pipelined(const Deed& first, const Deed& second) {
     case Role::side_input: return in_one_warp || second.view.role == Role::shifted;
     case Role::accumulator:
       return first.view.accumulator == second.view.accumulator || second.view.role == Role::shifted;
-    case Role::shifted: return is_mma(second) || second.view.role == Role::copied_rows;
-    default: return is_mma(second);
+    case Role::shifted:
+      return is_mma(second) || second.view.role == Role::copied_rows;
+      // The ISA leaves out copy after copy, but CUTLASS refreshes its scales that way.
+    default: return is_mma(second) || (in_one_warp && second.view.role == first.view.role);
   }
 }
 

@@ -15,6 +15,9 @@ using std::uint32_t;
 // In tensor memory, a 4-bit value that has a byte to itself lies in bits 2 to 5.
 constexpr int kPaddedNibbleShift = 2;
 
+// CuTe leaves the byte of the scale, which the descriptor names too, in the top two bits.
+constexpr uint32_t kScaleAddressBits = 0x3FFFFFFF;
+
 void split_nibbles(OperandCodes& operand, int extent, int depth) {
   for (int k = depth; k-- > 0;) {
     for (int i = 0; i < extent; ++i)
@@ -39,8 +42,8 @@ MmaProduct::MmaProduct(const MmaShape& shape, const Operands& operands, std::spa
       d_(operands.d),
       tmem_a_(static_cast<uint32_t>(operands.a)),
       metadata_(operands.metadata + shape.sparsity_selector),
-      a_scales_(operands.a_scales),
-      b_scales_(operands.b_scales),
+      a_scales_(operands.a_scales & kScaleAddressBits),
+      b_scales_(operands.b_scales & kScaleAddressBits),
       b_(matrix_b()) {
   if (!operands.a_in_tmem) {
     shared_a_.emplace(SharedMatrix::Family::tcgen05, operands.a,

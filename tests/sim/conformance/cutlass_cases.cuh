@@ -92,7 +92,7 @@ struct Fp8 : OneCta {
 
 struct Int8 : Fp8 {
   using A = std::int8_t;
-  using B = std::uint8_t;
+  using B = A;
   using Sum = std::int32_t;
   static constexpr bool kMnMajor = false;
 };
