@@ -7,14 +7,15 @@ B200_WORDS ?=
 # libFuzzer's options for each parser. The default is short and seeded.
 FUZZ ?= -seed=1 -runs=20000
 
-export PATH := $(PATH):/usr/local/cuda/bin
+DISASSEMBLER := .cache/disassembler
+export PATH := $(PATH):/usr/local/cuda/bin:$(CURDIR)/$(DISASSEMBLER)/bin
 BUILD := cmake --build --preset default --parallel $(JOBS)
 CAPTURE := fmha/cli/gpt2-capture
 CUTLASS := .cache/cutlass
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test conformance fuzz release-check bench lint format docs install build configure clean help
+.PHONY: run test conformance fuzz machine-code release-check bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target tcgen05-fmha
@@ -33,6 +34,11 @@ conformance: configure ## Check the simulator and the layouts against CUTLASS, C
 	$(BUILD) --target conformance
 	ctest --preset conformance --parallel $(JOBS)
 
+machine-code: configure ## Hold the attention kernels' machine code to its bounds
+	@$(SETUP) disassembler $(DISASSEMBLER)
+	$(BUILD) --target fmha
+	python3 bench/fmha/machine_code.py build/lib/libfmha.a
+
 fuzz: ## Fuzz the readers of PTX, fatbins, launch descriptions and .npy files
 	@$(SETUP) fuzz
 	cmake -S tests/sim/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
@@ -40,6 +46,7 @@ fuzz: ## Fuzz the readers of PTX, fatbins, launch descriptions and .npy files
 	sh tests/sim/fuzz/run.sh build/fuzz $(FUZZ)
 
 release-check: build ## Use an installed copy from another project
+	python3 -B tests/sim/checks/mutation_test.py build/bin
 	sh tests/package/check.sh
 
 bench: build ## Run the benchmarks

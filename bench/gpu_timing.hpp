@@ -25,6 +25,24 @@ struct Gpu {
   }
 };
 
+/// Adds a rate's share of the maker's figure, for the cards that are known.
+inline void report_share_of_peak(benchmark::State& state, const Gpu& gpu, std::string_view counter,
+                                 double rate) {
+  struct Rating {
+    const char* name;
+    double bf16_flop;
+    double bytes;
+  };
+  constexpr Rating kRatings[] = {{"H100 80GB HBM3", 989e12, 3.35e12},
+                                 {"NVIDIA H200", 989e12, 4.8e12},
+                                 {"NVIDIA B200", 2250e12, 8e12}};
+  for (const Rating& rating : kRatings) {
+    if (!gpu.name.ends_with(rating.name)) continue;
+    if (counter == "FLOP") state.counters["of_bf16_peak"] = rate / rating.bf16_flop;
+    if (counter == "bytes") state.counters["of_memory_peak"] = rate / rating.bytes;
+  }
+}
+
 /// Skips the benchmark, with the reason, unless the GPU's major version is in this range.
 inline bool require_gpu(benchmark::State& state, int oldest, int newest) {
   const Gpu gpu = Gpu::current();
@@ -48,6 +66,7 @@ void time_on_gpu(benchmark::State& state, const char* counter, double amount, co
   cudaEvent_t end = nullptr;
   support::check(cudaEventCreate(&start));
   support::check(cudaEventCreate(&end));
+  double seconds = 0;
   for ([[maybe_unused]] auto sample : state) {
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     launch();  // Keeps the GPU busy while the timed launches are enqueued.
@@ -58,10 +77,13 @@ void time_on_gpu(benchmark::State& state, const char* counter, double amount, co
     float milliseconds = 0;
     support::check(cudaEventElapsedTime(&milliseconds, start, end));
     state.SetIterationTime(milliseconds * 1e-3 / kLaunches);
+    seconds += milliseconds * 1e-3 / kLaunches;
   }
   support::check(cudaEventDestroy(start));
   support::check(cudaEventDestroy(end));
   state.counters[counter] = {amount, benchmark::Counter::kIsIterationInvariantRate | flags};
+  report_share_of_peak(state, gpu, counter,
+                       amount * static_cast<double>(state.iterations()) / seconds);
   state.SetLabel(gpu.name);
 }
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
-# Usage: setup.sh build | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
+# Usage: setup.sh build | disassembler DIR | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
 set -eu
 
 missing=""
@@ -54,16 +54,27 @@ set_up_build() {
   install_missing
 }
 
-set_up_cutlass() {
-  [ ! -e "$1/include/cutlass/cutlass.h" ] || return 0
+# from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+  prefix=$PWD/$1
+  shift
   for installer in micromamba mamba conda; do
     if command -v $installer >/dev/null; then
-      $installer create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge cutlass=4.3.5
+      $installer create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
       return
     fi
   done
-  echo "CUTLASS's headers are missing. Install micromamba or conda, and try again."
+  echo "Missing: $*. Install micromamba or conda, and try again."
   exit 1
+}
+
+set_up_cutlass() {
+  [ -e "$1/include/cutlass/cutlass.h" ] || from_conda_forge "$1" cutlass=4.3.5
+}
+
+set_up_disassembler() {
+  { command -v nvdisasm && command -v cuobjdump; } >/dev/null ||
+    from_conda_forge "$1" cuda-nvdisasm=13.2.51 cuda-cuobjdump=13.2.51
 }
 
 # pip does nothing, and asks no index, if they are there.
@@ -97,6 +108,7 @@ case "$1" in
   build) set_up_build ;;
   docs) need_program doxygen doxygen && install_missing ;;
   fuzz) set_up_fuzz ;;
+  disassembler) set_up_disassembler "$2" ;;
   lint) set_up_lint "$2" ;;
   conformance) set_up_conformance "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;

@@ -1,4 +1,4 @@
-// Prefill in bf16, with 16,384 tokens a batch and heads x dim = 2048.
+// In bf16: prefill, with 16,384 tokens a batch and heads x dim = 2048, and decode.
 
 #include <map>
 
@@ -12,35 +12,51 @@ namespace {
 constexpr std::int64_t kTokens = 16384;
 constexpr std::int64_t kWidth = 2048;
 
-// Every case has equally many values, so they are drawn once.
-Problem make_problem(const Shape& shape, Mask mask) {
+// Many cases have equally many values, so those are drawn once.
+Problem make_problem(const Shape& queries, const Shape& keys, Mask mask) {
   static std::map<std::pair<std::int64_t, unsigned>, Tensor> drawn;
-  const auto random = [&](unsigned seed) {
+  const auto random = [&](const Shape& shape, unsigned seed) {
     Tensor& tensor = drawn[{element_count(shape), seed}];
     if (tensor.values.empty()) tensor = random_tensor(shape, Type::bf16, seed);
     return Tensor{.shape = shape, .values = tensor.values};
   };
-  return {.q = random(1), .k = random(2), .v = random(3), .options = {.mask = mask}};
+  return {.q = random(queries, 1),
+          .k = random(keys, 2),
+          .v = random(keys, 3),
+          .options = {.mask = mask}};
 }
 
 // fp64 is too slow for the whole result. The last queries of the last sequence see the most keys.
 bool last_rows_are_right(const Problem& problem, const Results<float>& results) {
-  constexpr std::int64_t kRows = 2;
   const Shape& shape = problem.q.shape;
-  const auto last_tokens = [&](const std::vector<float>& values, std::int64_t count) {
-    return Tensor{.shape = {.seq = count, .heads = shape.heads, .dim = shape.dim},
-                  .values = {values.end() - count * shape.heads * shape.dim, values.end()}};
+  const std::int64_t rows = std::min<std::int64_t>(shape.seq, 2);
+  const auto last_tokens = [](const Tensor& tensor, std::int64_t count) {
+    const Shape tail{.seq = count, .heads = tensor.shape.heads, .dim = tensor.shape.dim};
+    return Tensor{.shape = tail,
+                  .values = {tensor.values.end() - element_count(tail), tensor.values.end()}};
   };
-  Results<float> tail{.out = last_tokens(results.out, kRows).values, .lse = {}};
+  Results<float> tail{.out = last_tokens({.shape = shape, .values = results.out}, rows).values,
+                      .lse = {}};
   for (std::int64_t head = 0; head < shape.heads; ++head) {
     const auto end = results.lse.end() - (shape.heads - 1 - head) * shape.seq;
-    tail.lse.insert(tail.lse.end(), end - kRows, end);
+    tail.lse.insert(tail.lse.end(), end - rows, end);
   }
-  const Problem part{.q = last_tokens(problem.q.values, kRows),
-                     .k = last_tokens(problem.k.values, shape.seq),
-                     .v = last_tokens(problem.v.values, shape.seq),
+  const std::int64_t keys = problem.k.shape.seq;
+  const Problem part{.q = last_tokens(problem.q, rows),
+                     .k = last_tokens(problem.k, keys),
+                     .v = last_tokens(problem.v, keys),
                      .options = problem.options};
   return measure_errors(part, tail).within(error_limits(part.type));
+}
+
+void check_and_time(benchmark::State& state, const Problem& problem, const char* counter,
+                    std::int64_t amount) {
+  const DeviceProblem on_device(problem, problem.type);
+  const auto launch = [&] { check(forward(on_device.arguments())); };
+  launch();
+  last_rows_are_right(problem, on_device.results())
+      ? bench::time_on_gpu(state, counter, static_cast<double>(amount), launch)
+      : state.SkipWithError("WRONG result");
 }
 
 void prefill(benchmark::State& state) {
@@ -52,19 +68,31 @@ void prefill(benchmark::State& state) {
       describe_device().is_simulated
           ? Shape{.seq = seq / 64, .dim = dim}
           : Shape{.batch = kTokens / seq, .seq = seq, .heads = kWidth / dim, .dim = dim};
-  const Problem problem = make_problem(shape, causal ? Mask::causal : Mask::none);
-  const DeviceProblem on_device(problem, problem.type);
-  const auto launch = [&] { check(forward(on_device.arguments())); };
-  launch();
-  const double flop = (causal ? 2.0 : 4.0) * static_cast<double>(element_count(shape) * shape.seq);
-  last_rows_are_right(problem, on_device.results())
-      ? bench::time_on_gpu(state, "FLOP", flop, launch)
-      : state.SkipWithError("WRONG result");
+  check_and_time(state, make_problem(shape, shape, causal ? Mask::causal : Mask::none), "FLOP",
+                 (causal ? 2 : 4) * element_count(shape) * shape.seq);
+}
+
+// Counts the bytes of K and V.
+void decode(benchmark::State& state) {
+  if (!bench::require_gpu(state, 9, 10)) return;
+  const Shape keys =
+      describe_device().is_simulated
+          ? Shape{.seq = state.range(1) / 64, .dim = 128}
+          : Shape{.batch = state.range(0), .seq = state.range(1), .heads = 8, .dim = 128};
+  const Shape queries{.batch = keys.batch, .seq = 1, .heads = 4 * keys.heads, .dim = keys.dim};
+  check_and_time(state, make_problem(queries, keys, Mask::none), "bytes", 4 * element_count(keys));
 }
 
 BENCHMARK(prefill)
     ->ArgNames({"dim", "seq", "causal"})
-    ->ArgsProduct({{64, 128, 256}, {1024, 4096, 16384}, {0, 1}})
+    ->ArgsProduct({{64, 128, 256, 512}, {1024, 4096, 16384}, {0, 1}})
+    ->Apply(bench::sampled_on_gpu);
+BENCHMARK(decode)
+    ->ArgNames({"batch", "keys"})
+    ->Args({1, 131072})
+    ->Args({8, 32768})
+    ->Args({64, 8192})
+    ->Args({256, 1024})
     ->Apply(bench::sampled_on_gpu);
 
 }  // namespace

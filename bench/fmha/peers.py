@@ -1,11 +1,10 @@
-"""Times fmha::forward beside cuDNN and FlashAttention-2 in one run, and prints a Markdown table.
+"""Times fmha::forward beside its peers in one run, and prints the manual's tables as Markdown.
 
-Needs PyTorch and a Hopper or Blackwell GPU. The cases are bf16, with 16,384 tokens a batch and
-heads x dim = 2048. Every result is checked against fp64 before it is timed.
+Needs PyTorch and a Hopper or Blackwell GPU. Each result is checked against fp64 first.
 """
 
 import argparse
-import ctypes
+import dataclasses
 import itertools
 import statistics
 import time
@@ -13,51 +12,53 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from chart import bars
+from kernels import Kernel, OurCall, Problem, ours, peers
 
 TOKENS = 16384
 WIDTH = 2048
+PACKED_LENGTHS = (1024, 2800, 7000, 1560, 4000)  # They add up to TOKENS.
 LAUNCHES_PER_SAMPLE = 10
-REST_SECONDS = (
-    0.2  # A card that has reached its power limit is slower, which would favour the first.
-)
+# A card that has reached its power limit is slower, which would favour the first.
+REST_SECONDS = 0.2
 ERROR_LIMIT = 5e-3
 
-# Takes Q, K and V as (batch, seq, heads, dim), and whether the mask is causal.
-Attention = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, bool], torch.Tensor]
+
+def random(*shape: int) -> torch.Tensor:
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
-def ours(library: Path) -> Attention:
-    attend = ctypes.CDLL(str(library.resolve())).attend
-
-    def run(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool) -> torch.Tensor:
-        out = torch.empty_like(q)
-        lse = torch.empty(q.shape[0], q.shape[2], q.shape[1], device=q.device)
-        pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (q, k, v, out, lse)]
-        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        if attend(*pointers, (ctypes.c_int64 * 4)(*q.shape), ctypes.c_bool(causal), stream) != 0:
-            raise RuntimeError("fmha::forward failed")
-        return out
-
-    return run
+def prefill(dim: int, seq: int, causal: bool) -> Problem:
+    q, k, v = (random(TOKENS // seq, seq, WIDTH // dim, dim) for _ in range(3))
+    return Problem(q, k, v, causal)
 
 
-def from_pytorch(backend: SDPBackend) -> Attention:
-    def run(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool) -> torch.Tensor:
-        with sdpa_kernel(backend):
-            heads_first = (tensor.transpose(1, 2) for tensor in (q, k, v))
-            out = torch.nn.functional.scaled_dot_product_attention(*heads_first, is_causal=causal)
-        return out.transpose(1, 2)
-
-    return run
+def decode(batch: int, keys: int) -> Problem:
+    return Problem(random(batch, 1, 32, 128), *(random(batch, keys, 8, 128) for _ in range(2)))
 
 
-def last_head_in_fp64(inputs: list[torch.Tensor], causal: bool) -> torch.Tensor:
-    q, k, v = (tensor[-1, :, -1].double() for tensor in inputs)
+def flop_of(problem: Problem) -> float:
+    """Counts only the pairs that are seen."""
+    batch, seq, heads, dim = problem.q.shape
+    pairs = sum(n * n for n in problem.lengths or [seq]) / (2 if problem.causal else 1)
+    if problem.window >= 0:
+        pairs -= (seq - problem.window) ** 2 / 2
+    return float(4 * batch * heads * dim * pairs)
+
+
+def check(name: str, problem: Problem, out: torch.Tensor) -> None:
+    """Compares the last head of the last sequence."""
+    tail = slice(-problem.lengths[-1], None) if problem.lengths else slice(None)
+    q, k, v, got = (x[-1, tail, -1].double() for x in (problem.q, problem.k, problem.v, out))
     scores = q @ k.T / q.shape[-1] ** 0.5
-    if causal:
-        scores.masked_fill_(torch.ones_like(scores, dtype=torch.bool).triu(1), -torch.inf)
-    return scores.softmax(-1) @ v
+    everything = torch.ones_like(scores, dtype=torch.bool)
+    if problem.causal:
+        scores.masked_fill_(everything.triu(1), -torch.inf)
+    if problem.window >= 0:
+        scores.masked_fill_(everything.tril(-problem.window - 1), -torch.inf)
+    expected = scores.softmax(-1) @ v
+    if not (error := (got - expected).norm() / expected.norm()) < ERROR_LIMIT:
+        raise RuntimeError(f"{name} is wrong at {problem.k.shape}: relative L2 error {error:.1e}")
 
 
 def seconds_per_launch(graph: torch.cuda.CUDAGraph) -> float:
@@ -70,58 +71,137 @@ def seconds_per_launch(graph: torch.cuda.CUDAGraph) -> float:
     return float(start.elapsed_time(end)) / 1e3 / LAUNCHES_PER_SAMPLE
 
 
-def measure(
-    kernels: dict[str, Attention], dim: int, seq: int, causal: bool, samples: int
-) -> dict[str, float]:
-    """Returns each kernel's median TFLOP/s. Their order rotates from sample to sample."""
-    shape = (TOKENS // seq, seq, WIDTH // dim, dim)
-    q, k, v = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(3))
-    expected = last_head_in_fp64([q, k, v], causal)
-    graphs = {name: torch.cuda.CUDAGraph() for name in kernels}
-    for name, kernel in kernels.items():
-        error = (kernel(q, k, v, causal)[-1, :, -1] - expected).norm() / expected.norm()
-        if not error < ERROR_LIMIT:
-            raise RuntimeError(f"{name} is wrong at {shape}: relative L2 error {error:.1e}")
-        with torch.cuda.graph(graphs[name]):
-            for _ in range(LAUNCHES_PER_SAMPLE):
-                kernel(q, k, v, causal)
-        graphs[name].replay()  # The first replay also uploads the graph.
+def row(*cells: object) -> None:
+    print(
+        "|",
+        " | ".join(f"{c:.0f}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
 
-    names = list(kernels)
-    seconds: dict[str, list[float]] = {name: [] for name in names}
-    for sample, position in itertools.product(range(samples), range(len(names))):
-        name = names[(sample + position) % len(names)]
-        seconds[name].append(seconds_per_launch(graphs[name]))
-    flop = (2 if causal else 4) * TOKENS * seq * WIDTH
-    return {name: flop / statistics.median(seconds[name]) / 1e12 for name in names}
+
+def heading(title: str, *cells: str) -> None:
+    print(f"\n{title}\n")
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+@dataclasses.dataclass
+class Run:
+    ours: Callable[[Problem], OurCall]
+    peers: dict[str, Kernel]
+    samples: int
+
+    def seconds(self, cases: dict[str, tuple[Kernel, Problem]]) -> dict[str, float]:
+        """Each case's median. Their order rotates from sample to sample."""
+        calls = {name: kernel(problem) for name, (kernel, problem) in cases.items()}
+        graphs = {name: torch.cuda.CUDAGraph() for name in cases}
+        for name, call in calls.items():
+            check(name, cases[name][1], call())
+            with torch.cuda.graph(graphs[name]):
+                for _ in range(LAUNCHES_PER_SAMPLE):
+                    call()
+            graphs[name].replay()  # The first replay also uploads the graph.
+        names = list(cases)
+        taken: dict[str, list[float]] = {name: [] for name in names}
+        for sample, position in itertools.product(range(self.samples), range(len(names))):
+            name = names[(sample + position) % len(names)]
+            taken[name].append(seconds_per_launch(graphs[name]))
+        return {name: statistics.median(taken[name]) for name in names}
+
+    def everyone_on(self, problem: Problem) -> dict[str, tuple[Kernel, Problem]]:
+        kernels: dict[str, Kernel] = {"ours": self.ours, **self.peers}
+        return {name: (kernel, problem) for name, kernel in kernels.items()}
+
+    def our_rates(self, problems: dict[str, Problem]) -> list[float]:
+        seconds = self.seconds({name: (self.ours, problem) for name, problem in problems.items()})
+        return [flop_of(problem) / seconds[name] / 1e12 for name, problem in problems.items()]
+
+    def prefill_grid(self, chart: Path | None) -> None:
+        heading("Prefill, in TFLOP/s:", "dim", "seq", "mask", "ours", *self.peers, "ours / cuDNN")
+        grid = {}
+        for dim, causal, seq in itertools.product((64, 128, 256), (False, True), (1, 4, 16)):
+            problem = prefill(dim, seq * 1024, causal)
+            seconds = self.seconds(self.everyone_on(problem))
+            rates = {name: flop_of(problem) / each / 1e12 for name, each in seconds.items()}
+            label = (str(dim), f"{seq}k", "causal" if causal else "none")
+            grid[" ".join(label)] = rates
+            row(*label, *rates.values(), f"{rates['ours'] / rates['cuDNN']:.2f}")
+        ratios = [rates["ours"] / rates["cuDNN"] for rates in grid.values()]
+        print(f"\nGeometric mean {statistics.geometric_mean(ratios):.3f}, worst {min(ratios):.3f}")
+        if chart:
+            title = f"TFLOP/s on {torch.cuda.get_device_name()}, by head dim, tokens and mask"
+            chart.write_text(bars(title, grid))
+
+    def decode_grid(self) -> None:
+        heading(
+            "Decode, in GB/s:", "batch x keys", "ours", *self.peers, "paged", "ours / best peer"
+        )
+        for batch, keys in ((1, 128), (8, 32), (64, 8), (256, 1)):
+            problem = decode(batch, keys * 1024)
+            paged = dataclasses.replace(problem, page_tokens=16)
+            seconds = self.seconds(self.everyone_on(problem) | {"paged": (self.ours, paged)})
+            ratio = min(seconds[name] for name in self.peers) / seconds["ours"]
+            rates = (2 * problem.k.nbytes / each / 1e9 for each in seconds.values())
+            row(f"{batch} x {keys}k", *rates, f"{ratio:.2f}")
+
+    def features(self) -> None:
+        heading("Features at dim 128, in TFLOP/s:", "case", "mask", "ours", "dense", "ratio")
+        for causal in (False, True):
+            dense, long = prefill(128, 4096, causal), prefill(128, TOKENS, causal)
+            cases = {
+                "Paged, 4k": (dataclasses.replace(dense, page_tokens=16), dense),
+                "Packed, 1k to 7k": (dataclasses.replace(long, lengths=PACKED_LENGTHS), dense),
+            }
+            if causal:
+                cases["Window of 4096, 16k"] = (dataclasses.replace(long, window=4095), long)
+            for name, (problem, baseline) in cases.items():
+                rate, base = self.our_rates({name: problem, "dense": baseline})
+                row(name, "causal" if causal else "none", rate, base, f"{rate / base:.2f}")
+
+    def wide_heads(self) -> None:
+        heading("Head dim 512, in TFLOP/s:", "seq", "no mask", "causal")
+        for seq in (4, 16):
+            problems = {str(causal): prefill(512, seq * 1024, causal) for causal in (False, True)}
+            row(f"{seq}k", *self.our_rates(problems))
+
+    def host_time(self) -> None:
+        heading("Host time for one call:", "call", "microseconds")
+        short = decode(8, 4096)
+        cases = {
+            "Dense prefill": Problem(*(random(1, 256, 8, 128) for _ in range(3))),
+            "Decode, split": short,
+            "Decode, paged and split": dataclasses.replace(short, page_tokens=16),
+        }
+        for name, problem in cases.items():
+            with torch.cuda.stream(torch.cuda.Stream()):
+                row(name, f"{self.ours(problem).host_seconds() * 1e6:.1f}")
 
 
 def main() -> None:
+    tables = ("prefill", "decode", "features", "wide", "host")
     parser = argparse.ArgumentParser(description=__doc__)
     default_library = Path(__file__).parents[2] / "build/lib/libfmha-for-peers.so"
     parser.add_argument("--library", type=Path, default=default_library)
     parser.add_argument("--samples", type=int, default=6)
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--chart", type=Path, help="draw the prefill table into this SVG file")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.exit(1, "peers.py needs a GPU\n")
-    kernels = {
-        "ours": ours(options.library),
-        "cuDNN": from_pytorch(SDPBackend.CUDNN_ATTENTION),
-        "FA2": from_pytorch(SDPBackend.FLASH_ATTENTION),
-    }
 
+    run = Run(ours(options.library), peers(), options.samples)
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
-    print(f"TFLOP/s on {torch.cuda.get_device_name()}; {versions}\n")
-    print(f"| dim | seq | mask | {' | '.join(kernels)} | ours / cuDNN |")
-    print("|---" * (4 + len(kernels)) + "|")
-    ratios = []
-    for dim, causal, seq in itertools.product((64, 128, 256), (False, True), (1024, 4096, 16384)):
-        rates = measure(kernels, dim, seq, causal, options.samples)
-        ratios.append(rates["ours"] / rates["cuDNN"])
-        cells = " | ".join(f"{rate:.0f}" for rate in rates.values())
-        mask = "causal" if causal else "none"
-        print(f"| {dim} | {seq // 1024}k | {mask} | {cells} | {ratios[-1]:.2f} |", flush=True)
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.3f}, worst {min(ratios):.3f}")
+    print(f"{torch.cuda.get_device_name()}; {versions}; the median of {options.samples} samples")
+    printers: list[Callable[[], None]] = [
+        lambda: run.prefill_grid(options.chart),
+        run.decode_grid,
+        run.features,
+        run.wide_heads,
+        run.host_time,
+    ]
+    for table in options.only:
+        printers[tables.index(table)]()
 
 
 if __name__ == "__main__":

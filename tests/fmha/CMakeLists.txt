@@ -35,11 +35,3 @@ add_test(NAME fmha.cli COMMAND test-fmha-cli)
 add_executable(example-attend ${PROJECT_SOURCE_DIR}/fmha/examples/attend.cpp)
 target_link_libraries(example-attend PRIVATE fmha)
 add_device_test(fmha.example example-attend sm_90a)
-
-# ptxas only mentions these, though each costs most of a kernel's speed: serialised wgmma, an ignored
-# setmaxnreg, and a stack frame big enough to hold an accumulator.
-add_test(NAME fmha.machine_code WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -gencode arch=compute_90a,code=sm_90a -cubin -Xptxas -v
-    -Itcgen05/include -Ilayout/include -Ifmha/include -Ifmha/src fmha/src/sm90/dense.cu -o /dev/null)
-set_tests_properties(fmha.machine_code PROPERTIES
-  FAIL_REGULAR_EXPRESSION "Potential Performance Loss;[0-9][0-9][0-9] bytes stack frame")

@@ -21,10 +21,9 @@ Tensor tokens_of(const Tensor& tensor, int begin, int end) {
 // The mutation test breaks the general form on this one.
 TEST(Engine, SeveralUnitsForEachCta) {
   const int keys = describe_device().is_simulated ? 300 : 3000;
-  const std::vector<Lengths> lengths{{keys, keys}, {1, 4 * keys + 9}, {3, 20}, {70, 200},
+  const std::vector<Lengths> lengths{{keys, keys}, {1, 9 * keys + 9}, {3, 20}, {70, 200},
                                      {1, 5},       {2, 140},          {1, 1},  {1, 130}};
-  const Batch batch =
-      random_batch(lengths, {.heads = 6, .kv_heads = 2, .dim = 128}, {.mask = Mask::causal});
+  const Batch batch = random_batch(lengths, {.heads = 3, .dim = 128}, {.mask = Mask::causal});
   EXPECT_TRUE(is_solved(batch));
 }
 

@@ -33,8 +33,8 @@ struct Config : CommonConfig<ElementType, kShape, tcgen05::kTmemLanes> {
   static constexpr int kCorrectionGroup = kShape.query_tiles;
   static constexpr int kThreads = (kShape.query_tiles + 2) * tcgen05::kWarpgroupThreads;
   static constexpr int kSoftmaxRegisters = 192;
-  static constexpr int kCorrectionRegisters = 72;
-  static constexpr int kIssuerRegisters = 56;
+  static constexpr int kCorrectionRegisters = kShape.query_tiles == 2 ? 64 : 128;
+  static constexpr int kIssuerRegisters = kCorrectionRegisters;
   static_assert(kShape.query_tiles * kSoftmaxRegisters + kCorrectionRegisters + kIssuerRegisters <=
                     register_pool(kThreads),
                 "setmaxnreg would wait for ever");
@@ -56,20 +56,22 @@ struct Config : CommonConfig<ElementType, kShape, tcgen05::kTmemLanes> {
       layout::smem_tile<ElementType>(tcgen05::kTmemLanes, kShape.key_tile, layout::Major::k);
 };
 
-/// The tiles in a CTA's tensor memory.
+/// The tiles in a CTA's tensor memory. It allocates all the columns, so they begin at address 0,
+/// and every address is a constant.
 template <class Config>
 struct Tmem {
-  tcgen05::Address base;
-
-  [[nodiscard]] TCGEN05_DEVICE layout::TmemTile<float, Config::kS> scores(int buffer) const {
-    return {base.offset(0, buffer * Config::kScoreColumns)};
+  TCGEN05_DEVICE static tcgen05::Address column(int index) {
+    return tcgen05::Address{}.offset(0, index);
   }
-  [[nodiscard]] TCGEN05_DEVICE layout::TmemTile<typename Config::Element, Config::kP> weights(
-      int buffer) const {
+
+  TCGEN05_DEVICE static layout::TmemTile<float, Config::kS> scores(int buffer) {
+    return {column(buffer * Config::kScoreColumns)};
+  }
+  TCGEN05_DEVICE static layout::TmemTile<typename Config::Element, Config::kP> weights(int buffer) {
     return {scores(buffer).base};
   }
-  [[nodiscard]] TCGEN05_DEVICE layout::TmemTile<float, Config::kO> output(int tile) const {
-    return {base.offset(0, tile * Config::kOutputColumns)};
+  TCGEN05_DEVICE static layout::TmemTile<float, Config::kO> output(int tile) {
+    return {column(tile * Config::kOutputColumns)};
   }
 };
 
@@ -81,7 +83,14 @@ struct SharedWeights<Config, false> {
   layout::SmemTile<typename Config::Element, Config::kSharedP> weights[kScoreBuffers];
 };
 
-using StepCursor = tcgen05::RingCursor<kScoreBuffers>;
+/// Counts key blocks, and knows the score buffer of each of their steps.
+template <class Config>
+struct BlockCursor : tcgen05::RingCursor<kScoreBuffers / Config::kQueryTiles> {
+  [[nodiscard]] TCGEN05_DEVICE int buffer(int tile) const {
+    return this->stage() * Config::kQueryTiles + tile;
+  }
+};
+
 using TurnCursor = tcgen05::RingCursor<1>;
 
 template <class Config, class Form>

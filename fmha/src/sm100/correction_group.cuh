@@ -12,9 +12,8 @@ class CorrectionGroup {
  public:
   using Parameters = typename Form::Parameters;
 
-  TCGEN05_DEVICE CorrectionGroup(const Parameters& parameters, Shared<Config, Form>& shared,
-                                 Tmem<Config> tmem)
-      : parameters_(parameters), shared_(shared), tmem_(tmem) {}
+  TCGEN05_DEVICE CorrectionGroup(const Parameters& parameters, Shared<Config, Form>& shared)
+      : parameters_(parameters), shared_(shared) {}
 
   TCGEN05_DEVICE void run() {
     TurnCursor turn;
@@ -45,7 +44,7 @@ class CorrectionGroup {
       write(work, tile, factor);
     } else if (__any_sync(~0U, factor != 1) != 0) {
       for_each_chunk(tile, factor, [&](const Chunk& chunk, int column) {
-        store_row(tmem_.output(tile), chunk, column);
+        store_row(Tmem<Config>::output(tile), chunk, column);
       });
     }
     tcgen05::fence_before_thread_sync();
@@ -55,7 +54,7 @@ class CorrectionGroup {
   TCGEN05_DEVICE void for_each_chunk(int tile, float factor, const auto& use) const {
 #pragma unroll 1
     for (int column = 0; column < Config::kValueSlice; column += kChunk) {
-      Chunk chunk = layout::load_row<kChunk>(tmem_.output(tile), column);
+      Chunk chunk = layout::load_row<kChunk>(Tmem<Config>::output(tile), column);
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) chunk[i] *= factor;
       use(chunk, column);
@@ -80,7 +79,6 @@ class CorrectionGroup {
 
   const Parameters& parameters_;
   Shared<Config, Form>& shared_;
-  Tmem<Config> tmem_;
 };
 
 }  // namespace fmha::detail::sm100

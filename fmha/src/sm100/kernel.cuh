@@ -21,26 +21,25 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
     tcgen05::relinquish_alloc_permit();
   }
   tcgen05::sync_cta();
-  const Tmem<Config> tmem{shared.tmem};
 
   if (group < Config::kCorrectionGroup) {
     tcgen05::setmaxnreg_inc<Config::kSoftmaxRegisters>();
-    SoftmaxGroup<Config, Form>(parameters, shared, tmem, group).run();
+    SoftmaxGroup<Config, Form>(parameters, shared, group).run();
   } else if (group == Config::kCorrectionGroup) {
     tcgen05::setmaxnreg_dec<Config::kCorrectionRegisters>();
-    CorrectionGroup<Config, Form>(parameters, shared, tmem).run();
+    CorrectionGroup<Config, Form>(parameters, shared).run();
   } else {
     tcgen05::setmaxnreg_dec<Config::kIssuerRegisters>();
     if (warp != kIssuerWarp) {
       Form::load_operands(warp, parameters, shared.board, shared.tiles, shared.rings);
     } else if (tcgen05::elect_one()) {
-      MmaIssuer<Config, Form>(parameters, shared, tmem).run();
+      MmaIssuer<Config, Form>(parameters, shared).run();
     }
     __syncwarp();
   }
 
   tcgen05::sync_cta();
-  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(tmem.base);
+  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(shared.tmem);
 }
 
 template <class Config, class Form>

@@ -12,11 +12,8 @@ class SoftmaxGroup {
  public:
   using Parameters = typename Form::Parameters;
 
-  TCGEN05_DEVICE SoftmaxGroup(const Parameters& parameters, Shared<Config, Form>& shared,
-                              Tmem<Config> tmem, int tile)
-      : parameters_(parameters), shared_(shared), tmem_(tmem), tile_(tile) {
-    if (tile == 1) ++step_;
-  }
+  TCGEN05_DEVICE SoftmaxGroup(const Parameters& parameters, Shared<Config, Form>& shared, int tile)
+      : parameters_(parameters), shared_(shared), tile_(tile) {}
 
   TCGEN05_DEVICE void run() {
     const Problem& problem = parameters_.problem;
@@ -49,10 +46,10 @@ class SoftmaxGroup {
   TCGEN05_DEVICE void weigh(Softmax& softmax, const Work& work, int block) {
     const Problem& problem = parameters_.problem;
     const ScoreTile span = work.score_tile(parameters_, tile_, block);
-    const int buffer = step_.stage();
-    shared_.scores_ready[buffer].wait(step_.phase());
+    const int buffer = block_at_.buffer(tile_);
+    shared_.scores_ready[buffer].wait(block_at_.phase());
     tcgen05::fence_after_thread_sync();
-    auto scores = load_row(tmem_.scores(buffer));
+    auto scores = load_row(Tmem<Config>::scores(buffer));
 
     prepare_scores<Share>(scores.values, problem.scoring, span, 0, [&](int /*slot*/) {
       return work.query(parameters_, tile_, own_row()).token;
@@ -69,15 +66,14 @@ class SoftmaxGroup {
       tcgen05::fence_before_thread_sync();
       shared_.weights_ready[buffer][part].arrive();
     }
-#pragma unroll
-    for (int i = 0; i < Config::kQueryTiles; ++i) ++step_;
+    ++block_at_;
   }
 
   // The commit that announced these scores also covered the P V that last read this buffer.
   TCGEN05_DEVICE void store_weights(int buffer, const layout::Row<Config::kPartKeys>& weights,
                                     int first) {
     if constexpr (Config::kWeightsInTmem) {
-      store_row(tmem_.weights(buffer), weights, first);
+      store_row(Tmem<Config>::weights(buffer), weights, first);
     } else {
       store_row(shared_.weights[buffer], weights, first);
     }
@@ -93,9 +89,8 @@ class SoftmaxGroup {
 
   const Parameters& parameters_;
   Shared<Config, Form>& shared_;
-  Tmem<Config> tmem_;
   int tile_;
-  StepCursor step_;
+  BlockCursor<Config> block_at_;
   TurnCursor factor_turn_;
 };
 

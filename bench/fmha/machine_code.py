@@ -1,0 +1,158 @@
+"""Holds the attention kernels' machine code to account. These are counts, never measured speeds.
+
+A role's steady-state loop is the shortest cycle of the control-flow graph through its main work,
+which leaves out masks, rescales and the ends of a tile. Needs cuobjdump and nvdisasm, but no GPU.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+# For one 128 x 128 tile at head dim 128 on Blackwell, whose MMAs take 1024 cycles.
+BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
+QUERY_TILES = 2
+MUFU_CYCLES_PER_WARP = 8
+SHARED_BYTES_PER_CYCLE = 128
+OPERAND_BYTES = 128 * 16 * 2  # Of one MMA, behind one descriptor.
+
+Loop = list[str]
+
+
+def count(instructions: list[str], pattern: str) -> int:
+    return sum(re.search(pattern, text) is not None for text in instructions)
+
+
+@dataclass
+class Kernel:
+    name: str
+    arch: str
+    code: list[str]
+    labels: dict[str, int]
+
+    def successors(self, at: int) -> Iterator[int]:
+        text = self.code[at]
+        jump = re.search(r"\bBRA\b(.*)`\((\S+)\)", text)
+        if jump:
+            yield self.labels[jump[2]]
+        is_guarded = text.startswith("@") or bool(jump and re.search(r"\bU?[PR]\d", jump[1]))
+        if (is_guarded or not re.search(r"\b(BRA|EXIT|RET)\b", text)) and at + 1 < len(self.code):
+            yield at + 1
+
+    def cycle_through(self, start: int) -> set[int]:
+        came_from: dict[int, int] = {}
+        frontier = deque([start])
+        while frontier and start not in came_from:
+            at = frontier.popleft()
+            for successor in self.successors(at):
+                if successor not in came_from:
+                    came_from[successor] = at
+                    frontier.append(successor)
+        cycle: set[int] = set()
+        while start in came_from and start not in cycle:
+            cycle.add(start)
+            start = came_from[start]
+        return cycle
+
+    def cycles(self, marker: str) -> Iterator[set[int]]:
+        places = [at for at, text in enumerate(self.code) if marker in text]
+        # One of each eight neighbours is enough to find a stretch of them.
+        return map(self.cycle_through, places[:: 8 if len(places) > 64 else 1])
+
+    def loop(self, marker: str, is_wanted: Callable[[Loop], bool]) -> Loop:
+        loops = ([self.code[at] for at in cycle] for cycle in self.cycles(marker))
+        return min(filter(is_wanted, loops), key=len)
+
+    def softmax_loop(self) -> Loop:
+        return self.loop("MUFU.EX2", lambda loop: count(loop, "MUFU.EX2") >= 16)
+
+    def correction_loop(self) -> Loop:
+        return self.loop("VOTE.ANY", lambda loop: count(loop, "TRYWAIT") == 2)
+
+    def issuer_loop(self) -> Loop:
+        """One key block. Some of its MMAs can be skipped, so this joins the cycles through each."""
+        return [self.code[at] for at in set().union(*self.cycles("UTCHMMA"))]
+
+
+def kernels_in(archive: Path) -> Iterator[Kernel]:
+    with tempfile.TemporaryDirectory() as folder:
+        extract = ["cuobjdump", "--extract-elf", "all", str(archive.resolve())]
+        subprocess.run(extract, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        listings = [
+            subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
+            for cubin in sorted(Path(folder).iterdir())
+        ]
+    for section in re.split(r"\n\.text\.", "".join(listings))[1:]:
+        title = re.match(
+            r"\w+?(sm90|sm100)9attentionINS1_\d+(\w+?)I\d+__(half|nv_bfloat16)", section
+        )
+        if title:
+            kernel = Kernel(
+                f"{title[2]} {'fp16' if title[3] == 'half' else 'bf16'}", title[1], [], {}
+            )
+            for line in section.splitlines():
+                if label := re.match(r"(\.L_\w+):", line):
+                    kernel.labels[label[1]] = len(kernel.code)
+                elif instruction := re.match(r"\s*/\*[0-9a-f]+\*/\s+(.*?)\s*;", line):
+                    kernel.code.append(instruction[1])
+            yield kernel
+
+
+def faults_of(kernel: Kernel) -> Iterator[str]:
+    loop = kernel.softmax_loop()
+    if kernel.arch == "sm100":
+        loop += kernel.correction_loop() + kernel.issuer_loop()
+    elif count(loop, r"HGMMA.*gsb0") != 2:
+        yield "ptxas has serialised its wgmmas"
+    if count(loop, r"\b(LDL|STL)\b"):
+        yield "its steady-state loop touches local memory"
+    if not count(kernel.code, "USETMAXREG") and not re.match(
+        "sm90 Decode", f"{kernel.arch} {kernel.name}"
+    ):
+        yield "ptxas has dropped its setmaxnreg"
+
+
+def costs_of(kernel: Kernel) -> dict[str, int]:
+    """The busiest scheduler has a warp of the softmax, one of the correction, and the issuer."""
+    softmax, issuer = kernel.softmax_loop(), kernel.issuer_loop()
+    mmas = [text for text in issuer if "UTCHMMA" in text]
+    # A descriptor's operand names both A and B, unless A is in TMEM.
+    operands = sum(1 if "UTCHMMA tmem" in text else 2 for text in mmas)
+    return {
+        "MMAs": len(mmas) // QUERY_TILES,
+        "issue slots": len(softmax) + len(kernel.correction_loop()) + len(issuer) // QUERY_TILES,
+        "MUFU cycles": count(softmax, "MUFU") * MUFU_CYCLES_PER_WARP,
+        "shared-memory cycles": operands * OPERAND_BYTES // QUERY_TILES // SHARED_BYTES_PER_CYCLE,
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path, help="libfmha.a")
+    kernels = list(kernels_in(parser.parse_args().archive))
+    faults = [f"{k.arch} {k.name}: {fault}" for k in kernels for fault in faults_of(k)]
+    for kernel in kernels:
+        if spills := count(kernel.code, r"\b(LDL|STL)\b"):
+            print(f"{kernel.arch} {kernel.name}: {spills} local accesses in all")
+    bounded = [k for k in kernels if k.arch == "sm100" and k.name.startswith("Dense128")]
+    for kernel in bounded:
+        costs = costs_of(kernel)
+        print(f"sm100 {kernel.name}, for each tile:", costs)
+        faults += [
+            f"{kernel.name}: over {n} {what}" for what, n in BOUNDS.items() if costs[what] > n
+        ]
+        if costs["MMAs"] != 16:
+            faults.append(f"{kernel.name}: the loop that was found is not one tile's")
+    if not bounded:
+        faults.append("the archive has no dense Blackwell kernel for head dim 128")
+    print(f"{len(kernels)} kernels", *faults, sep="\n")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
