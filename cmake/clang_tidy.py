@@ -26,7 +26,10 @@ INCLUDES = [
 # What the build defines for single tests.
 MACROS = ["CASE=OneCta"] + [
     f'{name}=""'
-    for name in ("B200_WORDS", "CAPTURE_FOLDER", "DOCS_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER")
+    for name in (
+        *("ATTENTION_JOB", "B200_WORDS", "CAPTURE_FOLDER", "DOCS_FOLDER", "EXAMINED_SOURCE"),
+        *("FMHA_COMMAND", "PROGRAM_FOLDER", "SIMULATOR"),
+    )
 ]
 HOPPER_ONLY = ("sm90", "wgmma")
 
