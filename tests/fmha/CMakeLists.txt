@@ -32,6 +32,8 @@ target_compile_definitions(test-fmha-cli PRIVATE FMHA_COMMAND="$<TARGET_FILE:tcg
 add_dependencies(test-fmha-cli tcgen05-fmha)
 add_test(NAME fmha.cli COMMAND test-fmha-cli)
 
-add_executable(example-attend ${PROJECT_SOURCE_DIR}/fmha/examples/attend.cpp)
-target_link_libraries(example-attend PRIVATE fmha)
-add_device_test(fmha.example example-attend sm_90a)
+foreach(example attend decode)
+  add_executable(example-${example} ${PROJECT_SOURCE_DIR}/fmha/examples/${example}.cpp)
+  target_link_libraries(example-${example} PRIVATE fmha)
+  add_device_test(fmha.example.${example} example-${example} sm_90a)
+endforeach()

@@ -10,7 +10,10 @@ add_test(NAME sim.machine COMMAND test-sim)
 if(TCGEN05_B200_WORDS)
   add_test_program(test-b200-words SOURCES b200_words_test.cpp LIBRARIES sim_core nlohmann_json::nlohmann_json)
   target_compile_definitions(test-b200-words PRIVATE B200_WORDS="${TCGEN05_B200_WORDS}")
-  add_test(NAME sim.b200_words COMMAND test-b200-words)
+  foreach(floats 4 8 16)  # Each width of vector that the CPU has.
+    add_test(NAME sim.b200_words.${floats} COMMAND test-b200-words)
+    set_tests_properties(sim.b200_words.${floats} PROPERTIES ENVIRONMENT TCGEN05_SIM_VECTOR_FLOATS=${floats})
+  endforeach()
 endif()
 
 add_test_program(test-cuda-program SOURCES calls_test.cu cuda_program_test.cu graph_test.cu CUDA_ARCH 90)

@@ -1,8 +1,8 @@
 // Runs each form on edge and random operands. The output from a Hopper card is kept in hopper.txt,
 // and the simulator is held to it.
 //
-//   silicon-sweep                  one line for each form: a digest, or samples if it is
-//   approximate silicon-sweep --compare FILE   names the forms that differ from such lines
+//   silicon-sweep                  a line for each form: a digest, or an approximate one's samples
+//   silicon-sweep --compare FILE   names the forms that differ from such lines
 //   silicon-sweep --show TEXT      every operand and result of the forms whose name contains TEXT
 
 #include <cuda_bf16.h>
