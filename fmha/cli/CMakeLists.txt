@@ -1,12 +1,20 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
 
-# Problems on the host, their fp64 answers and their files. The tests and benchmarks use it too.
-add_library(fmha_host STATIC device_problem.cpp host_problem.cpp npy.cpp reference.cpp)
+# Problems on the host, and their fp64 answers. The tests and benchmarks use it too.
+add_library(fmha_host STATIC device_problem.cpp host_problem.cpp reference.cpp)
 target_include_directories(fmha_host PUBLIC .)
-target_link_libraries(fmha_host PUBLIC fmha PRIVATE npy fmt::fmt)
+target_link_libraries(fmha_host PUBLIC fmha)
 
-add_executable(tcgen05-fmha command_line.cpp main.cpp)
-target_link_libraries(tcgen05-fmha PRIVATE fmha_host CLI11::CLI11 fmt::fmt)
+# The parts of the command that are tested on their own.
+add_library(fmha_command STATIC error_clusters.cpp progress.cpp safetensors.cpp tensor_file.cpp)
+target_link_libraries(fmha_command PUBLIC fmha_host npy fmt::fmt
+  PRIVATE sim_report nlohmann_json::nlohmann_json Threads::Threads)
+target_compile_options(fmha_command PUBLIC -O1)  # The time goes to the kernel and the reference.
+
+add_executable(tcgen05-fmha command_files.cpp command_line.cpp main.cpp)
+target_link_libraries(tcgen05-fmha PRIVATE fmha_command CLI11::CLI11)
 set_target_properties(tcgen05-fmha PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(tcgen05-fmha tcgen05-sim)

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cmath>
+#include <filesystem>
 #include <map>
 
 namespace fmha::host {
@@ -17,16 +18,44 @@ void add_choice(CLI::App& app, const char* name, T& value, const std::map<std::s
       ->check(CLI::IsMember(choices));
 }
 
+std::string refuse_empty(const std::string& path) {
+  return path.empty() ? "the name is empty" : "";
+}
+
+std::string refuse_other_formats(const std::string& path) {
+  return path.ends_with(".safetensors") || path.ends_with(".npz") ? "outputs are .npy files" : "";
+}
+
 void add_files(CLI::App& app, Command& command) {
-  CLI::Option* q =
-      app.add_option("--q", command.q, "Queries: a .npy of (batch, seq, heads, dim) or (seq, dim)");
-  CLI::Option* k = app.add_option("--k", command.k, "Keys, likewise")->needs(q);
-  CLI::Option* v = app.add_option("--v", command.v, "Values, likewise")->needs(q);
-  q->needs(k, v);
-  app.add_option("--sinks", command.sinks, "A .npy with a sink logit for each head")->needs(q);
-  app.add_option("--out", command.out, "Write the output here, as float32")->needs(q);
-  app.add_option("--lse", command.lse, "Write the log-sum-exp here, as (batch, heads, seq)")
+  const auto add = [&](const char* name, std::string& path, const char* help) {
+    return app.add_option(name, path, help)->type_name("FILE")->check(refuse_empty);
+  };
+  CLI::Option* q = add("--q", command.q,
+                       "Queries of (batch, seq, heads, dim) or (seq, dim): a .npy or safetensors "
+                       "file, or FILE:NAME for one tensor of several");
+  q->needs(add("--k", command.k, "Keys, likewise")->needs(q),
+           add("--v", command.v, "Values, likewise")->needs(q));
+  add("--sinks", command.sinks, "A sink logit for each head")->needs(q);
+  app.add_flag("--heads-first", command.heads_first,
+               "Inputs and output are (batch, heads, seq, dim), as in PyTorch")
       ->needs(q);
+  CLI::Option* out = add("--out", command.out, "Write the output here, as a .npy of float32");
+  CLI::Option* lse =
+      add("--lse", command.lse, "Write the log-sum-exp here, as (batch, heads, seq)");
+  CLI::Option* judge =
+      add("--judge", command.judge, "Run nothing, and check this output of another kernel");
+  judge->needs(q)->excludes("--device", "--p");
+  for (CLI::Option* output : {out, lse})
+    output->needs(q)->excludes(judge)->check(refuse_other_formats);
+}
+
+void require_distinct_outputs(const Command& command) {
+  if (command.out.empty() || command.lse.empty()) return;
+  const auto place = [](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  };
+  if (!std::filesystem::is_character_file(command.out) && place(command.out) == place(command.lse))
+    throw CLI::ValidationError("--lse", "must be another file than --out");
 }
 
 void add_attention_options(CLI::App& app, Arguments& options) {
@@ -69,12 +98,12 @@ void add_attention_options(CLI::App& app, Arguments& options) {
 
 std::variant<Command, int> parse_command_line(int argc, char** argv) {
   CLI::App app(
-      "Runs attention on .npy files. Without files, it checks the Blackwell kernel on built-in "
-      "cases.",
+      "Runs attention on .npy or safetensors files. Without files, it checks the Blackwell kernel "
+      "on built-in cases.",
       "tcgen05-fmha");
   Command command;
-  add_files(app, command);
-  app.add_flag("--check", command.check, "Compare with fp64, and exit 1 on a miss");
+  app.add_flag("--check", command.check,
+               "Compare with fp64, say where errors cluster, and exit 1 on a miss");
   add_choice(
       app, "--device", command.device,
       {{"auto", DeviceChoice::automatic}, {"gpu", DeviceChoice::gpu}, {"sim", DeviceChoice::sim}},
@@ -82,8 +111,10 @@ std::variant<Command, int> parse_command_line(int argc, char** argv) {
   add_choice(app, "--dtype", command.type, {{"bf16", Type::bf16}, {"fp16", Type::fp16}},
              "Round the inputs to this (default: bf16)");
   add_attention_options(app, command.options);
+  add_files(app, command);
   try {
     app.parse(argc, argv);
+    require_distinct_outputs(command);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }

@@ -18,6 +18,8 @@ struct Command {
   std::string sinks;
   std::string out;
   std::string lse;
+  std::string judge;
+  bool heads_first = false;
   bool check = false;
   DeviceChoice device = DeviceChoice::automatic;
   Type type = Type::bf16;

@@ -1,14 +1,15 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <unistd.h>
 
-#include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 
+#include "command_files.hpp"
 #include "command_line.hpp"
 #include "device_problem.hpp"
-#include "npy.hpp"
+#include "error_clusters.hpp"
+#include "progress.hpp"
 #include "reference.hpp"
 
 namespace fmha::host {
@@ -19,8 +20,9 @@ constexpr int kExitFailure = 1;
 [[noreturn]] void restart_in_simulator(int argc, char** argv) {
   std::string self = std::filesystem::read_symlink("/proc/self/exe");
   std::string simulator = std::filesystem::path(self).replace_filename("tcgen05-sim");
+  std::string sms = "--sms=16";  // With few, rows finish steadily, and not all at the end.
   std::string separator = "--";
-  std::vector<char*> words{simulator.data(), separator.data(), self.data()};
+  std::vector<char*> words{simulator.data(), sms.data(), separator.data(), self.data()};
   words.insert(words.end(), argv + 1, argv + argc + 1);
   execv(simulator.c_str(), words.data());
   throw std::system_error(errno, std::generic_category(), "cannot run " + simulator);
@@ -42,28 +44,6 @@ void settle_device(const Command& command, const DeviceDescription& device, int 
   restart_in_simulator(argc, argv);
 }
 
-Tensor to_tensor(Array array, const std::string& path, Type type) {
-  const auto& extents = array.shape;
-  if (extents.size() != 2 && extents.size() != 4) {
-    throw std::runtime_error(
-        fmt::format("{} has the shape ({}) but must be (batch, seq, heads, dim) or (seq, dim)",
-                    path, fmt::join(extents, ", ")));
-  }
-  for (float& value : array.values) {
-    const float rounded = from_bits(to_bits(value, type), type);
-    if (std::isinf(rounded) && !std::isinf(value))
-      throw std::runtime_error(
-          fmt::format("{} holds {}, which is too large for {}", path, value, name_of(type)));
-    value = rounded;
-  }
-  return {.shape = extents.size() == 2 ? Shape{.seq = extents[0], .dim = extents[1]}
-                                       : Shape{.batch = extents[0],
-                                               .seq = extents[1],
-                                               .heads = extents[2],
-                                               .dim = extents[3]},
-          .values = std::move(array.values)};
-}
-
 std::string describe(const Problem& problem) {
   const Shape& q = problem.q.shape;
   const std::string streams =
@@ -79,7 +59,11 @@ std::string describe(const Problem& problem) {
 // Runs a problem, and says where.
 Results<float> solve(const Problem& problem, const DeviceDescription& device) {
   const DeviceProblem on_device(problem, Type::fp32);
-  check(forward(on_device.arguments()));
+  if (device.is_simulated) {
+    forward_with_progress(on_device.arguments());
+  } else {
+    check(forward(on_device.arguments()));
+  }
   Results<float> results = on_device.results();
 
   fmt::print("{}\n  {} kernel, ", describe(problem), device.major == 9 ? "Hopper" : "Blackwell");
@@ -96,15 +80,32 @@ Results<float> solve(const Problem& problem, const DeviceDescription& device) {
   return results;
 }
 
-bool report_errors(const Problem& problem, const Results<float>& results) {
-  const Errors errors = measure_errors(problem, results);
+Results<double> reference_with_progress(const Problem& problem) {
+  const Shape& q = problem.q.shape;
+  std::atomic<std::int64_t> rows_done = 0;
+  const Progress progress({.name = "computing in fp64",
+                           .rows = q.batch * q.seq * q.heads,
+                           .rows_done = [&] { return rows_done.load(); }});
+  return reference(problem, &rows_done);
+}
+
+enum class Locate : std::uint8_t { on_a_miss, always };
+
+bool report_errors(const Problem& problem, const Results<float>& results, Locate locate) {
+  std::fflush(stdout);
+  const Results<double> expected = reference_with_progress(problem);
+  const Errors errors = measure_errors(results, expected);
   const Errors limits = error_limits(problem.type);
   const bool passed = errors.within(limits);
-  fmt::print("  error against fp64: relative L2 {:.2e}, worst row {:.2e}, LSE {:.2e}  {}\n",
-             errors.overall, errors.worst_row, errors.lse,
+  fmt::print("  error against fp64: relative L2 {:.2e}, worst row {:.2e}{}  {}\n", errors.overall,
+             errors.worst_row, results.lse.empty() ? "" : fmt::format(", LSE {:.2e}", errors.lse),
              passed ? "PASS"
                     : fmt::format("FAIL (limits {:.0e}, {:.0e}, {:.0e})", limits.overall,
                                   limits.worst_row, limits.lse));
+  if (!passed || locate == Locate::always) {
+    for (const std::string& line : locate_errors(problem, results, expected))
+      fmt::print("  {}\n", line);
+  }
   std::fflush(stdout);
   return passed;
 }
@@ -126,46 +127,39 @@ bool run_built_in_cases(const Command& command, const DeviceDescription& device)
                       .options = command.options};
       problem.options.p_storage = storage;
       problem.options.unnormalized = true;
-      passed &= report_errors(problem, solve(problem, device));
+      passed &= report_errors(problem, solve(problem, device), Locate::on_a_miss);
     }
   }
   return passed;
 }
 
 bool run_files(const Command& command, const DeviceDescription& device) {
-  Array queries = read_npy(command.q);
-  std::vector<std::int64_t> out_extents = queries.shape;
-  Problem problem{.type = command.type,
-                  .q = to_tensor(std::move(queries), command.q, command.type),
-                  .k = to_tensor(read_npy(command.k), command.k, command.type),
-                  .v = to_tensor(read_npy(command.v), command.v, command.type),
-                  .options = command.options};
-  const Shape shape = problem.out_shape();
-  if (!command.sinks.empty()) {
-    problem.sinks = read_npy(command.sinks).values;
-    if (std::ssize(problem.sinks) != shape.heads) {
-      throw std::runtime_error(fmt::format("{} has {} values but q has {} heads", command.sinks,
-                                           problem.sinks.size(), shape.heads));
-    }
-  }
+  const CommandFiles files(command);
+  const Results<float> results = solve(files.problem(), device);
+  std::fflush(stdout);
+  files.write(results);
+  return !command.check || report_errors(files.problem(), results, Locate::always);
+}
 
-  const Results<float> results = solve(problem, device);
-  out_extents.back() = shape.dim;
-  if (!command.out.empty()) write_npy(command.out, {.shape = out_extents, .values = results.out});
-  if (!command.lse.empty())
-    write_npy(command.lse, {.shape = {shape.batch, shape.heads, shape.seq}, .values = results.lse});
-  return !command.check || report_errors(problem, results);
+bool judge(const Command& command) {
+  const CommandFiles files(command);
+  const Results<float> results = files.read_judged();
+  fmt::print("{}\n  read from {}\n", describe(files.problem()), command.judge);
+  return report_errors(files.problem(), results, Locate::always);
+}
+
+bool passes(const Command& command, int argc, char** argv) {
+  if (!command.judge.empty()) return judge(command);
+  const DeviceDescription device = describe_device();
+  settle_device(command, device, argc, argv);
+  return command.q.empty() ? run_built_in_cases(command, device) : run_files(command, device);
 }
 
 int run(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past a size limit then fails, and is cleaned up.
   const auto parsed = parse_command_line(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
-  const auto& command = std::get<Command>(parsed);
-  const DeviceDescription device = describe_device();
-  settle_device(command, device, argc, argv);
-  return (command.q.empty() ? run_built_in_cases(command, device) : run_files(command, device))
-             ? 0
-             : kExitFailure;
+  return passes(std::get<Command>(parsed), argc, argv) ? 0 : kExitFailure;
 }
 
 }  // namespace

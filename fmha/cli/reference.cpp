@@ -12,15 +12,6 @@ using std::int64_t;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool is_visible(const Problem& problem, int64_t query, int64_t key) {
-  const Arguments& options = problem.options;
-  const int64_t ahead = key - (query + problem.k.shape.seq - problem.q.shape.seq);
-  if (options.mask == Mask::causal && ahead > 0) return false;
-  if (options.mask == Mask::causal_top_left && key > query) return false;
-  return ahead <= options.window.right.value_or(INT64_MAX) &&
-         -ahead <= options.window.left.value_or(INT64_MAX);
-}
-
 double score(const Problem& problem, const float* query, const float* key) {
   const int64_t dim = problem.q.shape.dim;
   const double dot =
@@ -31,46 +22,67 @@ double score(const Problem& problem, const float* query, const float* key) {
   return cap ? *cap * std::tanh(scaled / *cap) : scaled;
 }
 
-// Adds one query's result to `out`, and returns its LSE.
-double attend(const Problem& problem, int64_t batch, int64_t query, int64_t head, double* out) {
-  const int64_t kv_head = head / (problem.q.shape.heads / problem.k.shape.heads);
-  std::vector<std::pair<double, const float*>> terms;
+struct Softmax {
+  std::vector<std::pair<int64_t, double>> weights;  // Of the visible keys.
+  double lse;
+};
+
+int64_t kv_head_of(const Problem& problem, int64_t head) {
+  return head / (problem.q.shape.heads / problem.k.shape.heads);
+}
+
+Softmax softmax(const Problem& problem, int64_t batch, int64_t query, int64_t head) {
+  const int64_t kv_head = kv_head_of(problem, head);
+  std::vector<std::pair<int64_t, double>> terms;
   double largest = -kInfinity;
   for (int64_t key = 0; key < problem.k.shape.seq; ++key) {
     if (!is_visible(problem, query, key)) continue;
     terms.emplace_back(
-        score(problem, problem.q.row(batch, query, head), problem.k.row(batch, key, kv_head)),
-        problem.v.row(batch, key, kv_head));
-    largest = std::max(largest, terms.back().first);
+        key, score(problem, problem.q.row(batch, query, head), problem.k.row(batch, key, kv_head)));
+    largest = std::max(largest, terms.back().second);
   }
   const double sink = problem.sinks.empty() ? -kInfinity : problem.sinks[head];
-  if (terms.empty()) return sink;
+  if (terms.empty()) return {.weights = {}, .lse = sink};
 
   const double shift = std::max(largest, sink);
   double total = std::exp(sink - shift);
-  for (const auto& [logit, value] : terms) total += std::exp(logit - shift);
-  for (const auto& [logit, value] : terms) {
-    const double weight =
-        problem.options.unnormalized ? std::exp(logit - largest) : std::exp(logit - shift) / total;
-    for (int64_t i = 0; i < problem.v.shape.dim; ++i) out[i] += weight * value[i];
-  }
-  return shift + std::log(total);
+  for (const auto& [key, logit] : terms) total += std::exp(logit - shift);
+  for (auto& [key, term] : terms)
+    term = problem.options.unnormalized ? std::exp(term - largest) : std::exp(term - shift) / total;
+  return {.weights = std::move(terms), .lse = shift + std::log(total)};
 }
 
-double relative_error(const float* actual, const double* expected, int64_t count) {
-  double error = 0;
-  double norm = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    error += (actual[i] - expected[i]) * (actual[i] - expected[i]);
-    norm += expected[i] * expected[i];
+// Adds one query's result to `out`, and returns its LSE.
+double attend(const Problem& problem, int64_t batch, int64_t query, int64_t head, double* out) {
+  const int64_t kv_head = kv_head_of(problem, head);
+  const auto [weights, lse] = softmax(problem, batch, query, head);
+  for (const auto& [key, weight] : weights) {
+    const float* value = problem.v.row(batch, key, kv_head);
+    for (int64_t i = 0; i < problem.v.shape.dim; ++i) out[i] += weight * value[i];
   }
-  if (std::isnan(error)) return kInfinity;
-  return error == 0 ? 0 : std::sqrt(error / norm);
+  return lse;
 }
 
 }  // namespace
 
-Results<double> reference(const Problem& problem) {
+bool is_visible(const Problem& problem, int64_t query, int64_t key) {
+  const Arguments& options = problem.options;
+  const int64_t ahead = key - (query + problem.k.shape.seq - problem.q.shape.seq);
+  if (options.mask == Mask::causal && ahead > 0) return false;
+  if (options.mask == Mask::causal_top_left && key > query) return false;
+  return ahead <= options.window.right.value_or(INT64_MAX) &&
+         -ahead <= options.window.left.value_or(INT64_MAX);
+}
+
+std::vector<double> key_weights(const Problem& problem, int64_t batch, int64_t query,
+                                int64_t head) {
+  std::vector<double> weights(problem.k.shape.seq);
+  for (const auto& [key, weight] : softmax(problem, batch, query, head).weights)
+    weights[key] = weight;
+  return weights;
+}
+
+Results<double> reference(const Problem& problem, std::atomic<int64_t>* rows_done) {
   const Shape shape = problem.out_shape();
   Results<double> results{.out = std::vector<double>(element_count(shape)),
                           .lse = std::vector<double>(shape.batch * shape.heads * shape.seq)};
@@ -80,6 +92,7 @@ Results<double> reference(const Problem& problem) {
       for (int64_t head = 0; head < shape.heads; ++head, out += shape.dim) {
         results.lse[(batch * shape.heads + head) * shape.seq + query] =
             attend(problem, batch, query, head, out);
+        if (rows_done != nullptr) ++*rows_done;
       }
     }
   }
@@ -95,19 +108,37 @@ int64_t visible_pairs(const Problem& problem) {
   return pairs;
 }
 
-Errors measure_errors(const Problem& problem, const Results<float>& results) {
-  const Results<double> expected = reference(problem);
-  const int64_t dim = problem.v.shape.dim;
+double relative_error(const float* actual, const double* expected, int64_t count) {
+  double error = 0;
+  double norm = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    error += (actual[i] - expected[i]) * (actual[i] - expected[i]);
+    norm += expected[i] * expected[i];
+  }
+  if (std::isnan(error)) return kInfinity;
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
+double absolute_error(float actual, double expected) {
+  const double miss = actual == expected ? 0 : std::abs(actual - expected);
+  return std::isnan(miss) ? kInfinity : miss;
+}
+
+Errors measure_errors(const Results<float>& results, const Results<double>& expected) {
   Errors errors{
       .overall = relative_error(results.out.data(), expected.out.data(), std::ssize(expected.out))};
   for (int64_t row = 0; row < std::ssize(expected.lse); ++row) {
+    const int64_t dim = std::ssize(expected.out) / std::ssize(expected.lse);
     errors.worst_row = std::max(
         errors.worst_row, relative_error(&results.out[row * dim], &expected.out[row * dim], dim));
-    const double miss =
-        results.lse[row] == expected.lse[row] ? 0 : std::abs(results.lse[row] - expected.lse[row]);
-    errors.lse = std::isnan(miss) ? kInfinity : std::max(errors.lse, miss);
+    if (!results.lse.empty())
+      errors.lse = std::max(errors.lse, absolute_error(results.lse[row], expected.lse[row]));
   }
   return errors;
+}
+
+Errors measure_errors(const Problem& problem, const Results<float>& results) {
+  return measure_errors(results, reference(problem));
 }
 
 }  // namespace fmha::host

@@ -1,11 +1,19 @@
 #pragma once
 
+#include <atomic>
+
 #include "host_problem.hpp"
 
 namespace fmha::host {
 
 /// Attention by its definition, in fp64. It shares no code with the kernels.
-Results<double> reference(const Problem& problem);
+Results<double> reference(const Problem& problem, std::atomic<std::int64_t>* rows_done = nullptr);
+
+bool is_visible(const Problem& problem, std::int64_t query, std::int64_t key);
+
+/// What each key's value is multiplied by, in one row of the output.
+std::vector<double> key_weights(const Problem& problem, std::int64_t batch, std::int64_t query,
+                                std::int64_t head);
 
 /// The query-key pairs of one head that the mask and the window let through.
 std::int64_t visible_pairs(const Problem& problem);
@@ -21,6 +29,11 @@ struct Errors {
   }
 };
 
+double relative_error(const float* actual, const double* expected, std::int64_t count);
+double absolute_error(float actual, double expected);
+
+/// `results.lse` may be empty.
+Errors measure_errors(const Results<float>& results, const Results<double>& expected);
 Errors measure_errors(const Problem& problem, const Results<float>& results);
 
 /// The accuracy that the library promises.

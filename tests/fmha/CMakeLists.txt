@@ -1,4 +1,4 @@
-add_test_program(test-fmha-host SOURCES arguments_test.cpp npy_test.cpp reference_test.cpp schedule_test.cpp
+add_test_program(test-fmha-host SOURCES arguments_test.cpp reference_test.cpp schedule_test.cpp
   LIBRARIES fmha_host)
 target_include_directories(test-fmha-host PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
 add_test(NAME fmha.host COMMAND test-fmha-host)
@@ -26,7 +26,8 @@ add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES layout tcgen05 CUDA_
 target_include_directories(test-wgmma PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
 add_device_test(fmha.wgmma test-wgmma sm_90a)
 
-add_test_program(test-fmha-cli SOURCES cli_test.cpp LIBRARIES fmha_host)
+add_test_program(test-fmha-cli SOURCES cli_test.cpp error_clusters_test.cpp tensor_file_test.cpp
+  LIBRARIES fmha_command)
 target_compile_definitions(test-fmha-cli PRIVATE FMHA_COMMAND="$<TARGET_FILE:tcgen05-fmha>"
   CAPTURE_FOLDER="${PROJECT_SOURCE_DIR}/fmha/cli/gpt2-capture")
 add_dependencies(test-fmha-cli tcgen05-fmha)

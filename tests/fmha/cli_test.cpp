@@ -1,10 +1,11 @@
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <cmath>
-#include <numbers>
 
-#include "npy.hpp"
+#include "progress.hpp"
 #include "support/scratch.hpp"
+#include "tensor_file.hpp"
 
 namespace fmha::host {
 namespace {
@@ -13,6 +14,12 @@ using testing::ElementsAre;
 using testing::FloatNear;
 using testing::HasSubstr;
 using testing::Not;
+
+void write_npy(const std::filesystem::path& path, const Array& array) {
+  npy::write(std::array{npy_file(path, array)});
+}
+
+Array read_npy(const std::filesystem::path& path) { return read_array({path}); }
 
 class Command : public testing::Test {
  protected:
@@ -81,6 +88,71 @@ TEST_F(Command, ExitsOneOnAMiss) {
   const auto [exit_code, output] = run_on_files("--check");
   EXPECT_EQ(exit_code, 1);
   EXPECT_THAT(output, HasSubstr("FAIL"));
+  EXPECT_THAT(output, HasSubstr("wrong rows: 2 of 2: queries all"));
+}
+
+TEST_F(Command, JudgesAnotherKernelsOutput) {
+  Array out{.shape = {2, 8}, .values = std::vector<float>(16, 2)};
+  const auto judge = [&] {
+    write_npy(scratch / "theirs.npy", out);
+    return run("--q q.npy --k k.npy --v v.npy --judge theirs.npy");
+  };
+  EXPECT_EQ(judge().exit_code, 0);
+  out.values[13] = 3;
+  EXPECT_EQ(judge().exit_code, 1);
+  EXPECT_THAT(judge().output, HasSubstr("wrong rows: 1 of 2: queries 1\n  wrong columns: 5\n"));
+  out.shape = {8, 2};
+  EXPECT_THAT(judge().output, HasSubstr("has the shape (8, 2) but the output's is (2, 8)"));
+}
+
+// Each query sees only its own key, so the output is V.
+TEST_F(Command, TakesHeadsFirstAndTheWidestDim) {
+  Array values{.shape = {2, 2, 3, 512}, .values = std::vector<float>(2 * 2 * 3 * 512)};
+  for (std::size_t i = 0; i < values.values.size(); ++i) values.values[i] = i % 251;
+  write_npy(scratch / "v.npy", values);
+  write_npy(scratch / "q.npy", {.shape = values.shape, .values = std::vector<float>(6144)});
+  std::filesystem::copy(scratch / "q.npy", scratch / "k.npy",
+                        std::filesystem::copy_options::overwrite_existing);
+  const auto [exit_code, output] = run_on_files("--heads-first --window 0,0 --lse lse.npy");
+  ASSERT_EQ(exit_code, 0) << output;
+  EXPECT_THAT(output, HasSubstr("batch 2, 2 heads, 3 queries x 3 keys, dim 512"));
+  EXPECT_EQ(read_npy(scratch / "out.npy").shape, values.shape);
+  EXPECT_EQ(read_npy(scratch / "out.npy").values, values.values);
+  EXPECT_THAT(read_npy(scratch / "lse.npy").shape, ElementsAre(2, 2, 3));
+
+  write_npy(scratch / "q.npy", {.shape = {2, 2, 1, 512}, .values = std::vector<float>(2048)});
+  EXPECT_THAT(run_on_files("").output, HasSubstr("would fit with --heads-first"));
+}
+
+TEST_F(Command, WritesAllOutputsOrNone) {
+  scratch.write("out.npy", "precious");
+  const std::string queries = scratch.read("q.npy");
+  EXPECT_THAT(run_on_files("--lse absent/lse.npy").output,
+              HasSubstr("cannot write absent/lse.npy"));
+  EXPECT_THAT(run_on_files("--lse /dev/full").output, HasSubstr("No space left"));
+  EXPECT_THAT(run_on_files("--lse ./q.npy").output, HasSubstr("it is also an input"));
+  EXPECT_EQ(scratch.read("out.npy"), "precious");
+  EXPECT_EQ(scratch.read("q.npy"), queries);
+  for (const auto& entry : std::filesystem::directory_iterator(scratch / "."))
+    EXPECT_NE(entry.path().extension(), ".tmp");
+}
+
+TEST_F(Command, ShowsProgressOnlyOfLongWork) {
+  std::atomic<int> calls = 0;
+  const Progress::Work work{.name = "working", .rows = 8, .rows_done = [&] { return 2 * ++calls; }};
+  std::FILE* log = std::fopen((scratch / "log").c_str(), "w");
+  ASSERT_NE(log, nullptr);
+  {
+    const Progress brief(work, log, std::chrono::hours(1));
+  }
+  EXPECT_EQ(calls, 0);
+  {
+    const Progress lengthy(work, log, std::chrono::milliseconds(1));
+    while (calls < 2) std::this_thread::yield();
+  }
+  std::fclose(log);
+  EXPECT_THAT(scratch.read("log"),
+              testing::ContainsRegex("working: 25% .2 of 8 rows. after .*working: 50%"));
 }
 
 TEST_F(Command, ExplainsBadInputAndKeepsOldOutput) {
@@ -107,6 +179,9 @@ TEST_F(Command, ExitsTwoOnAWrongCommandLine) {
                                 "--scale nan", "--softcap 0", "--out o.npy", "extra"}) {
     EXPECT_EQ(run(arguments).exit_code, 2) << arguments;
   }
+  for (const char* arguments :
+       {"--lse ./out.npy", "--lse lse.safetensors", "--judge out.npy", "--sinks ''"})
+    EXPECT_EQ(run_on_files(arguments).exit_code, 2) << arguments;
   EXPECT_EQ(run("--help").exit_code, 0);
 }
 

@@ -1,4 +1,4 @@
-// What the tools' .npy component does beyond the floats that tests/fmha/npy_test.cpp covers.
+// What the tools' .npy component does beyond the floats that tests/fmha/tensor_file_test.cpp has.
 
 #include "sim/npy/npy.hpp"
 

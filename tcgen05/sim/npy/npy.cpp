@@ -31,7 +31,7 @@ std::string_view take(std::string_view& rest, std::size_t bytes) {
 }
 
 std::string_view take_dictionary(std::string_view& rest) {
-  if (!rest.starts_with(kMagic)) throw std::runtime_error("it is not a .npy file");
+  if (!has_signature(rest)) throw std::runtime_error("it is not a .npy file");
   take(rest, kMagic.size());
   const int version = static_cast<unsigned char>(take(rest, 2)[0]);
   if (version < 1 || version > 3)
@@ -162,6 +162,8 @@ std::size_t item_bytes(std::string_view dtype) {
   }
   return std::size_t{count} * (dtype[1] == 'U' ? 4 : 1);
 }
+
+bool has_signature(std::string_view start) { return start.starts_with(kMagic); }
 
 Array parse(std::string_view contents) {
   const std::string_view dictionary = take_dictionary(contents);

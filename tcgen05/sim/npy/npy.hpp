@@ -26,6 +26,9 @@ struct File {
 /// The size of one element. Records and Python objects have none, and are refused.
 std::size_t item_bytes(std::string_view dtype);
 
+/// Whether a file that begins so is a .npy file. Six bytes are enough.
+bool has_signature(std::string_view start);
+
 /// Takes either byte order and either axis order, in formats 1 to 3.
 Array parse(std::string_view contents);
 Array read(const std::filesystem::path& path);

@@ -1,0 +1,149 @@
+#include "command_files.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "tensor_file.hpp"
+
+namespace fmha::host {
+namespace {
+
+namespace fs = std::filesystem;
+using std::int64_t;
+
+constexpr std::string_view kQueryNames[] = {"q", "query", "queries", "query_states"};
+constexpr std::string_view kKeyNames[] = {"k", "key", "keys", "key_states"};
+constexpr std::string_view kValueNames[] = {"v", "value", "values", "value_states"};
+constexpr std::string_view kSinkNames[] = {"sink", "sinks"};
+constexpr std::string_view kOutputNames[] = {"o", "out", "output", "attn_output"};
+
+// Between (batch, seq, heads, dim) and (batch, heads, seq, dim).
+Array swap_middle_axes(const Array& from) {
+  const int64_t outer = from.shape[1];
+  const int64_t inner = from.shape[2];
+  const int64_t dim = from.shape[3];
+  Array to{.shape = {from.shape[0], inner, outer, dim}, .values = from.values};
+  for (int64_t row = 0; dim != 0 && row < std::ssize(from.values) / dim; ++row) {
+    const int64_t batch = row / inner / outer;
+    const int64_t moved = (batch * inner + row % inner) * outer + row / inner % outer;
+    std::copy_n(&from.values[row * dim], dim, &to.values[moved * dim]);
+  }
+  return to;
+}
+
+Tensor to_tensor(Array array, const std::string& name, bool heads_first) {
+  const auto& extents = array.shape;
+  if (extents.size() == 2)
+    return {.shape = {.seq = extents[0], .dim = extents[1]}, .values = std::move(array.values)};
+  if (extents.size() != 4) {
+    throw std::runtime_error(fmt::format(
+        "{} has the shape ({}) but must be {} or (seq, dim)", name, fmt::join(extents, ", "),
+        heads_first ? "(batch, heads, seq, dim)" : "(batch, seq, heads, dim)"));
+  }
+  if (heads_first) array = swap_middle_axes(array);
+  return {.shape = {.batch = extents[0], .seq = extents[1], .heads = extents[2], .dim = extents[3]},
+          .values = std::move(array.values)};
+}
+
+Tensor to_input(Array array, const std::string& name, const Command& command) {
+  for (float& value : array.values) {
+    const float rounded = from_bits(to_bits(value, command.type), command.type);
+    if (std::isinf(rounded) && !std::isinf(value)) {
+      throw std::runtime_error(fmt::format("{} holds {}, which is too large for {}", name, value,
+                                           name_of(command.type)));
+    }
+    value = rounded;
+  }
+  return to_tensor(std::move(array), name, command.heads_first);
+}
+
+Status check_shapes(const Problem& problem, bool swaps_axes) {
+  const auto view = [&](Shape shape) {
+    if (swaps_axes) std::swap(shape.seq, shape.heads);
+    return Output{.type = problem.type, .shape = shape, .strides = bshd_strides(shape)};
+  };
+  constexpr int kBlackwell = 100;  // It serves every option.
+  Arguments arguments = problem.options;
+  arguments.q = view(problem.q.shape);
+  arguments.k = view(problem.k.shape);
+  arguments.v = view(problem.v.shape);
+  arguments.out = view(problem.out_shape());
+  return supports(arguments, kBlackwell);
+}
+
+void require_served(const Problem& problem, bool heads_first) {
+  const Status status = check_shapes(problem, false);
+  if (status.ok()) return;
+  const char* hint = heads_first ? "; the shapes would fit without --heads-first"
+                                 : "; the shapes would fit with --heads-first";
+  throw std::runtime_error(status.message() + (check_shapes(problem, true).ok() ? hint : ""));
+}
+
+void require_writable(const std::string& output, const Command& command) {
+  if (output.empty()) return;
+  const auto refuse = [&](const std::string& cause) {
+    throw std::runtime_error(fmt::format("cannot write {}: {}", output, cause));
+  };
+  std::error_code ignored;
+  const fs::path target =
+      fs::exists(output) ? fs::path(output) : fs::absolute(output).parent_path();
+  if (fs::is_directory(output)) refuse("it is a folder");
+  if (access(target.c_str(), W_OK) != 0) refuse(std::strerror(errno));
+  for (const std::string& input : {command.q, command.k, command.v, command.sinks}) {
+    if (fs::equivalent(output, Source::parse(input).path, ignored)) refuse("it is also an input");
+  }
+}
+
+}  // namespace
+
+CommandFiles::CommandFiles(const Command& command)
+    : command_(command), problem_{.type = command.type, .options = command.options} {
+  require_writable(command.out, command);
+  require_writable(command.lse, command);
+
+  Array queries = read_array(Source::parse(command.q), kQueryNames);
+  out_extents_ = queries.shape;
+  problem_.q = to_input(std::move(queries), command.q, command);
+  problem_.k = to_input(read_array(Source::parse(command.k), kKeyNames), command.k, command);
+  problem_.v = to_input(read_array(Source::parse(command.v), kValueNames), command.v, command);
+  out_extents_.back() = problem_.v.shape.dim;
+  require_served(problem_, command.heads_first);
+
+  if (command.sinks.empty()) return;
+  problem_.sinks = read_array(Source::parse(command.sinks), kSinkNames).values;
+  if (std::ssize(problem_.sinks) != problem_.q.shape.heads) {
+    throw std::runtime_error(fmt::format("{} has {} values but q has {} heads", command.sinks,
+                                         problem_.sinks.size(), problem_.q.shape.heads));
+  }
+}
+
+Results<float> CommandFiles::read_judged() const {
+  Array out = read_array(Source::parse(command_.judge), kOutputNames);
+  if (out.shape != out_extents_) {
+    throw std::runtime_error(fmt::format("{} has the shape ({}) but the output's is ({})",
+                                         command_.judge, fmt::join(out.shape, ", "),
+                                         fmt::join(out_extents_, ", ")));
+  }
+  return {.out = to_tensor(std::move(out), command_.judge, command_.heads_first).values, .lse = {}};
+}
+
+void CommandFiles::write(const Results<float>& results) const {
+  const auto [batch, seq, heads, dim] = problem_.out_shape();
+  std::vector<npy::File> files;
+  if (!command_.out.empty()) {
+    Array out{.shape = {batch, seq, heads, dim}, .values = results.out};
+    if (command_.heads_first) out = swap_middle_axes(out);
+    out.shape = out_extents_;
+    files.push_back(npy_file(command_.out, out));
+  }
+  if (!command_.lse.empty())
+    files.push_back(npy_file(command_.lse, {.shape = {batch, heads, seq}, .values = results.lse}));
+  npy::write(files);
+}
+
+}  // namespace fmha::host

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "command_line.hpp"
+#include "host_problem.hpp"
+
+namespace fmha::host {
+
+/// The files that a command names. Whatever is wrong with them throws std::runtime_error, if
+/// possible in the constructor, so that no long run is wasted.
+class CommandFiles {
+ public:
+  explicit CommandFiles(const Command& command);
+
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+  /// The output that `--judge` names. It has no LSE.
+  [[nodiscard]] Results<float> read_judged() const;
+  /// Writes all the outputs whole, or changes none.
+  void write(const Results<float>& results) const;
+
+ private:
+  const Command& command_;
+  Problem problem_;
+  std::vector<std::int64_t> out_extents_;  // In the file, which has the axes of q's.
+};
+
+}  // namespace fmha::host
