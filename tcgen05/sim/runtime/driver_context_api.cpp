@@ -94,6 +94,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return forward(cudaSetDevice, device); }
 CUresult cuDevicePrimaryCtxReset(CUdevice /*device*/) { return forward(cudaDeviceReset); }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  return driver_call([&](Device&) {
+    require(device == 0, cudaErrorInvalidDevice);
+    given(flags) = 0;
+    given(active) = 1;
+  });
+}
+
 CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* /*parameters*/, unsigned flags,
                      CUdevice device) {
   return driver_call([&](Device&) {
