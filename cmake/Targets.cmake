@@ -21,6 +21,16 @@ if(TCGEN05_WARNINGS_AS_ERRORS)
     $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
+if(TCGEN05_BUILD_TOOLS)
+  find_package(fmt QUIET)
+  if(NOT fmt_FOUND)
+    message(FATAL_ERROR "The commands need fmt, CLI11, nlohmann-json, zstd and lz4. "
+      "`sh cmake/setup.sh build` installs them, and -DTCGEN05_BUILD_TOOLS=OFF does without.")
+  elseif(fmt_VERSION VERSION_GREATER_EQUAL 12)
+    add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # Keeps fmt::format in <fmt/core.h>.
+  endif()
+endif()
+
 # Declares one of the three libraries, whose headers are in ./include.
 function(tcgen05_add_library name)
   add_library(${name} STATIC ${ARGN})

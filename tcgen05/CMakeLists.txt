@@ -10,6 +10,10 @@ target_compile_options(tcgen05_headers INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std
 add_library(tcgen05_words OBJECT src/describe.cpp)
 target_link_libraries(tcgen05_words PUBLIC tcgen05_headers)
 
+if(NOT TCGEN05_WITH_CUDA)
+  return()
+endif()
+
 tcgen05_add_library(tcgen05 $<TARGET_OBJECTS:tcgen05_words> src/tensor_map.cpp)
 target_link_libraries(tcgen05 PUBLIC tcgen05_headers CUDA::cudart)
 

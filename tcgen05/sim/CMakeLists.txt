@@ -84,5 +84,4 @@ add_executable(tcgen05-sim cli/command_line.cpp cli/main.cpp cli/program_probe.c
 target_compile_options(tcgen05-sim PRIVATE -O1)
 target_link_libraries(tcgen05-sim PRIVATE sim_report CLI11::CLI11 CUDA::toolkit ${CMAKE_DL_LIBS})
 add_dependencies(tcgen05-sim sim_launcher sim_runtime)
-
-install(FILES python/triton_sim.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tcgen05)
+add_executable(tcgen05::tcgen05-sim ALIAS tcgen05-sim)

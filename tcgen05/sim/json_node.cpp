@@ -46,7 +46,8 @@ void Node::fail_expecting(const std::string& what) const {
 void Node::allow_only(std::initializer_list<std::string_view> allowed) const {
   for (const std::string& key : keys()) {
     if (std::ranges::count(allowed, key) == 0)
-      fail(fmt::format("\"{}\" is not one of its keys: {}", key, fmt::join(allowed, ", ")));
+      fail(fmt::format("\"{}\" is not one of its keys: {}", key,
+                       fmt::join(allowed.begin(), allowed.end(), ", ")));
   }
 }
 
