@@ -8,8 +8,11 @@ import argparse
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import nanobind
 
 INCLUDES = [
     "tcgen05/include",
@@ -23,6 +26,7 @@ INCLUDES = [
     "bench",
     "build/tcgen05/sim",
 ]
+PYTHON_INCLUDES = [sysconfig.get_path("include"), nanobind.include_dir()]
 # What the build defines for single tests.
 MACROS = ["CASE=OneCta"] + [
     f'{name}=""'
@@ -37,7 +41,7 @@ HOPPER_ONLY = ("sm90", "wgmma")
 def commands(source: str, toolkit: Path, cutlass: str) -> list[list[str]]:
     command = ["clang-tidy-22", "--quiet", source, "--", "-std=c++20"]
     command += [f"-I{folder}" for folder in INCLUDES] + [f"-D{macro}" for macro in MACROS]
-    for folder in (toolkit / "include", toolkit / "include/cccl", cutlass):
+    for folder in (toolkit / "include", toolkit / "include/cccl", cutlass, *PYTHON_INCLUDES):
         command += ["-isystem", str(folder)]
     if source.endswith(".cpp"):
         return [command]

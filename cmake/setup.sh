@@ -85,10 +85,16 @@ need_python_packages() {
   .venv/bin/pip install --quiet --disable-pip-version-check numpy==2.4.6 "$@"
 }
 
+need_python_headers() {
+  [ -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] ||
+    missing="$missing python3-dev"
+}
+
 set_up_lint() {
   need_program clang-format-22 clang-format-22
   need_program clang-tidy-22 clang-tidy-22
-  need_python_packages ruff==0.17.8 mypy==2.5.0
+  need_python_headers
+  need_python_packages ruff==0.17.8 mypy==2.5.0 nanobind==3.1.0
   set_up_cutlass "$1"
 }
 

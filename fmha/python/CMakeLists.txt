@@ -1,0 +1,26 @@
+# Only `pip` builds this folder. The package's folder is the prefix of a whole installation.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+
+# nanobind's own sources are compiled here too, and are not held to this project's warnings.
+get_directory_property(warnings COMPILE_OPTIONS)
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS native.cpp)
+target_compile_options(_native PRIVATE ${warnings})
+target_link_libraries(_native PRIVATE fmha)
+install(TARGETS _native LIBRARY DESTINATION .)
+
+# The runtime comes from the package nvidia-cuda-runtime, as PyTorch's does.
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/../nvidia/cu13/lib)
+set_target_properties(tcgen05-fmha PROPERTIES
+  INSTALL_RPATH $ORIGIN/../../nvidia/cu13/lib INSTALL_RPATH_USE_LINK_PATH OFF)
+
+# A wheel would turn the link libcuda.so.1 into a copy of the simulator, and so into a second GPU.
+# An empty library that depends on the first serves as well.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(sim_driver SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(sim_driver PRIVATE -Wl,--no-as-needed sim_runtime)
+set_target_properties(sim_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+install(TARGETS sim_driver LIBRARY DESTINATION lib/tcgen05-sim)

@@ -1,0 +1,148 @@
+import pytest
+import torch
+from conftest import to_gpu
+from oracle import assert_matches, expect, ints, random
+
+from tcgen05 import fmha
+
+
+def on_gpu(function, *arguments, **options):
+    return function(*map(to_gpu, arguments), **{name: to_gpu(x) for name, x in options.items()})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"mask": "causal", "scale": 0.3, "softcap": 2.0},
+        {"mask": "causal_top_left", "sinks": torch.tensor([0.0, 1, 2, 3])},
+        {"window": (20, 3)},
+    ],
+)
+def test_dense(options):
+    q, k, v = random(2, 37, 4, 64), random(2, 150, 2, 64), random(2, 150, 2, 32)
+    result = on_gpu(fmha.attention, q, k, v, **options)
+    assert result.out.dtype == torch.bfloat16
+    assert_matches(result, expect(q, k, v, **options))
+
+
+def test_the_manuals_example():
+    q = torch.randn(2, 100, 8, 128).bfloat16().cuda()  # (batch, seq, heads, dim)
+    k, v = torch.randn(2, 2, 300, 2, 128).bfloat16().cuda()
+    out, lse = fmha.attention(q, k, v, mask="causal")
+    assert_matches((out, lse), expect(q, k, v, mask="causal"))
+
+
+def test_takes_strided_tensors_and_allocates_only_results():
+    q, k, v = to_gpu(random(3, 2, 2, 128, 64, dtype=torch.float16)).transpose(2, 3)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    out, lse = fmha.attention(q, k, v, out_dtype=torch.float32, splits=1)
+    assert torch.cuda.max_memory_allocated() - before < out.nbytes + q.nbytes
+    assert out.dtype == torch.float32
+    assert_matches(
+        (out, lse), expect(*(x.transpose(1, 2).cpu().transpose(1, 2) for x in (q, k, v)))
+    )
+
+
+def test_key_lengths_and_splits():
+    q, k, v = random(2, 1, 4, 64), random(2, 600, 1, 64), random(2, 600, 1, 64)
+    k[0, 77:] = v[0, 77:] = torch.nan
+    result = on_gpu(fmha.attention, q, k, v, key_lengths=ints(77, 600), splits=3)
+    assert_matches(result, expect(q, [k[0, :77], k[1]], [v[0, :77], v[1]]))
+
+
+def test_packed():
+    q, k, v = random(50, 4, 64), random(200, 2, 64), random(200, 2, 64)
+    result = on_gpu(
+        fmha.packed_attention, q, k, v, ints(0, 9, 9, 50), ints(0, 5, 30, 200), mask="causal"
+    )
+    keys = [5, 25, 170]
+    expected = expect(q.split([9, 0, 41]), k.split(keys), v.split(keys), True, mask="causal")
+    assert_matches(result, expected)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_paged(packed):
+    k, v = random(2, 12, 2, 16, 64).transpose(2, 3)
+    table, lengths = torch.randperm(12).int().view(2, 6)[:, :5], ints(70, 19)
+    used = [
+        [x[row].flatten(0, 1)[:n] for row, n in zip(table, lengths, strict=True)] for x in (k, v)
+    ]
+    q = random(8, 4, 64) if packed else random(2, 1, 4, 64)
+    offsets = ints(0, 1, 8) if packed else None
+    result = on_gpu(
+        fmha.paged_attention, q, k, v, table, lengths, query_offsets=offsets, mask="causal"
+    )
+    assert_matches(result, expect(q.split([1, 7]) if packed else q, *used, packed, mask="causal"))
+
+
+def test_reports_a_bad_page():
+    q, cache, faults = random(1, 1, 1, 64), random(2, 16, 1, 64), to_gpu(ints(0))
+    arguments = map(to_gpu, (q, cache, cache, ints(1, 2)[None], ints(32)))
+    fmha.paged_attention(*arguments, faults=faults)
+    assert faults.item() == 8
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_merge(packed):
+    q, k, v = random(1, 20, 2, 64), random(1, 90, 2, 64), random(1, 90, 2, 64)
+    parts = [
+        on_gpu(fmha.attention, q, k[:, keys], v[:, keys], out_dtype=torch.float32)
+        for keys in (slice(0, 70), slice(70, 70), slice(70, 90))
+    ]
+    result = fmha.merge([(x[0], y[0]) for x, y in parts] if packed else parts, out_dtype=q.dtype)
+    assert result.out.dtype == q.dtype
+    assert_matches(result, expect(q, k, v, packed))
+
+
+def test_empty_tensors():
+    k = random(1, 5, 1, 64)
+    assert on_gpu(fmha.attention, k[:, :0], k, k).out.shape == (1, 0, 1, 64)
+    assert on_gpu(fmha.packed_attention, k[0, :0], k[0], k[0], ints(0), ints(0)).lse.shape == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"dropout": 0.1}, NotImplementedError, "no dropout"),
+        ({"causal": True}, TypeError, "causal is no option"),
+        ({"mask": "up"}, ValueError, "mask is 'up'"),
+        ({"window": (-1, 0)}, ValueError, "window.left is -1"),
+        ({"splits": 2, "batch_invariant": True}, ValueError, "batch_invariant"),
+        ({"k": random(1, 8, 2, 32)}, ValueError, "k.dim is 32 but q.dim is 64"),
+        ({"k": random(8, 2, 64)}, ValueError, "k has 3 axes"),
+        ({"k": random(1, 8, 2, 128)[..., ::2]}, ValueError, "k's last axis has the stride 2"),
+        ({"v": random(1, 8, 2, 64).double()}, ValueError, "v is torch.float64"),
+        ({"sinks": torch.zeros(3)}, ValueError, r"sinks has the shape \(3,\) but must have \(2,\)"),
+        ({"key_lengths": torch.tensor([8])}, ValueError, "is torch.int64 but must be torch.int32"),
+    ],
+)
+def test_names_a_bad_argument(change, error, message):
+    x = random(1, 8, 2, 64)
+    with pytest.raises(error, match=message):
+        on_gpu(fmha.attention, **{"q": x, "k": x, "v": x, **change})
+
+
+def test_refuses_host_tensors_and_gradients():
+    x = random(1, 8, 2, 64)
+    with pytest.raises(ValueError, match="q is on cpu"):
+        fmha.attention(x, x, x)
+    with pytest.raises(ValueError, match="k is on cpu"):
+        fmha.attention(x.cuda(), x, x)
+    learnt = x.cuda().requires_grad_()
+    with pytest.raises(NotImplementedError, match="no gradients"):
+        fmha.attention(learnt, learnt, learnt)
+    with torch.no_grad():
+        assert_matches(fmha.attention(learnt, learnt, learnt), expect(x, x, x))
+
+
+def test_runs_on_the_current_stream(real_gpu):
+    x = random(1, 64, 2, 64)
+    source, late = x.cuda(), torch.zeros_like(x).cuda()
+    fmha.attention(late, late, late)  # Loading a kernel may wait for the device.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        late.copy_(source)
+        assert_matches(fmha.attention(late, late, late), expect(x, x, x))

@@ -1,0 +1,137 @@
+"""Each model is judged by eager attention in fp32. Ours may err twice as much as eager in bf16."""
+
+import copy
+
+import pytest
+import tcgen05.transformers
+import torch
+import transformers
+
+SMALL = {
+    "vocab_size": 200,
+    "hidden_size": 128,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "initializer_range": 0.08,  # Enough for attention to prefer some keys.
+    "pad_token_id": 0,
+    "eos_token_id": None,
+}
+MODELS = {
+    "llama": {},
+    "mistral": {"sliding_window": 24},
+    "gemma2": {"sliding_window": 24, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 16},
+    "gpt_oss": {"sliding_window": 24, "num_local_experts": 1, "num_experts_per_tok": 1},
+}
+
+
+class Models:
+    def __init__(self, kind, device, factory=transformers.AutoModelForCausalLM):
+        config = transformers.AutoConfig.for_model(kind, **SMALL, **MODELS.get(kind, {}))
+
+        def build(attention, dtype):
+            torch.manual_seed(1)
+            model = factory.from_config(
+                copy.deepcopy(config), attn_implementation=attention, experts_implementation="eager"
+            )
+            for parameter in model.parameters():
+                parameter.data = parameter.data.bfloat16().to(dtype)
+            return model.to(device).eval().requires_grad_(False)
+
+        self.exact = build("eager", torch.float32)
+        self.eager = build("eager", torch.bfloat16)
+        self.ours = build(tcgen05.transformers.register(), torch.bfloat16)
+
+    def judge(self, ours, run):
+        exact = run(self.exact)
+        error, allowed = ((x - exact).norm() / exact.norm() for x in (ours, run(self.eager)))
+        print(f"logits' error: {error:.2e}, eager bf16's: {allowed:.2e}")
+        assert error < 2 * allowed < 0.1
+
+    def judge_prefill(self, tokens, mask):
+        def run(model):
+            return model(tokens, attention_mask=mask)[0][mask.bool()]
+
+        self.judge(run(self.ours), run)
+
+
+def left_padded(device):
+    mask = torch.arange(70) >= torch.tensor([0, 33, 67])[:, None]
+    return (torch.randint(1, 200, mask.shape) * mask).to(device), mask.long().to(device)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_prefill(kind, model_device):
+    models, (tokens, mask) = Models(kind, model_device), left_padded(model_device)
+    for padding in (mask, mask.flip(1), torch.ones_like(mask)):
+        models.judge_prefill(tokens, padding)
+
+
+def test_encoder(model_device):
+    models, (tokens, mask) = (
+        Models("bert", model_device, transformers.AutoModel),
+        left_padded(model_device),
+    )
+    models.judge_prefill(tokens, mask.flip(1))
+
+
+def judge_generation(models, tokens, mask, **options):
+    steps = 5
+    generated = models.ours.generate(
+        tokens,
+        attention_mask=mask,
+        max_new_tokens=steps,
+        do_sample=False,
+        output_logits=True,
+        return_dict_in_generate=True,
+        **options,
+    )
+    mask = torch.nn.functional.pad(mask, (0, steps - 1), value=1)
+    inputs = {"attention_mask": mask, "position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
+    models.judge(
+        torch.stack(generated.logits, 1),
+        lambda model: model(generated.sequences[:, :-1], **inputs).logits[:, -steps:],
+    )
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+@pytest.mark.parametrize("kind", ["llama", "mistral", "gemma2"])
+def test_generation(kind, cache, model_device):
+    models = Models(kind, model_device)
+    judge_generation(
+        models, *left_padded(model_device), cache_implementation=cache, disable_compile=True
+    )
+
+
+def test_compiled_generation(model_device):
+    models = Models("llama", model_device)
+    config = transformers.CompileConfig(fullgraph=True)
+    config._compile_all_devices = True
+    judge_generation(
+        models, *left_padded(model_device), cache_implementation="static", compile_config=config
+    )
+    assert hasattr(models.ours, "_compiled_call")
+
+
+def test_switches_a_loaded_model(model_device):
+    models, (tokens, mask) = Models("llama", model_device), left_padded(model_device)
+    model = copy.deepcopy(models.eager)
+    model.set_attn_implementation(tcgen05.transformers.register())
+    assert model(tokens, mask).logits.equal(models.ours(tokens, mask).logits)
+
+
+def test_refuses_what_it_would_get_wrong(model_device):
+    model, (tokens, mask) = Models("llama", model_device).ours, left_padded(model_device)
+    with pytest.raises(NotImplementedError, match="packed position_ids"):
+        model(
+            tokens, position_ids=torch.arange(70, device=model_device)[None] % 40, use_cache=False
+        )
+    with pytest.raises(NotImplementedError, match="and no other"):
+        model(tokens, attention_mask=mask.bool()[:, None, None].expand(3, 1, 70, 70))
+    mask[0, 5] = 0
+    with pytest.raises(NotImplementedError, match="only at the ends"):
+        model(tokens, attention_mask=mask)
+    with pytest.raises(NotImplementedError, match="no gradients"):
+        model.requires_grad_()(tokens)
