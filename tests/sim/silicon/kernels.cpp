@@ -9,8 +9,7 @@
 namespace silicon {
 namespace {
 
-constexpr std::string_view kThreadKernel = R"(.version 8.7
-.target sm_90a
+constexpr std::string_view kThreadKernel = R"(
 .address_size 64
 .visible .entry sweep(.param .u64 operands, .param .u64 results) .reqntid 128 {
   .shared .align 1024 .b8 shared[16384];
@@ -40,8 +39,7 @@ constexpr std::string_view kThreadKernel = R"(.version 8.7
   ret;
 })";
 
-constexpr std::string_view kClusterKernel = R"(.version 8.7
-.target sm_90a
+constexpr std::string_view kClusterKernel = R"(
 .address_size 64
 .visible .entry sweep(.param .u64 operands, .param .u64 results, .param .align 64 .b8 given[128])
 .reqntid 128 .reqnctapercluster 2 {
@@ -102,6 +100,8 @@ std::vector<uint64_t> launch(std::string text, const Form& form,
                              const std::vector<uint64_t>& operands,
                              const std::vector<uint64_t>& initial_results, int ctas) {
   text.replace(text.find("STATEMENTS"), std::string_view("STATEMENTS").size(), form.statements);
+  static const int sm = support::sm_version();
+  text.insert(0, ".version 8.8\n.target sm_" + std::to_string(sm) + 'a');
   cudaLibrary_t library = nullptr;
   cudaKernel_t kernel = nullptr;
   support::check(

@@ -1,5 +1,5 @@
 // Runs each form on edge and random operands. The output from a Hopper card is kept in hopper.txt,
-// and the simulator is held to it.
+// and the simulator is held to it. On Blackwell it leaves out wgmma.
 //
 //   silicon-sweep                  a line for each form: a digest, or an approximate one's samples
 //   silicon-sweep --compare FILE   names the forms that differ from such lines
@@ -18,6 +18,7 @@
 #include <span>
 
 #include "sim/silicon/kernels.hpp"
+#include "support/device_buffer.hpp"
 
 namespace silicon {
 namespace {
@@ -82,7 +83,10 @@ std::map<string, string> read_summaries(const string& path) {
 int sweep(const string& mode, const string& argument) {
   std::map<string, string> kept =
       mode == "--compare" ? read_summaries(argument) : std::map<string, string>{};
-  const std::vector<Form> forms = all_forms();
+  std::vector<Form> forms = all_forms();
+  if (support::sm_version() != 90)
+    std::erase_if(forms,
+                  [](const Form& form) { return form.statements.find("wgmma") != string::npos; });
   int failures = 0;
   for (const Form& form : forms) {
     try {
@@ -106,11 +110,14 @@ int sweep(const string& mode, const string& argument) {
 }  // namespace
 }  // namespace silicon
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.empty()) return silicon::sweep("", "");
   if (words.size() == 2 && (words[0] == "--compare" || words[0] == "--show"))
     return silicon::sweep(words[0], words[1]);
   std::fputs("usage: silicon-sweep [--compare FILE | --show TEXT]\n", stderr);
   return 2;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "silicon-sweep: %s\n", error.what());
+  return 1;
 }
