@@ -12,10 +12,11 @@ export PATH := $(PATH):/usr/local/cuda/bin:$(CURDIR)/$(DISASSEMBLER)/bin
 BUILD := cmake --build --preset default --parallel $(JOBS)
 CAPTURE := fmha/cli/gpt2-capture
 CUTLASS := .cache/cutlass
+NEWER_TOOLS := .cache/newer-tools
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test conformance fuzz machine-code release-check bench lint format docs install build configure clean help
+.PHONY: run test conformance fuzz machine-code release-check report bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target tcgen05-fmha
@@ -45,9 +46,15 @@ fuzz: ## Fuzz the readers of PTX, fatbins, launch descriptions and .npy files
 	cmake --build build/fuzz --parallel $(JOBS)
 	sh tests/sim/fuzz/run.sh build/fuzz $(FUZZ)
 
-release-check: build ## Use an installed copy from another project
+release-check: build ## Run every mutant, and use the SDK from other CMake projects and from Python
+	@$(SETUP) release $(NEWER_TOOLS)
 	python3 -B tests/sim/checks/mutation_test.py build/bin
-	sh tests/package/check.sh
+	sh tests/package/check.sh build
+	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
+	sh tests/package/wheel.sh
+
+report: build ## Test and time this machine's card, and write build/report.md
+	python3 bench/report.py
 
 bench: build ## Run the benchmarks
 	for suite in layout sim tcgen05 fmha; do build/bin/bench-$$suite || exit; done

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
 # Usage: setup.sh build | disassembler DIR | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
+#                 | release TOOLS_DIR
 set -eu
 
 missing=""
@@ -110,6 +111,14 @@ set_up_fuzz() {
   set_up_build
 }
 
+set_up_release() {
+  need_program git git
+  need_python_headers
+  need_python_packages
+  [ -e "$1/bin/cmake" ] ||
+    from_conda_forge "$1" cmake=4 gxx_linux-64=13 cli11 fmt nlohmann_json zstd lz4-c
+}
+
 case "$1" in
   build) set_up_build ;;
   docs) need_program doxygen doxygen && install_missing ;;
@@ -117,5 +126,6 @@ case "$1" in
   disassembler) set_up_disassembler "$2" ;;
   lint) set_up_lint "$2" ;;
   conformance) set_up_conformance "$2" ;;
+  release) set_up_release "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;
 esac
