@@ -54,7 +54,7 @@ run_tests() {
 case_installed() {
   "$prefix/bin/tcgen05-layout" eval '4:2'
   "$prefix/bin/tcgen05-fmha" --device sim --p tmem
-  build_installed engine
+  build_installed engine -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags
   "$prefix/bin/tcgen05-sim" -- "$project/build/attend"
   build_installed kernel
   run_tests

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -54,10 +55,11 @@ void preload_runtime() {
   if (!fs::exists(folder / library))
     throw std::runtime_error(fmt::format("{} is missing", (folder / library).string()));
   prepend_to_variable("LD_LIBRARY_PATH", folder);
-  // LD_PRELOAD cannot hold a path with spaces; the search path then finds the bare name.
-  prepend_to_variable("LD_PRELOAD", folder.string().find(' ') == std::string::npos
-                                        ? (folder / library).string()
-                                        : library);
+  std::string path = folder / library;
+  // LD_PRELOAD cannot hold a space, and a bare name would lose to the program's own RPATH.
+  if (path.find(' ') != std::string::npos)
+    path = fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  prepend_to_variable("LD_PRELOAD", path);
 }
 
 volatile std::sig_atomic_t child = 0;
