@@ -167,7 +167,10 @@ bool Cluster::run_pass() {
   std::uint64_t ran = 0;
   if (is_shuffled()) std::ranges::shuffle(schedule_, random_);
   bool awaits_start = false;
-  for (Cta& cta : ctas_) awaits_start |= cta.passes_until_start > 0 && --cta.passes_until_start > 0;
+  for (Cta& cta : ctas_) {
+    cta.passes_until_start = std::max(cta.passes_until_start - 1, 0);
+    awaits_start |= cta.passes_until_start > 0;
+  }
   for (Warp* warp : schedule_) {
     if (warp->cta().passes_until_start > 0) continue;
     ran += warp->run(is_shuffled() ? 4 * kTurnInstructions >> random(9) : kTurnInstructions);

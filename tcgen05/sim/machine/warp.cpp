@@ -146,8 +146,8 @@ std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
 
     const LaneMask ran = active_;
     out_of_turn_ = spent + 1 == budget;
-    const bool incomplete =
-        op.gather != Gather::none && !(path.goes_alone && pc == path.pc) && missing_lanes(op) != 0;
+    const bool goes_alone = path.goes_alone && pc == path.pc;
+    const bool incomplete = op.gather != Gather::none && !goes_alone && missing_lanes(op) != 0;
     const Flow flow = incomplete ? Flow::block : execute(op);
     if (has_breakpoints_ && flow != Flow::block && flow != Flow::defer) check_breakpoint(op, ran);
     if (flow == Flow::next) continue;

@@ -11,8 +11,12 @@ using sim::require;
 
 namespace {
 
+sim::Image& image_of(Device& device, void** handle) {
+  return device.image(static_cast<const void*>(handle));
+}
+
 void add(void** handle, const void* host_address, const char* name) {
-  Device::call([&](Device& device) { device.add(host_address, device.image(handle), name); });
+  Device::call([&](Device& device) { device.add(host_address, image_of(device, handle), name); });
 }
 
 }  // namespace
@@ -39,13 +43,13 @@ void __cudaRegisterVar(void** handle, char* host_variable, char* /*device_addres
 }
 void __cudaRegisterManagedVar(void** handle, void** host_pointer, char* /*device_address*/,
                               const char* name) {
-  Device::call([&](Device& device) { device.image(handle).managed[name] = host_pointer; });
+  Device::call([&](Device& device) { image_of(device, handle).managed[name] = host_pointer; });
 }
 
 // Called before the host first touches a managed variable, through the pointer that this sets.
 char __cudaInitModule(void** handle) {
   const cudaError_t error = Device::call([&](Device& device) {
-    sim::Image& image = device.image(handle);
+    sim::Image& image = image_of(device, handle);
     for (const auto& [name, pointer] : image.managed) {
       *pointer = device.storage_of({.image = &image, .name = name}).data();
       device.add(*pointer, image, name.c_str());
