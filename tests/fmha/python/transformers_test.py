@@ -115,6 +115,18 @@ def test_compiled_generation(model_device):
     assert hasattr(models.ours, "_compiled_call")
 
 
+def test_padded_keys_and_values_with_unlike_strides(model_device):
+    models, (tokens, mask) = Models("llama", model_device), left_padded(model_device)
+    attend = transformers.AttentionInterface()["tcgen05"]
+
+    def with_other_values(module, q, k, v, *arguments, **options):
+        v = v.transpose(1, 2).contiguous().transpose(1, 2)
+        return attend(module, q, k.contiguous(), v, *arguments, **options)
+
+    transformers.AttentionInterface.register("tcgen05", with_other_values)
+    models.judge_prefill(tokens, mask)
+
+
 def test_switches_a_loaded_model(model_device):
     models, (tokens, mask) = Models("llama", model_device), left_padded(model_device)
     model = copy.deepcopy(models.eager)
