@@ -91,6 +91,8 @@ struct DenseForm {
                                            OperandTiles<Config>& tiles,
                                            OperandRings<Config>& rings) {
     if (!tcgen05::elect_one()) return;
+    tcgen05::prefetch_tensormap(warp == 0 ? in.q : warp == 1 ? in.k : in.v);
+    follow_previous_kernel();
     if (warp == 0) {
       tcgen05::RingCursor<Config::kQStages> at;
       for (Cursor cursor(in, board); cursor.valid(); ++cursor, ++at) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <tcgen05/fence.cuh>
-#include <tcgen05/launch.cuh>
 
 #include "common/block_loader.cuh"
 #include "common/launch.cuh"
@@ -153,8 +152,7 @@ struct GeneralForm {
     return detail::launch(kernel,
                           {.ctas = least(call.batch.most_units, call.device.sms),
                            .threads = Config::kThreads,
-                           .shared_bytes = shared_bytes,
-                           .starts_early = call.batch.planned != nullptr},
+                           .shared_bytes = shared_bytes},
                           in, call.stream);
   }
 
@@ -188,8 +186,8 @@ struct GeneralForm {
     const Packing& packing = in.batch.packing;
     const int rows = packing.heads.value() * packing.tokens;
     clear_spare_rows(tiles, rows);
-    tcgen05::griddep_launch_dependents();
-    tcgen05::griddep_wait();
+    tcgen05::prefetch_tensormap(in.q);
+    follow_previous_kernel();
     tcgen05::RingCursor<kPosted> at;
     tcgen05::RingCursor<Config::kQStages> q_at;
     for (unsigned round = 0;; ++round, ++at, ++q_at) {

@@ -1,7 +1,5 @@
 // Turns the parts that the general kernel left in the workspace into rows of `out`.
 
-#include <tcgen05/launch.cuh>
-
 #include "common/call.hpp"
 #include "common/join.cuh"
 #include "common/softmax.cuh"
@@ -18,7 +16,7 @@ struct JoinParameters {
 
 __global__ void join(const __grid_constant__ JoinParameters in) {
   const auto& [problem, batch, out_type] = in;
-  tcgen05::griddep_wait();
+  follow_previous_kernel();
   for (int index = first_row_of_warp();; index += rows_per_round()) {
     const Found found = find_sequence<&Sequence::first_row>(batch, index);
     const Sequence& sequence = found.sequence;
@@ -52,10 +50,8 @@ __global__ void join(const __grid_constant__ JoinParameters in) {
 }  // namespace
 
 Status join_splits(const Call& call) {
-  Grid grid = join_grid(call.batch.most_rows, call.device.sms);
-  grid.starts_early = true;
   return launch(
-      join, grid,
+      join, join_grid(call.batch.most_rows, call.device.sms),
       JoinParameters{
           .problem = call.problem, .batch = call.batch, .out_type = call.arguments.out.type},
       call.stream);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <tcgen05/launch.cuh>
 
 #include "common/cuda_status.hpp"
 
@@ -10,9 +11,14 @@ struct Grid {
   int ctas;
   int threads;
   int shared_bytes = 0;
-  /// It may start while the previous kernel runs, and so must call griddep_wait().
-  bool starts_early = false;
 };
+
+/// Lets the next kernel start, and waits for the previous one. Every kernel here may start early,
+/// which hides its launch, so each thread that is first to touch global memory must call this.
+TCGEN05_DEVICE void follow_previous_kernel() {
+  tcgen05::griddep_launch_dependents();
+  tcgen05::griddep_wait();
+}
 
 template <class Parameters>
 Status launch(void (*kernel)(Parameters), const Grid& grid, const Parameters& parameters,
@@ -25,7 +31,7 @@ Status launch(void (*kernel)(Parameters), const Grid& grid, const Parameters& pa
                                   .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                   .stream = stream,
                                   .attrs = &early,
-                                  .numAttrs = grid.starts_early ? 1U : 0U};
+                                  .numAttrs = 1};
   void* arguments[] = {const_cast<Parameters*>(&parameters)};
   cudaError_t error = cudaSuccess;
   if (grid.shared_bytes > 0)

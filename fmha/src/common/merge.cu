@@ -27,6 +27,7 @@ struct MergeParameters {
 // A warp reads all that it needs of a row before it writes there, so the result may replace a part.
 __global__ void merge_parts(const __grid_constant__ MergeParameters in) {
   const Shape& shape = in.out.shape;
+  follow_previous_kernel();
   for (std::int64_t row = first_row_of_warp(); row < shape.batch * shape.heads * shape.seq;
        row += rows_per_round()) {
     const auto token = static_cast<int>(row % shape.seq);

@@ -1,7 +1,6 @@
 // Reads the caller's lengths, makes them safe, and decides the splits.
 
 #include <cub/block/block_scan.cuh>
-#include <tcgen05/launch.cuh>
 
 #include "common/call.hpp"
 #include "common/launch.cuh"
@@ -99,7 +98,7 @@ __device__ void read_lengths(const PlanParameters& in) {
 }
 
 __global__ void __launch_bounds__(kThreads) plan(const __grid_constant__ PlanParameters in) {
-  tcgen05::griddep_launch_dependents();
+  follow_previous_kernel();
   read_lengths(in);
   const Batch& batch = in.batch;
   const int entries = batch.last_entry() + 1;

@@ -14,6 +14,7 @@ TCGEN05_HOST_DEVICE std::int64_t rows_of(const Problem& problem) {
 }
 
 __global__ void write_empty_rows(const __grid_constant__ Problem problem) {
+  follow_previous_kernel();
   const std::int64_t step = std::int64_t{gridDim.x} * kThreads;
   for (std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; i < rows_of(problem);
        i += step) {
