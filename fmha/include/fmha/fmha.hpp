@@ -53,8 +53,8 @@ struct PageTable {
   std::int64_t stride = 0;             ///< From one row to the next, in entries; 0 for `columns`.
 };
 
-/// Bits of `*Sequences::faults`. Such a value is never followed out of bounds: offsets and lengths
-/// are clamped, and a page that does not exist reads as zeros.
+/// Bits of the word at Sequences::faults. Such a value is never followed out of bounds: offsets and
+/// lengths are clamped, and a page that does not exist reads as zeros.
 enum Fault : std::uint32_t {  // NOLINT(performance-enum-size): the word's type
   kBadQueryOffset = 1,        ///< One lies outside q, or before the previous one.
   kBadKeyOffset = 2,          ///< One lies outside k, or before the previous one.
