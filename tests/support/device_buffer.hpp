@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -33,7 +34,8 @@ class DeviceBuffer {
   }
 
   explicit DeviceBuffer(const std::vector<T>& values) : DeviceBuffer(values.size()) {
-    check(cudaMemcpy(data(), values.data(), bytes(), cudaMemcpyHostToDevice));
+    check(cudaMemcpy(memory_.get(), std::as_bytes(std::span(values)).data(), bytes(),
+                     cudaMemcpyHostToDevice));
   }
 
   [[nodiscard]] T* data() const { return static_cast<T*>(memory_.get()); }

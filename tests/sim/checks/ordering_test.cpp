@@ -42,11 +42,12 @@ string mma(const string& who, int n, const string& a = kDescriptor) {
 
 // The rules that are broken, which must be the same under every schedule.
 std::set<string> rules_broken_by(const string& statements) {
+  const string program = kStart + statements + kEnd;
   std::set<std::set<string>> verdicts;
   for (std::uint64_t seed = 0; seed < 8; ++seed) {
     support::PtxMachine machine{.launch = {.options = {.seed = seed}, .block = {96, 1, 1}}};
     std::set<string> rules;
-    for (const Finding& finding : machine.run(kStart + statements + kEnd).findings) {
+    for (const Finding& finding : machine.run(program).findings) {
       if (finding.severity != Severity::note) rules.insert(finding.rule);
     }
     verdicts.insert(rules);

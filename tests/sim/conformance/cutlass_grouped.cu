@@ -5,6 +5,14 @@
 #include "sim/conformance/cutlass_cases.cuh"
 #include "sim/conformance/cutlass_judge.cuh"
 
+// CUTLASS's kernel lacks a `template` keyword, which nvcc forgives. clang-tidy does not, and so is
+// shown an empty kernel.
+#ifdef __clang__
+using GroupedKernel = conformance::Builder<conformance::Grouped>::Gemm::GemmKernel;
+template <>
+__global__ void cutlass::device_kernel<GroupedKernel>(const GroupedKernel::Params /*params*/) {}
+#endif
+
 namespace conformance {
 namespace {
 
