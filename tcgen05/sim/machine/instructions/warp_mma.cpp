@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sim/machine/dot_product.hpp"
+#include "sim/machine/instructions/input_type.hpp"
 #include "sim/machine/instructions/instruction_set.hpp"
 
 // mma.sync and movmatrix, whose matrices are spread over one warp's registers. A register holds a
@@ -112,12 +112,6 @@ struct Mma {
     }
   }
 };
-
-InputType input_of(const ptx::Type& type) {
-  if (type.is_float()) return {.format = float_format(type.name)};
-  return {.kind =
-              type.is_signed() ? InputType::Class::signed_byte : InputType::Class::unsigned_byte};
-}
 
 }  // namespace
 

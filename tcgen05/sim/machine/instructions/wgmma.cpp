@@ -2,6 +2,7 @@
 #include <charconv>
 #include <ranges>
 
+#include "sim/machine/instructions/input_type.hpp"
 #include "sim/machine/instructions/instruction_set.hpp"
 #include "sim/machine/shared_matrix.hpp"
 
@@ -127,10 +128,7 @@ struct Wgmma {
 InputType take_input(Decoder& decoder) {
   decoder.require(!decoder.take_any({"e4m3", "e5m2", "b1"}),
                   "wgmma on fp8 or on single bits is not modelled");
-  const ptx::Type type = decoder.take_type();
-  if (type.is_float()) return {.format = float_format(type.name)};
-  return {.kind =
-              type.is_signed() ? InputType::Class::signed_byte : InputType::Class::unsigned_byte};
+  return input_of(decoder.take_type());
 }
 
 void take_sync(Decoder& decoder) {
