@@ -43,6 +43,7 @@ set_up_build() {
   need_program "${CXX:-c++}" g++
   need_program cmake cmake
   need_program ninja ninja-build
+  need_program python3 python3
   need_header gtest/gtest.h libgtest-dev
   need_header gmock/gmock.h libgmock-dev
   need_header benchmark/benchmark.h libbenchmark-dev
