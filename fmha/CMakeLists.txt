@@ -8,8 +8,7 @@ endfunction()
 
 add_kernels(fmha_sm90 90a src/sm90/dense.cu src/sm90/general.cu)
 add_kernels(fmha_sm100 100f src/sm100/dense.cu src/sm100/general.cu)
-add_kernels(fmha_portable "90;100-real"
-  src/common/join_splits.cu src/common/merge.cu src/common/plan.cu src/common/without_keys.cu)
+add_kernels(fmha_portable "90;100-real" src/common/merge.cu src/common/without_keys.cu)
 
 tcgen05_add_library(fmha
   src/common/batch.cpp

@@ -26,6 +26,8 @@ std::vector<Kernel> kernels_of_this_device() {
     for (const Type type : {Type::bf16, Type::fp16}) {
       for (const int dim : {64, 128, 256})
         kernels.push_back({.type = type, .dim = dim, .storage = storage});
+      if (storage == PStorage::automatic)
+        kernels.push_back({.type = type, .dim = 512, .storage = storage});
     }
   }
   return kernels;

@@ -34,6 +34,30 @@ TEST(Engine, EqualCallsGiveEqualBits) {
     ASSERT_EQ(on_device.solve(), first);
 }
 
+// On a card each call gets only some of the SMs at first, so its CTAs must not wait for the rest.
+TEST(Engine, SplitCallsShareTheDevice) {
+  const bool is_simulated = describe_device().is_simulated;
+  const int keys = is_simulated ? 1100 : 40000;
+  DeviceBatch calls[] = {
+      {random_batch({{1, 2 * keys}, {2, keys}}, {.heads = 4}), {}},
+      {random_batch({{1, 3 * keys}}), {.keys = Keys::whole, .packs_queries = false}},
+      {random_batch({{3, keys}, {1, 9}}, {.dim = 128}), {}}};
+  std::vector<std::vector<Results<float>>> alone;
+  std::vector<cudaStream_t> streams;
+  for (DeviceBatch& call : calls) {
+    alone.push_back(call.solve());
+    check(cudaStreamCreate(&streams.emplace_back()));
+    check(cudaMemset(call.arguments.lse, 0xFF, sizeof(float)));
+  }
+  for (int round = 0; round < (is_simulated ? 1 : 300); ++round) {
+    for (std::size_t i = 0; i < streams.size(); ++i) check(forward(calls[i].arguments, streams[i]));
+  }
+  for (std::size_t i = 0; i < streams.size(); ++i) {
+    EXPECT_EQ(calls[i].results(), alone[i]);
+    check(cudaStreamDestroy(streams[i]));
+  }
+}
+
 // The large scale makes offsets move.
 TEST(Engine, ARowHasTheSameBitsPrefilledDecodedOrInCompany) {
   constexpr int kTokens = 290;

@@ -7,6 +7,8 @@
 #include <set>
 #include <tuple>
 
+#include "common/batch.hpp"
+
 namespace fmha::detail {
 namespace {
 
@@ -19,9 +21,12 @@ struct Deal {
   std::vector<int> blocks_by_cta;
 };
 
-Deal deal_causal(const Shape& shape) {
-  const Arguments arguments{
-      .q = {.shape = shape}, .k = {.shape = shape}, .v = {.shape = shape}, .mask = Mask::causal};
+Deal deal_causal(const Shape& shape, const Window& window = {}) {
+  const Arguments arguments{.q = {.shape = shape},
+                            .k = {.shape = shape},
+                            .v = {.shape = shape},
+                            .mask = Mask::causal,
+                            .window = window};
   const Problem problem = make_problem(arguments);
   Schedule schedule;
   schedule.plan(problem, kTiling, kSms);
@@ -56,6 +61,35 @@ TEST(Schedule, EvensOutACausalMask) {
       EXPECT_LT(std::ranges::max(blocks), 1.03 * mean + 1)
           << seq << " tokens, " << heads << " heads";
     }
+  }
+}
+
+TEST(Schedule, EvensOutAWindow) {
+  for (const int left : {1023, 4095}) {
+    for (const int heads : {13, 16, 32}) {
+      const auto blocks =
+          deal_causal({.seq = 16384, .heads = heads, .dim = 64}, {.left = left}).blocks_by_cta;
+      const double mean = 1.0 * std::reduce(blocks.begin(), blocks.end()) / kSms;
+      const int blocks_of_a_unit = divide_up(left, kTiling.keys) + 1;
+      EXPECT_LT(std::ranges::max(blocks), mean + blocks_of_a_unit)
+          << left << " keys, " << heads << " heads";
+    }
+  }
+}
+
+TEST(Splits, FillTheLastRoundOfAUniformBatch) {
+  constexpr int kKvHeads = 8;
+  for (const int sequences : {1, 3, 8, 9, 20, 35, 64}) {
+    const Shape keys{.batch = sequences, .seq = 32768, .heads = kKvHeads, .dim = 64};
+    const Arguments arguments{
+        .q = {.shape = {.batch = sequences, .seq = 1, .heads = 32, .dim = 64}},
+        .k = {.shape = keys},
+        .v = {.shape = keys}};
+    auto batch = Batch();
+    ASSERT_TRUE(
+        describe_batch(arguments, make_problem(arguments), kTiling, kSms, true, batch).ok());
+    EXPECT_EQ(batch.most_units, sequences * kKvHeads * batch.most_splits);
+    EXPECT_GT(batch.most_units, 0.88 * divide_up(batch.most_units, kSms) * kSms) << sequences;
   }
 }
 

@@ -44,6 +44,23 @@ int key_capacity(const Arguments& arguments) {
   return k.batch == 0 ? 0 : static_cast<int>(std::min(pages.columns * k.seq, kMaxExtent));
 }
 
+// Equal units run in rounds, so the best number of splits is one that fills its last round.
+int uniform_splits(std::int64_t units, int blocks, int most_splits, int sms) {
+  constexpr int kMostRounds = 8;
+  constexpr int kBlocksPerStart = 2;  // What a unit's start and its part cost.
+  constexpr double kWorthwhile = 0.95;
+  const auto rounds = [&](int splits) { return (units * splits + sms - 1) / sms; };
+  const auto time = [&](int splits) {
+    return static_cast<double>(rounds(splits) * (divide_up(blocks, splits) + kBlocksPerStart));
+  };
+  int best = 1;
+  for (int round = 1; round <= kMostRounds; ++round) {
+    const auto splits = static_cast<int>(std::min<std::int64_t>(round * sms / units, most_splits));
+    if (splits > best && time(splits) < kWorthwhile * time(best)) best = splits;
+  }
+  return best;
+}
+
 Status too_large() {
   return {Status::Code::unsupported,
           "the batch has more than 2^30 tiles, or rows times splits; divide it"};
@@ -75,32 +92,30 @@ Status describe_batch(const Arguments& arguments, const Problem& problem, const 
   longest.queries = problem.queries;
   longest.keys = batch.key_capacity;
   const int blocks = batch.blocks(longest, problem.masking);
-  double rows = 1.0 * problem.batch * problem.queries * problem.heads;
+  batch.most_splits = batch.splits(blocks, 1);
   if (is_uniform(given)) {
     units = 1.0 * problem.batch * batch.unsplit_units(problem.queries);
-    batch.most_splits = batch.splits(blocks, static_cast<std::int64_t>(units) * blocks);
-  } else {
-    batch.most_splits = batch.splits(blocks, 1);
+    if (!arguments.splits)
+      batch.most_splits =
+          uniform_splits(static_cast<std::int64_t>(units), blocks, batch.most_splits, sms);
   }
-  double parts = rows * batch.most_splits;
+  double parts = 1.0 * problem.batch * problem.queries * problem.heads * batch.most_splits;
   if (batch.most_splits == 1) {
-    rows = parts = 0;
+    parts = 0;
   } else if (is_uniform(given) || batch.target_units == 0) {
     units *= batch.most_splits;
   } else {
     units += batch.target_units;
     parts = std::min(parts, 1.0 * batch.target_units * tiling.rows() / slices);
-    rows = std::min(rows, parts / 2);
   }
   if (units > kMaxCount || parts > kMaxCount) return too_large();
 
   batch.most_units = static_cast<int>(units);
-  batch.most_rows = static_cast<int>(rows);
   batch.most_parts = static_cast<int>(parts);
   longest.splits = batch.most_splits;
   longest.first_unit = batch.most_units / problem.batch;
-  longest.first_row = batch.most_rows / problem.batch;
   longest.first_part = batch.most_parts / problem.batch;
+  longest.first_row = longest.first_part / longest.splits;
   return {};
 }
 
@@ -116,7 +131,7 @@ std::size_t place_in_workspace(Batch& batch, const Problem& problem, void* works
   place(batch.part_outputs, static_cast<std::size_t>(batch.most_parts) * problem.value_dim);
   place(batch.part_totals, batch.most_parts);
   place(batch.planned, is_planned ? batch.last_entry() + 1 : 0);
-  place(batch.units_taken, is_planned ? 1 : 0);
+  place(batch.meeting, is_planned || batch.most_parts > 0 ? 1 : 0);
   return used;
 }
 

@@ -39,6 +39,15 @@ struct PartTotal {
   float rest;
 };
 
+/// What the CTAs of a call share; meeting.cuh explains it.
+struct Meeting {
+  std::uint64_t claimed;
+  std::uint64_t opened;
+  std::uint64_t attendance;
+  int early_leavers;
+  int units_taken;
+};
+
 struct Batch {
   Tiling tiling;
   Packing packing;
@@ -50,7 +59,6 @@ struct Batch {
   int target_units;  // 0 if the caller has chosen the splits.
   // Bounds, or for a uniform batch the very numbers.
   int most_units;
-  int most_rows;
   int most_parts;
 
   /// Each sequence of a uniform batch. Its sums are those of one sequence.
@@ -60,7 +68,7 @@ struct Batch {
   // the sums over all.
   static constexpr int kExtraSequences = 3;
   Sequence* planned;
-  int* units_taken;
+  Meeting* meeting;  // Null if nothing is planned or split.
   PartTotal* part_totals;
   float* part_outputs;
 

@@ -42,9 +42,6 @@ Kernel general_kernel_sm90(const Arguments& arguments, Form form);
 Kernel dense_kernel_sm100(const Arguments& arguments);
 Kernel general_kernel_sm100(const Arguments& arguments, Form form);
 
-// The small kernels around those.
-Status plan_sequences(const Call& call);
-Status join_splits(const Call& call);
 Status forward_without_keys(const Call& call);
 
 }  // namespace fmha::detail

@@ -18,9 +18,15 @@ struct KernelShape {
   int key_tile;
   int q_stages = 1;
   int kv_stages = 2;
+  int ctas = 1;  // That share a unit of the dense form, each with `head_dim` of its columns.
+  int staged_columns = 0;  // Of the dense form's output, that pass through shared memory at a time.
   int polynomial_pairs = 0;  // Of every 8 pairs of exponentials, those that the FMA units compute.
   layout::CtaGroup cta_group = layout::CtaGroup::one;
 };
+
+// Named barriers. 0 is that of __syncthreads().
+inline constexpr int kConclusionBarrier = 1;
+inline constexpr int kFirstFreeBarrier = 2;
 
 /// What the warpgroups' `setmaxnreg` counts may add up to. A CTA starts with as many registers for
 /// each thread as fit in an SM, in steps of 8.
@@ -35,10 +41,13 @@ struct CommonConfig {
 
   static constexpr int kQueryTiles = kShape.query_tiles;
   static constexpr int kTileRows = kRows;
+  static constexpr int kHeadDim = kShape.head_dim;
   static constexpr int kKeyTile = kShape.key_tile;
   static constexpr int kValueSlice = kShape.value_slice;
   static constexpr int kQStages = kShape.q_stages;
   static constexpr int kKvStages = kShape.kv_stages;
+  static constexpr int kCtas = kShape.ctas;
+  static constexpr int kStagedColumns = kShape.staged_columns;
   static constexpr int kPolynomialPairs = kShape.polynomial_pairs;
   static constexpr layout::CtaGroup kCtaGroup = kShape.cta_group;
   static_assert(kCtaGroup == layout::CtaGroup::one, "the loaders and barriers serve one CTA");

@@ -15,6 +15,7 @@ struct DenseParameters {
   CUtensorMap q;
   CUtensorMap k;
   CUtensorMap v;
+  CUtensorMap out;  // If the output is staged.
   Problem problem;
   Schedule schedule;
 };
@@ -22,6 +23,11 @@ struct DenseParameters {
 template <class Config>
 struct DenseForm {
   using Parameters = DenseParameters;
+
+  /// Of this CTA's share of the head dim.
+  TCGEN05_DEVICE static int first_column() {
+    return static_cast<int>(blockIdx.x % Config::kCtas) * Config::kValueSlice;
+  }
 
   /// What the roles share about their work: here, nothing.
   struct Board {
@@ -32,6 +38,11 @@ struct DenseForm {
   struct Work : Placement {
     [[nodiscard]] TCGEN05_DEVICE int first_token(int tile) const {
       return first_row + tile * Config::kTileRows;
+    }
+
+    /// Of one of the unit's rows, in the maps of q and out.
+    [[nodiscard]] TCGEN05_DEVICE tcgen05::Coordinates<4> origin(int row) const {
+      return {{first_column(), first_row + row, head, batch}};
     }
 
     [[nodiscard]] TCGEN05_DEVICE ScoreTile score_tile(const Parameters& in, int tile,
@@ -60,12 +71,12 @@ struct DenseForm {
     template <class Element>
     [[nodiscard]] TCGEN05_DEVICE OutputRow<Element> output(const Parameters& in, Query row,
                                                            int column) const {
-      return output_row<Element>(in.problem, batch, row, column);
+      return output_row<Element>(in.problem, batch, row, first_column() + column);
     }
 
     TCGEN05_DEVICE void store_total(const Parameters& in, Query row,
                                     const RowResult& result) const {
-      store_lse(in.problem, batch, row, result.lse);
+      if (first_column() == 0) store_lse(in.problem, batch, row, result.lse);
     }
   };
 
@@ -73,7 +84,7 @@ struct DenseForm {
   class Cursor {
    public:
     TCGEN05_DEVICE Cursor(const Parameters& in, Board& /*board*/)
-        : in_(in), place_{.seat = static_cast<int>(blockIdx.x)} {}
+        : in_(in), place_{.seat = static_cast<int>(blockIdx.x / Config::kCtas)} {}
 
     [[nodiscard]] TCGEN05_DEVICE bool valid() const { return in_.schedule.has(place_); }
     TCGEN05_DEVICE Work operator*() const {
@@ -86,6 +97,15 @@ struct DenseForm {
     Schedule::Place place_;
   };
 
+  /// Comes before the roles. Called by the whole CTA.
+  TCGEN05_DEVICE static void begin(const Parameters& /*in*/, Board& /*board*/) {}
+
+  /// Comes after the CTA's last result. Called by `warps` whole warps, which wrote the results or
+  /// have waited for those that did.
+  TCGEN05_DEVICE static void conclude(const Parameters& /*in*/, Board& /*board*/, int /*warp*/,
+                                      int /*warps*/) {}
+  static constexpr bool kConcludes = false;
+
   /// The loading roles, which `warp` 0, 1 and 2 of a warpgroup take. Called by whole warps.
   TCGEN05_DEVICE static void load_operands(int warp, const Parameters& in, Board& board,
                                            OperandTiles<Config>& tiles,
@@ -97,9 +117,8 @@ struct DenseForm {
       tcgen05::RingCursor<Config::kQStages> at;
       for (Cursor cursor(in, board); cursor.valid(); ++cursor, ++at) {
         const Work work = *cursor;
-        load_query_tiles(tiles, rings, at, in.q, sizeof tiles.q[0][0], [&](int tile) {
-          return tcgen05::Coordinates{0, work.first_token(tile), work.head, work.batch};
-        });
+        load_query_tiles(tiles, rings, at, in.q, sizeof tiles.q[0][0],
+                         [&](int tile) { return work.origin(tile * Config::kTileRows); });
       }
     } else if (warp == 1) {
       stream_blocks(Cursor(in, board), in.k, tiles.k, rings.k);
@@ -111,19 +130,32 @@ struct DenseForm {
   static Status launch(void (*kernel)(Parameters), int shared_bytes, const Call& call) {
     Parameters in;
     in.problem = call.problem;
-    in.schedule.plan(call.problem, Config::kTiling, call.device.sms);
+    in.schedule.plan(call.problem, Config::kTiling, most(call.device.sms / Config::kCtas, 1));
+
     Status status =
         first_failure({encode_map(Config::kQ, call.arguments.q, Config::kTileRows, in.q),
                        encode_map(Config::kK, call.arguments.k, Config::kKeyTile, in.k),
-                       encode_map(Config::kV, call.arguments.v, Config::kKeyTile, in.v)});
+                       encode_map(Config::kV, call.arguments.v, Config::kKeyTile, in.v),
+                       encode_output(call, in.out)});
     if (!status.ok()) return status;
-    return detail::launch(
-        kernel,
-        {.ctas = in.schedule.ctas(), .threads = Config::kThreads, .shared_bytes = shared_bytes}, in,
-        call.stream);
+    return detail::launch(kernel,
+                          {.ctas = in.schedule.ctas() * Config::kCtas,
+                           .threads = Config::kThreads,
+                           .shared_bytes = shared_bytes,
+                           .cluster = Config::kCtas},
+                          in, call.stream);
   }
 
  private:
+  static Status encode_output(const Call& call, CUtensorMap& map) {
+    if constexpr (Config::kStagedColumns > 0) {
+      constexpr layout::SmemLayout kStage = Config::stage_layout();
+      if (!call.problem.out_is_fp32)
+        return encode_map(kStage, call.arguments.out, kStage.rows, map);
+    }
+    return {};
+  }
+
   // Keys beyond the last read as zeros, so their weight of 0 meets no NaN.
   template <class Tile>
   TCGEN05_DEVICE static void stream_blocks(Cursor cursor, const CUtensorMap& map, Tile* tiles,
@@ -133,7 +165,8 @@ struct DenseForm {
       for (int block = work.last_block; block >= work.first_block; --block, ++at) {
         ring.wait_empty(at);
         load(tiles[at.stage()], map, ring.full(at),
-             tcgen05::Coordinates{0, block * Config::kKeyTile, work.kv_head, work.batch});
+             tcgen05::Coordinates{first_column(), block * Config::kKeyTile, work.kv_head,
+                                  work.batch});
         ring.full(at).arrive_expect(sizeof(Tile));
       }
     }

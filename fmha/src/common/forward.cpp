@@ -26,7 +26,8 @@ bool suits_dense_form(const Arguments& arguments, const Call& call) {
   const bool wants_splits =
       arguments.splits ? *arguments.splits > 1
                        : 2 * tiles <= call.device.sms && problem.band.keys >= kKeysWorthSplitting;
-  return detail::is_uniform(arguments.sequences) && detail::widest_dim(arguments) <= 256 &&
+  return detail::is_uniform(arguments.sequences) &&
+         detail::widest_dim(arguments) <= (call.device.is_hopper() ? 512 : 256) &&
          !detail::has_narrow_values(arguments) && problem.queries >= kTileRows &&
          !has_unseen_keys && !wants_splits && !arguments.batch_invariant;
 }
@@ -97,17 +98,6 @@ Status find_device_of(const Arguments& arguments, DeviceInfo& device) {
   return detail::find_device(pointers, device);
 }
 
-Status enqueue(const Route& route) {
-  const Call& call = route.call;
-  if (call.batch.planned != nullptr) {
-    if (Status status = detail::plan_sequences(call); !status.ok()) return status;
-  }
-  if (detail::is_empty(call.arguments.k.shape)) return detail::forward_without_keys(call);
-  if (Status status = route.kernel.launch(call); !status.ok() || call.batch.most_parts == 0)
-    return status;
-  return detail::join_splits(call);
-}
-
 }  // namespace
 
 Status supports(const Arguments& arguments, std::optional<int> compute_capability) {
@@ -151,7 +141,8 @@ Status forward(const Arguments& arguments, CUstream_st* stream) {
   }
   detail::DeviceScope scope;
   if (Status status = scope.enter(device); !status.ok()) return status;
-  return enqueue(route);
+  return detail::is_empty(arguments.k.shape) ? detail::forward_without_keys(route.call)
+                                             : route.kernel.launch(route.call);
 }
 
 }  // namespace fmha

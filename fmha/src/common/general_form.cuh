@@ -3,7 +3,11 @@
 #include <tcgen05/fence.cuh>
 
 #include "common/block_loader.cuh"
+#include "common/config.cuh"
+#include "common/join_splits.cuh"
 #include "common/launch.cuh"
+#include "common/meeting.cuh"
+#include "common/plan.cuh"
 #include "common/softmax.cuh"
 
 // The form for lengths on the device, pages, packed heads and splits; dense_form.cuh explains the
@@ -28,6 +32,8 @@ struct GeneralForm {
     tcgen05::Ring<kPosted> ring;
     /// K's loader nears the end of a unit. To take the next no sooner keeps the CTAs even.
     tcgen05::Mbarrier next_is_due;
+    Planner<Config::kThreads> planner;
+    Seat seat;
 
     /// `readers` counts the Cursors of the roles that compute, over all threads.
     TCGEN05_DEVICE void init(int readers) {
@@ -128,6 +134,31 @@ struct GeneralForm {
     bool has_previous_ = false;
   };
 
+  TCGEN05_DEVICE static void begin(const Parameters& in, Board& board) {
+    if (in.batch.planned == nullptr) return;
+    follow_previous_kernel();
+    const Delegate delegate(*in.batch.meeting);
+    const bool opens = __syncthreads_or(threadIdx.x == 0 && delegate.claim() ? 1 : 0) != 0;
+    if (opens) board.planner.plan(in.batch, in.problem);
+    if (threadIdx.x == 0) delegate.enter(opens);
+    __syncthreads();
+  }
+
+  TCGEN05_DEVICE static void conclude(const Parameters& in, Board& board, int warp, int warps) {
+    const Batch& batch = in.batch;
+    if (batch.most_parts == 0 ||
+        (batch.planned != nullptr && batch.planned[batch.last_entry()].first_row == 0))
+      return;
+    tcgen05::bar_sync(kConclusionBarrier, warps * tcgen05::kWarpThreads);
+    if (warp == 0 && tcgen05::lane_index() == 0) board.seat = Delegate(*batch.meeting).finish();
+    __syncwarp();
+    tcgen05::bar_sync(kConclusionBarrier, warps * tcgen05::kWarpThreads);
+    if (const Seat seat = board.seat; seat.count > 0)
+      join_splits<typename Config::Element>(batch, in.problem, warp * seat.count + seat.index,
+                                            warps * seat.count);
+  }
+  static constexpr bool kConcludes = true;
+
   TCGEN05_DEVICE static void load_operands(int warp, const Parameters& in, Board& board,
                                            OperandTiles<Config>& tiles,
                                            OperandRings<Config>& rings) {
@@ -157,12 +188,12 @@ struct GeneralForm {
   }
 
  private:
-  // Without a workspace, CTAs take units left to right and then right to left.
+  // In a uniform batch, CTAs take units left to right and then right to left.
   TCGEN05_DEVICE static int take_unit(const Batch& batch, unsigned round) {
-    if (round == 0 || batch.units_taken == nullptr)
+    if (round == 0 || batch.planned == nullptr)
       return static_cast<int>(round * gridDim.x +
                               (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x));
-    const int taken = tcgen05::lane_index() == 0 ? atomicAdd(batch.units_taken, 1) : 0;
+    const int taken = tcgen05::lane_index() == 0 ? atomicAdd(&batch.meeting->units_taken, 1) : 0;
     return static_cast<int>(gridDim.x) + __shfl_sync(~0U, taken, 0);
   }
 
@@ -206,6 +237,11 @@ struct GeneralForm {
                                  0, unit.kv_head * packing.group + unit.first_member[tile],
                                  unit.first_query + unit.first_token[tile], unit.batch};
                            });
+          // A uniform batch needs no plan, so its first loads need not wait for the meeting.
+          if (round == 0 && in.batch.planned == nullptr && in.batch.meeting != nullptr) {
+            const Delegate delegate(*in.batch.meeting);
+            delegate.enter(delegate.claim());
+          }
           board.next_is_due.wait(round % 2);
         }
       }

@@ -8,24 +8,9 @@
 #include <tcgen05/threads.cuh>
 #include "common/arithmetic.cuh"
 #include "common/batch.hpp"
-#include "common/launch.cuh"
 
 // Joins the parts of a row by their totals. A warp takes a row.
 namespace fmha::detail {
-
-inline constexpr int kJoinWarps = 4;
-
-inline Grid join_grid(std::int64_t rows, int sms) {
-  constexpr int kCtasPerSm = 16;
-  return {.ctas = static_cast<int>(least<std::int64_t>((rows + kJoinWarps - 1) / kJoinWarps,
-                                                       std::int64_t{sms} * kCtasPerSm)),
-          .threads = kJoinWarps * tcgen05::kWarpThreads};
-}
-
-TCGEN05_DEVICE int first_row_of_warp() {
-  return static_cast<int>(blockIdx.x) * kJoinWarps + tcgen05::warp_index();
-}
-TCGEN05_DEVICE int rows_per_round() { return static_cast<int>(gridDim.x) * kJoinWarps; }
 
 /// Four elements of a tensor.
 TCGEN05_DEVICE float4 load4(const void* data, Type type, std::int64_t offset) {
@@ -58,9 +43,6 @@ class Join {
  public:
   /// `total_of(part)` is a PartTotal, whose rest is minus infinity if the part saw no key.
   TCGEN05_DEVICE Join(int parts, float scale, const auto& total_of) : parts_(parts) {
-    __shared__ float weights[kJoinWarps][kMaxSplits];
-    weights_ = weights[tcgen05::warp_index()];
-    constexpr int kPerLane = kMaxSplits / tcgen05::kWarpThreads;
     const auto part_at = [](int i) { return i * tcgen05::kWarpThreads + tcgen05::lane_index(); };
     const auto larger = [](float a, float b) { return fmaxf(a, b); };
     PartTotal totals[kPerLane];
@@ -77,12 +59,10 @@ class Join {
       top_ = fmaxf(top_, totals[i].rest);
     }
     top_ = across_lanes<tcgen05::kWarpThreads>(top_, larger);
-    __syncwarp();  // The previous row's weights have been read.
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i)
-      sum_ += weights_[part_at(i)] = totals[i].rest == -INFINITY ? 0 : exp2f(totals[i].rest - top_);
+      sum_ += weights_[i] = totals[i].rest == -INFINITY ? 0 : exp2f(totals[i].rest - top_);
     sum_ = across_lanes<tcgen05::kWarpThreads>(sum_, [](float a, float b) { return a + b; });
-    __syncwarp();
   }
 
   /// Of all the parts together.
@@ -93,24 +73,39 @@ class Join {
   /// Calls `store(column, values)` with the mean of `load(part, column)` by weight, times a factor.
   TCGEN05_DEVICE void mix(int dim, float factor, const auto& load, const auto& store) const {
     factor = sum_ == 0 ? 0 : factor / sum_;
-    for (int column = 4 * tcgen05::lane_index(); column < dim;
-         column += 4 * tcgen05::kWarpThreads) {
+    for (int first_column = 0; first_column < dim; first_column += 4 * tcgen05::kWarpThreads) {
+      const int column = first_column + 4 * tcgen05::lane_index();
       float4 sum{};
-#pragma unroll 8
-      for (int part = 0; part < parts_; ++part) {
-        const float weight = weights_[part];
-        const float4 values = load(part, column);
-        if (weight != 0)
-          sum = {fmaf(weight, values.x, sum.x), fmaf(weight, values.y, sum.y),
-                 fmaf(weight, values.z, sum.z), fmaf(weight, values.w, sum.w)};
+      for (int first = 0; first < parts_; first += kLoadsInFlight) {
+        float4 values[kLoadsInFlight];
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i)
+          values[i] = column < dim && first + i < parts_ ? load(first + i, column) : float4{};
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i) {
+          if (const float weight = weight_of(first + i); weight != 0)
+            sum = {fmaf(weight, values[i].x, sum.x), fmaf(weight, values[i].y, sum.y),
+                   fmaf(weight, values[i].z, sum.z), fmaf(weight, values[i].w, sum.w)};
+        }
       }
-      store(column, float4{sum.x * factor, sum.y * factor, sum.z * factor, sum.w * factor});
+      if (column < dim)
+        store(column, float4{sum.x * factor, sum.y * factor, sum.z * factor, sum.w * factor});
     }
   }
 
  private:
+  static constexpr int kPerLane = kMaxSplits / tcgen05::kWarpThreads;
+  static constexpr int kLoadsInFlight = 8;
+
+  [[nodiscard]] TCGEN05_DEVICE float weight_of(int part) const {
+    float own = weights_[0];
+#pragma unroll
+    for (int i = 1; i < kPerLane; ++i) own = part / tcgen05::kWarpThreads == i ? weights_[i] : own;
+    return __shfl_sync(~0U, own, part % tcgen05::kWarpThreads);
+  }
+
   int parts_;
-  float* weights_;
+  float weights_[kPerLane];
   float anchor_ = -INFINITY;
   float top_ = -INFINITY;
   float sum_ = 0;

@@ -11,6 +11,7 @@ struct Grid {
   int ctas;
   int threads;
   int shared_bytes = 0;
+  int cluster = 1;  // CTAs.
 };
 
 /// Lets the next kernel start, and waits for the previous one. Every kernel here may start early,
@@ -23,15 +24,18 @@ TCGEN05_DEVICE void follow_previous_kernel() {
 template <class Parameters>
 Status launch(void (*kernel)(Parameters), const Grid& grid, const Parameters& parameters,
               cudaStream_t stream) {
-  cudaLaunchAttribute early{};
+  cudaLaunchAttribute attributes[2]{};
+  auto& [early, cluster] = attributes;
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {.x = static_cast<unsigned>(grid.cluster), .y = 1, .z = 1};
   const cudaLaunchConfig_t config{.gridDim = grid.ctas,
                                   .blockDim = grid.threads,
                                   .dynamicSmemBytes = static_cast<std::size_t>(grid.shared_bytes),
                                   .stream = stream,
-                                  .attrs = &early,
-                                  .numAttrs = 1};
+                                  .attrs = attributes,
+                                  .numAttrs = grid.cluster > 1 ? 2U : 1U};
   void* arguments[] = {const_cast<Parameters*>(&parameters)};
   cudaError_t error = cudaSuccess;
   if (grid.shared_bytes > 0)

@@ -2,12 +2,23 @@
 
 #include "common/device.hpp"
 #include "common/join.cuh"
+#include "common/launch.cuh"
 #include "common/output.cuh"
 #include "common/validate.hpp"
 
 namespace fmha {
 namespace detail {
 namespace {
+
+constexpr int kWarps = 4;
+
+Grid grid_for(const Shape& shape, int sms) {
+  constexpr int kCtasPerSm = 16;
+  const std::int64_t rows = shape.batch * shape.heads * shape.seq;
+  return {
+      .ctas = static_cast<int>(least((rows + kWarps - 1) / kWarps, std::int64_t{sms} * kCtasPerSm)),
+      .threads = kWarps * tcgen05::kWarpThreads};
+}
 
 // Without the shape, so that all fit among a kernel's parameters.
 struct CompactPart {
@@ -28,8 +39,8 @@ struct MergeParameters {
 __global__ void merge_parts(const __grid_constant__ MergeParameters in) {
   const Shape& shape = in.out.shape;
   follow_previous_kernel();
-  for (std::int64_t row = first_row_of_warp(); row < shape.batch * shape.heads * shape.seq;
-       row += rows_per_round()) {
+  for (std::int64_t row = std::int64_t{blockIdx.x} * kWarps + tcgen05::warp_index();
+       row < shape.batch * shape.heads * shape.seq; row += std::int64_t{gridDim.x} * kWarps) {
     const auto token = static_cast<int>(row % shape.seq);
     const auto head = static_cast<int>(row / shape.seq % shape.heads);
     const auto batch = static_cast<int>(row / shape.seq / shape.heads);
@@ -73,9 +84,7 @@ Status merge(std::span<const Part> parts, const Output& out, float* lse, CUstrea
   detail::DeviceScope scope;
   if (Status status = detail::find_device(pointers, device); !status.ok()) return status;
   if (Status status = scope.enter(device); !status.ok()) return status;
-  return detail::launch(
-      detail::merge_parts,
-      detail::join_grid(out.shape.batch * out.shape.heads * out.shape.seq, device.sms), in, stream);
+  return detail::launch(detail::merge_parts, detail::grid_for(out.shape, device.sms), in, stream);
 }
 
 }  // namespace fmha

@@ -18,20 +18,30 @@ struct ScoreTile {
   int last_token;
   int first_key;
   int keys;
+
+  [[nodiscard]] TCGEN05_DEVICE bool has_late_keys() const {
+    return first_key + keys - 1 > band.last_key(first_token);
+  }
+  [[nodiscard]] TCGEN05_DEVICE bool has_early_keys() const {
+    return first_key < last_token + band.first_offset;
+  }
 };
+
+TCGEN05_DEVICE bool needs_preparing(const Scoring& scoring, const ScoreTile& tile) {
+  const bool has_late_keys = tile.has_late_keys();
+  const bool has_early_keys = tile.has_early_keys();
+  return scoring.transform != Scoring::Transform::none || has_late_keys || has_early_keys;
+}
 
 /// Applies the transform and the mask. Most tiles need neither, and only pay for the test.
 /// `token_of(slot)` is a row's token. Called by a whole warp.
 template <class Share>
 TCGEN05_DEVICE void prepare_scores(float (&scores)[Share::kValues], const Scoring& scoring,
                                    const ScoreTile& tile, int thread_key, const auto& token_of) {
-  const bool is_transformed = scoring.transform != Scoring::Transform::none;
-  const bool has_late_keys = tile.first_key + tile.keys - 1 > tile.band.last_key(tile.first_token);
-  const bool has_early_keys = tile.first_key < tile.last_token + tile.band.first_offset;
   // One vote makes one branch of three, and each costs some 40 cycles.
-  if (__any_sync(~0U, is_transformed || has_late_keys || has_early_keys) == 0) return;
+  if (__any_sync(~0U, needs_preparing(scoring, tile)) == 0) return;
 
-  if (is_transformed) {
+  if (scoring.transform != Scoring::Transform::none) {
 #pragma unroll
     for (int i = 0; i < Share::kValues; ++i) scores[i] *= scoring.inner;
     if (scoring.transform == Scoring::Transform::tanh) {
@@ -44,13 +54,13 @@ TCGEN05_DEVICE void prepare_scores(float (&scores)[Share::kValues], const Scorin
   int tokens[Share::kRows];
 #pragma unroll
   for (int slot = 0; slot < Share::kRows; ++slot) tokens[slot] = token_of(slot);
-  if (has_late_keys) {
+  if (tile.has_late_keys()) {
 #pragma unroll
     for (int i = 0; i < Share::kValues; ++i) {
       if (Share::key(i) > tile.band.last_key(tokens[Share::slot(i)]) - key) scores[i] = -INFINITY;
     }
   }
-  if (has_early_keys) {
+  if (tile.has_early_keys()) {
 #pragma unroll
     for (int i = 0; i < Share::kValues; ++i) {
       if (Share::key(i) < tile.band.first_key(tokens[Share::slot(i)]) - key) scores[i] = -INFINITY;
@@ -81,6 +91,22 @@ class OnlineSoftmax {
  public:
   using Scores = float[Share::kValues];
   using Factors = float[Share::kRows];
+
+  /// The sums of weights that were found without observe(), which show whether any grew too large.
+  struct Bet {
+    float sums[Share::kRows] = {};
+
+    [[nodiscard]] TCGEN05_DEVICE bool is_lost() const {
+      // Small enough for fp16, and large enough that observe() then moves the offset.
+      constexpr float kLargestSum = (Share::kValues / Share::kRows) << kLog2Slack;
+      static_assert(kLargestSum < 65504 && kPolynomialPairs == 0,
+                    "a weight that overflows must show in its sum");
+      bool is_large = false;
+#pragma unroll
+      for (int slot = 0; slot < Share::kRows; ++slot) is_large |= sums[slot] > kLargestSum;
+      return is_large;
+    }
+  };
 
   /// For a row that holds no query. Whatever its scores are, they then sway no vote of the warp.
   TCGEN05_DEVICE void retire(int slot, const Scoring& scoring) {
@@ -142,41 +168,36 @@ class OnlineSoftmax {
     }
   }
 
-  /// Whether try_exponentiate() may be used: every row of the warp has an offset, and no base.
-  /// Called by a whole warp.
-  [[nodiscard]] TCGEN05_DEVICE bool may_keep_offsets(const Problem& problem) const {
+  /// Whether a bet can be won: each of this thread's rows has an offset, and no base.
+  [[nodiscard]] TCGEN05_DEVICE bool may_bet(const Problem& problem) const {
     bool all = !problem.needs_maxima;
 #pragma unroll
     for (int slot = 0; slot < Share::kRows; ++slot) all &= rows_[slot].is_plain(problem.scoring);
-    return __all_sync(~0U, all) != 0;
+    return all;
   }
 
-  /// Finds a tile's weights without observe(), on the bet that the offsets can stay; the sums show
-  /// whether any weight grew too large. If the warp loses the bet, nothing but `weights` has
-  /// changed. A row's true maximum is then no longer known. Called by a whole warp.
-  TCGEN05_DEVICE bool try_exponentiate(const Scores& scores, const Scoring& scoring,
-                                       Scores& weights) {
-    // Small enough for fp16, and large enough that observe() then moves the offset.
-    constexpr int kValuesPerRow = Share::kValues / Share::kRows;
-    constexpr float kLargestSum = kValuesPerRow << kLog2Slack;
-    static_assert(kLargestSum < 65504 && kPolynomialPairs == 0,
-                  "a weight that overflows must show in its sum");
+  /// Finds a tile's weights on the bet that the offsets can stay.
+  TCGEN05_DEVICE Bet bet(const Scores& scores, const Scoring& scoring, Scores& weights) const {
     OnlineSoftmax trial;
 #pragma unroll
-    for (int slot = 0; slot < Share::kRows; ++slot) trial.rows_[slot].offset = rows_[slot].offset;
+    for (int slot = 0; slot < Share::kRows; ++slot) {
+      trial.rows_[slot].offset = rows_[slot].offset;
+      trial.rows_[slot].sum = both(-0.F);  // Unlike 0, it takes no instruction to add.
+    }
 #pragma unroll
     for (int i = 0; i < Share::kValues; ++i) weights[i] = scores[i];
     trial.exponentiate(weights, scoring);
+    Bet placed;
+#pragma unroll
+    for (int slot = 0; slot < Share::kRows; ++slot)
+      placed.sums[slot] = trial.rows_[slot].sum.x + trial.rows_[slot].sum.y;
+    return placed;
+  }
 
-    bool is_large = false;
+  /// For a bet that the whole warp has won. A row's true maximum is then no longer known.
+  TCGEN05_DEVICE void collect(const Bet& won) {
 #pragma unroll
-    for (int slot = 0; slot < Share::kRows; ++slot)
-      is_large |= trial.rows_[slot].sum.x + trial.rows_[slot].sum.y > kLargestSum;
-    if (__any_sync(~0U, is_large) != 0) return false;
-#pragma unroll
-    for (int slot = 0; slot < Share::kRows; ++slot)
-      rows_[slot].sum = add(rows_[slot].sum, trial.rows_[slot].sum);
-    return true;
+    for (int slot = 0; slot < Share::kRows; ++slot) rows_[slot].sum.x += won.sums[slot];
   }
 
   /// Called by a whole warp, after the last tile. A split's part is normalised, and has no sink.

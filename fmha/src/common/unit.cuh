@@ -61,11 +61,13 @@ struct Unit {
   int first_part;  // Of this split.
 };
 
-/// Within a sequence the longest units come first, and neighbours share their keys.
+/// Within a sequence a few streams (KV heads, or slices of one) go abreast, longest unit first. So
+/// neighbours share their keys, and the sequence ends on many short units.
 template <Tiling kTiling>
 TCGEN05_DEVICE Unit make_unit(const Batch& batch, const Problem& problem, const Found& found,
                               int index) {
   static_assert(kTiling.tiles <= Unit::kMaxTiles);
+  constexpr int kMostAbreast = 8;
   const Sequence& sequence = found.sequence;
   const Packing& packing = batch.packing;
   auto rest = static_cast<unsigned>(index - sequence.first_unit);
@@ -75,11 +77,16 @@ TCGEN05_DEVICE Unit make_unit(const Batch& batch, const Problem& problem, const 
     return static_cast<int>(digit);
   };
   const int groups = batch.tile_groups(sequence.queries);
+  const int streams = batch.units_per_tile_group;
+  const int abreast = least(streams & -streams, kMostAbreast);
+  const int neighbour = take(abreast);
   const int first_box = (groups - 1 - take(groups)) * kTiling.tiles;
+  const int stream = take(streams / abreast) * abreast + neighbour;
+  const int slices = divide_up(problem.value_dim, kTiling.value_slice);
 
   Unit unit{};
-  unit.first_value = take(divide_up(problem.value_dim, kTiling.value_slice)) * kTiling.value_slice;
-  unit.kv_head = take(problem.kv_heads);
+  unit.first_value = stream % slices * kTiling.value_slice;
+  unit.kv_head = stream / slices;
   const auto split = static_cast<int>(rest);
 #pragma unroll
   for (int tile = 0; tile < kTiling.tiles; ++tile) {

@@ -3,6 +3,7 @@
 #include "common/call.hpp"
 #include "common/launch.cuh"
 #include "common/output.cuh"
+#include "common/plan.cuh"
 
 namespace fmha::detail {
 namespace {
@@ -13,8 +14,18 @@ TCGEN05_HOST_DEVICE std::int64_t rows_of(const Problem& problem) {
   return std::int64_t{problem.batch} * problem.heads * problem.queries;
 }
 
-__global__ void write_empty_rows(const __grid_constant__ Problem problem) {
+struct Parameters {
+  Problem problem;
+  Batch batch;
+};
+
+__global__ void write_empty_rows(const __grid_constant__ Parameters in) {
+  const Problem& problem = in.problem;
   follow_previous_kernel();
+  // Only for the faults that it finds.
+  __shared__ Planner<kThreads> planner;
+  if (blockIdx.x == 0 && in.batch.planned != nullptr) planner.plan(in.batch, problem);
+
   const std::int64_t step = std::int64_t{gridDim.x} * kThreads;
   for (std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; i < rows_of(problem);
        i += step) {
@@ -38,7 +49,7 @@ Status forward_without_keys(const Call& call) {
   const auto ctas =
       least<std::int64_t>((rows_of(call.problem) + kThreads - 1) / kThreads, call.device.sms);
   return launch(write_empty_rows, {.ctas = static_cast<int>(ctas), .threads = kThreads},
-                call.problem, call.stream);
+                Parameters{.problem = call.problem, .batch = call.batch}, call.stream);
 }
 
 }  // namespace fmha::detail

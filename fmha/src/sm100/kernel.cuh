@@ -10,6 +10,8 @@ template <class Config, class Form>
 __global__ void __launch_bounds__(Config::kThreads, 1)
     attention(const __grid_constant__ typename Form::Parameters parameters) {
   constexpr int kIssuerWarp = 3;  // Of the last warpgroup, whose other warps load.
+  constexpr int kOutputWritten = kFirstFreeBarrier;
+  constexpr int kWriters = (Config::kQueryTiles + 1) * tcgen05::kWarpgroupThreads;
   auto& shared = shared_memory<Shared<Config, Form>>();
   const int group = tcgen05::warp_index() / tcgen05::kWarpgroupWarps;
   const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
@@ -21,13 +23,18 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
     tcgen05::relinquish_alloc_permit();
   }
   tcgen05::sync_cta();
+  Form::begin(parameters, shared.board);
 
   if (group < Config::kCorrectionGroup) {
     tcgen05::setmaxnreg_inc<Config::kSoftmaxRegisters>();
     SoftmaxGroup<Config, Form>(parameters, shared, group).run();
+    if constexpr (Form::kConcludes) tcgen05::bar_sync(kOutputWritten, kWriters);
+    Form::conclude(parameters, shared.board, tcgen05::warp_index(),
+                   Config::kQueryTiles * tcgen05::kWarpgroupWarps);
   } else if (group == Config::kCorrectionGroup) {
     tcgen05::setmaxnreg_dec<Config::kCorrectionRegisters>();
     CorrectionGroup<Config, Form>(parameters, shared).run();
+    if constexpr (Form::kConcludes) tcgen05::bar_arrive(kOutputWritten, kWriters);
   } else {
     tcgen05::setmaxnreg_dec<Config::kIssuerRegisters>();
     if (warp != kIssuerWarp) {

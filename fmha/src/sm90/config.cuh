@@ -2,26 +2,55 @@
 
 #include "common/config.cuh"
 #include "common/operands.cuh"
+#include "sm90/score_exchange.cuh"
 #include "sm90/wgmma.cuh"
 
 namespace fmha::detail::sm90 {
 
-/// Warpgroup 0 loads. Each further one computes a query tile, from scores to output.
-template <class Element, KernelShape kShape>
-struct Config : CommonConfig<Element, kShape, wgmma::kRows> {
-  static constexpr int kThreads = (1 + kShape.query_tiles) * tcgen05::kWarpgroupThreads;
-  static constexpr int kLoaderRegisters = kShape.query_tiles == 2 ? 40 : 32;
+/// How a consumer hides its softmax: behind the others' MMAs, or among its own.
+enum class Overlap : std::uint8_t { turns, woven };
 
+/// Warpgroup 0 loads. Each further one computes a query tile, from scores to output.
+template <class Element, KernelShape kShape, Overlap kHow = Overlap::turns>
+struct Config : CommonConfig<Element, kShape, wgmma::kRows> {
+  static constexpr Overlap kOverlap = kHow;
+  static constexpr int kConsumerWarps = kShape.query_tiles * tcgen05::kWarpgroupWarps;
+  static constexpr int kThreads = (1 + kShape.query_tiles) * tcgen05::kWarpgroupThreads;
+  static constexpr int kLoaderRegisters = 40;
   static constexpr int kConsumerRegisters =
       (register_pool(kThreads) - kLoaderRegisters) / kShape.query_tiles / 8 * 8;
+
   // Skipping the maxima needs registers for a second P, and pays only where softmax is the limit.
   static constexpr bool kBetsOnOffsets = kShape.value_slice <= 128;
   // A lone consumer starts with all the registers that it can have, and takes no turns.
   static constexpr bool kHasRivals = kShape.query_tiles > 1;
+
+  /// What one warp stages of the output.
+  static constexpr layout::SmemLayout stage_layout() {
+    return layout::smem_tile<Element>(wgmma::kWarpRows, kShape.staged_columns, layout::Major::k);
+  }
 };
 
+template <class Config, bool = (Config::kStagedColumns > 0)>
+struct OutputStages {};
+
+template <class Config>
+struct OutputStages<Config, true> {
+  layout::SmemTile<typename Config::Element, Config::stage_layout()> stages[Config::kConsumerWarps];
+};
+
+template <class Config, bool = (Config::kCtas > 1)>
+struct ScoreExchanges {};
+
+template <class Config>
+struct ScoreExchanges<Config, true> {
+  ScoreExchange<Config::kKeyTile / 2> exchanges[Config::kConsumerWarps];
+};
+
+TCGEN05_DEVICE int consumer_warp() { return tcgen05::warp_index() - tcgen05::kWarpgroupWarps; }
+
 template <class Config, class Form>
-struct Shared {
+struct Shared : OutputStages<Config>, ScoreExchanges<Config> {
   OperandTiles<Config> tiles;
   OperandRings<Config> rings;
   typename Form::Board board;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sm90/consumer.cuh"
+#include "sm90/woven_consumer.cuh"
 
 namespace fmha::detail::sm90 {
 
@@ -14,17 +15,27 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
   if (threadIdx.x == 0) {
     shared.rings.init(kWarpgroupWarps, kWarpgroupWarps * Config::kQueryTiles);
     shared.board.init(tcgen05::kWarpgroupThreads * Config::kQueryTiles);
+    if constexpr (Config::kCtas > 1) {
+      for (auto& exchange : shared.exchanges) exchange.init();
+    }
     tcgen05::fence_mbarrier_init();
   }
-  __syncthreads();
+  if constexpr (Config::kCtas > 1) {
+    tcgen05::barrier_cluster();
+  } else {
+    __syncthreads();
+  }
+  Form::begin(parameters, shared.board);
 
   if (warp < kWarpgroupWarps) {
     if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_dec<Config::kLoaderRegisters>();
     Form::load_operands(warp, parameters, shared.board, shared.tiles, shared.rings);
   } else {
+    using Chosen = std::conditional_t<Config::kOverlap == Overlap::woven,
+                                      WovenConsumer<Config, Form>, Consumer<Config, Form>>;
     if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_inc<Config::kConsumerRegisters>();
-    Consumer<Config, Form>(parameters, shared, warp / kWarpgroupWarps - 1)
-        .run({parameters, shared.board});
+    Chosen(parameters, shared, warp / kWarpgroupWarps - 1).run({parameters, shared.board});
+    Form::conclude(parameters, shared.board, consumer_warp(), Config::kConsumerWarps);
   }
 }
 

@@ -16,6 +16,7 @@ namespace fmha::detail::wgmma {
 using tcgen05::detail::pin;
 
 inline constexpr int kRows = 64;
+inline constexpr int kWarpRows = 16;
 inline constexpr int kDepth = 16;
 
 /// `wgmma.fence`: goes between ordinary uses of registers and the MMAs that take them.
@@ -66,7 +67,6 @@ TCGEN05_DEVICE void wait_group(Registers&... registers) {
 
 FMHA_DEFINE_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
 FMHA_DEFINE_WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
-FMHA_DEFINE_WGMMA(96, 48, 49, 50, 51, 52, 53, 54)
 FMHA_DEFINE_WGMMA(128, 64, 65, 66, 67, 68, 69, 70)
 FMHA_DEFINE_WGMMA(256, 128, 129, 130, 131, 132, 133, 134)
 
@@ -80,19 +80,23 @@ TCGEN05_DEVICE std::uint64_t for_hopper(tcgen05::SmemDescriptor descriptor) {
   return descriptor.bits & ~tcgen05::SmemDescriptor::kVersion;
 }
 
+/// One MMA, on B from `row` and column `k` on. `a` is a descriptor's bits, or four registers.
+template <class Element, layout::SmemLayout kB, int kSums>
+TCGEN05_DEVICE void step(float (&d)[kSums], auto a, const layout::SmemTile<Element, kB>& b, int row,
+                         int k, bool accumulate) {
+  constexpr int kTransposeB = kB.major == layout::Major::mn ? 1 : 0;
+  mma_async<Element, kTransposeB>(d, a, for_hopper(b.descriptor(row, k)), accumulate ? 1 : 0);
+}
+
 /// Issues one group. `a_at(k)` is the A operand from column k on.
 template <class Element, layout::SmemLayout kB>
 TCGEN05_DEVICE void issue(float (&d)[kB.rows / 2], const auto& a_at,
                           const layout::SmemTile<Element, kB>& b, bool accumulate) {
   constexpr int kColumns = kB.columns;
-  constexpr int kTransposeB = kB.major == layout::Major::mn ? 1 : 0;
   pin(d);
   fence();
 #pragma unroll
-  for (int k = 0; k < kColumns; k += kDepth) {
-    mma_async<Element, kTransposeB>(d, a_at(k), for_hopper(b.descriptor(0, k)),
-                                    k > 0 || accumulate ? 1 : 0);
-  }
+  for (int k = 0; k < kColumns; k += kDepth) step(d, a_at(k), b, 0, k, k > 0 || accumulate);
   commit_group();
 }
 

@@ -22,6 +22,8 @@ SUBJECTS = {
     "attention-tmem": ("sm_100a", "test-attention", ATTENTION + "bf16_128_tmem"),
     "attention-smem": ("sm_100a", "test-attention", ATTENTION + "bf16_128_smem"),
     "attention-hopper": ("sm_90a", "test-attention", ATTENTION + "bf16_128"),
+    "attention-woven": ("sm_90a", "test-attention", ATTENTION + "bf16_64"),
+    "attention-pair": ("sm_90a", "test-attention", ATTENTION + "bf16_512"),
     "general-blackwell": ("sm_100a", "test-batches", "--gtest_filter=*SeveralUnitsForEachCta"),
     "general-hopper": ("sm_90a", "test-batches", "--gtest_filter=*SeveralUnitsForEachCta"),
 } | {
@@ -41,7 +43,6 @@ class Subject:
         self.program = [programs / program, *arguments]
         exit_code, self.known = self.run(seed=0)
         assert exit_code == 0, f"{name} fails as it stands"
-        # The others hold the small kernels around an attention kernel.
         self.ptx = max(self.folder.glob("*.ptx"), key=lambda path: path.stat().st_size)
         self.lines = self.ptx.read_text().splitlines()
 
