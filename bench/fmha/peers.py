@@ -118,17 +118,22 @@ class Run:
         return [flop_of(problem) / seconds[name] / 1e12 for name, problem in problems.items()]
 
     def prefill_grid(self, chart: Path | None) -> None:
-        heading("Prefill, in TFLOP/s:", "dim", "seq", "mask", "ours", *self.peers, "ours / cuDNN")
+        ratios = ("ours / cuDNN", "ours / best peer")
+        heading("Prefill, in TFLOP/s:", "dim", "seq", "mask", "ours", *self.peers, *ratios)
         grid = {}
+        leads = []
         for dim, causal, seq in itertools.product((64, 128, 256), (False, True), (1, 4, 16)):
             problem = prefill(dim, seq * 1024, causal)
             seconds = self.seconds(self.everyone_on(problem))
             rates = {name: flop_of(problem) / each / 1e12 for name, each in seconds.items()}
             label = (str(dim), f"{seq}k", "causal" if causal else "none")
             grid[" ".join(label)] = rates
-            row(*label, *rates.values(), f"{rates['ours'] / rates['cuDNN']:.2f}")
-        ratios = [rates["ours"] / rates["cuDNN"] for rates in grid.values()]
-        print(f"\nGeometric mean {statistics.geometric_mean(ratios):.3f}, worst {min(ratios):.3f}")
+            best = max(rates[name] for name in self.peers)
+            leads.append((rates["ours"] / rates["cuDNN"], rates["ours"] / best))
+            row(*label, *rates.values(), *(f"{lead:.2f}" for lead in leads[-1]))
+        for name, column in zip(ratios, zip(*leads, strict=True), strict=True):
+            mean = statistics.geometric_mean(column)
+            print(f"\n{name}: geometric mean {mean:.3f}, worst {min(column):.3f}")
         if chart:
             title = f"TFLOP/s on {torch.cuda.get_device_name()}, by head dim, tokens and mask"
             chart.write_text(bars(title, grid))
@@ -143,7 +148,7 @@ class Run:
             seconds = self.seconds(self.everyone_on(problem) | {"paged": (self.ours, paged)})
             ratio = min(seconds[name] for name in self.peers) / seconds["ours"]
             rates = (2 * problem.k.nbytes / each / 1e9 for each in seconds.values())
-            row(f"{batch} x {keys}k", *rates, f"{ratio:.2f}")
+            row(f"{batch} x {keys}k", *rates, f"{ratio:.3f}")
 
     def features(self) -> None:
         heading("Features at dim 128, in TFLOP/s:", "case", "mask", "ours", "dense", "ratio")

@@ -19,7 +19,7 @@ struct KernelShape {
   int q_stages = 1;
   int kv_stages = 2;
   int ctas = 1;  // That share a unit of the dense form, each with `head_dim` of its columns.
-  int staged_columns = 0;  // Of the dense form's output, that pass through shared memory at a time.
+  int staged_columns = 0;    // Of the output, that pass through shared memory at a time.
   int polynomial_pairs = 0;  // Of every 8 pairs of exponentials, those that the FMA units compute.
   layout::CtaGroup cta_group = layout::CtaGroup::one;
 };

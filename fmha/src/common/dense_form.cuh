@@ -40,9 +40,15 @@ struct DenseForm {
       return first_row + tile * Config::kTileRows;
     }
 
-    /// Of one of the unit's rows, in the maps of q and out.
-    [[nodiscard]] TCGEN05_DEVICE tcgen05::Coordinates<4> origin(int row) const {
-      return {{first_column(), first_row + row, head, batch}};
+    /// Whether a stage that ends with this row can be stored as one box.
+    [[nodiscard]] TCGEN05_DEVICE bool may_stage(const Parameters& /*in*/, int /*tile*/,
+                                                int /*last_row*/) const {
+      return true;
+    }
+    /// A row's place in the maps of q and out.
+    [[nodiscard]] TCGEN05_DEVICE tcgen05::Coordinates<4> origin(const Parameters& /*in*/, int tile,
+                                                                int row) const {
+      return {{first_column(), first_token(tile) + row, head, batch}};
     }
 
     [[nodiscard]] TCGEN05_DEVICE ScoreTile score_tile(const Parameters& in, int tile,
@@ -106,6 +112,8 @@ struct DenseForm {
                                       int /*warps*/) {}
   static constexpr bool kConcludes = false;
 
+  static constexpr int kLoaderRegisters = 24;
+
   /// The loading roles, which `warp` 0, 1 and 2 of a warpgroup take. Called by whole warps.
   TCGEN05_DEVICE static void load_operands(int warp, const Parameters& in, Board& board,
                                            OperandTiles<Config>& tiles,
@@ -118,7 +126,7 @@ struct DenseForm {
       for (Cursor cursor(in, board); cursor.valid(); ++cursor, ++at) {
         const Work work = *cursor;
         load_query_tiles(tiles, rings, at, in.q, sizeof tiles.q[0][0],
-                         [&](int tile) { return work.origin(tile * Config::kTileRows); });
+                         [&](int tile) { return work.origin(in, tile, 0); });
       }
     } else if (warp == 1) {
       stream_blocks(Cursor(in, board), in.k, tiles.k, rings.k);

@@ -17,9 +17,11 @@ namespace fmha::detail {
 
 struct GeneralParameters {
   CUtensorMap q;
+  CUtensorMap out;  // If `stages_output`.
   BlockLoader kv;
   Problem problem;
   Batch batch;
+  bool stages_output;
 };
 
 template <class Config>
@@ -72,6 +74,17 @@ struct GeneralForm {
     [[nodiscard]] TCGEN05_DEVICE bool is_split() const { return unit->splits > 1; }
     [[nodiscard]] TCGEN05_DEVICE bool writes_fp32(const Parameters& in) const {
       return in.problem.out_is_fp32 || is_split();
+    }
+
+    /// A box that ran past its sequence or its group would overwrite a neighbour.
+    [[nodiscard]] TCGEN05_DEVICE bool may_stage(const Parameters& in, int tile,
+                                                int last_row) const {
+      return in.stages_output && query(in, tile, last_row).exists;
+    }
+    [[nodiscard]] TCGEN05_DEVICE tcgen05::Coordinates<4> origin(const Parameters& in, int tile,
+                                                                int row) const {
+      const Query first = in_tensor(query(in, tile, row));
+      return {{unit->first_value, first.head, first.token, unit->batch}};
     }
 
     template <class Element>
@@ -159,6 +172,8 @@ struct GeneralForm {
   }
   static constexpr bool kConcludes = true;
 
+  static constexpr int kLoaderRegisters = 40;
+
   TCGEN05_DEVICE static void load_operands(int warp, const Parameters& in, Board& board,
                                            OperandTiles<Config>& tiles,
                                            OperandRings<Config>& rings) {
@@ -176,9 +191,10 @@ struct GeneralForm {
     in.problem = call.problem;
     in.batch = call.batch;
     const Packing& packing = call.batch.packing;
-    Status status = first_failure({encode_packed_map(Config::kQ, call.arguments.q,
-                                                     packing.heads.value(), packing.tokens, in.q),
-                                   in.kv.prepare(call, Config::kK, Config::kV)});
+    Status status =
+        first_failure({encode_packed_map(Config::kQ, call.arguments.q, packing.heads.value(),
+                                         packing.tokens, in.q),
+                       in.kv.prepare(call, Config::kK, Config::kV), encode_output(call, in)});
     if (!status.ok()) return status;
     return detail::launch(kernel,
                           {.ctas = least(call.batch.most_units, call.device.sms),
@@ -188,6 +204,21 @@ struct GeneralForm {
   }
 
  private:
+  // A stage's rows must be a box: some heads of one token, or all heads of some tokens.
+  static Status encode_output(const Call& call, Parameters& in) {
+    in.stages_output = false;
+    if constexpr (Config::kStagedColumns > 0) {
+      constexpr layout::SmemLayout kStage = Config::stage_layout();
+      const int heads = call.batch.packing.heads.value();
+      const int in_box = least(heads, kStage.rows);
+      in.stages_output =
+          !call.problem.out_is_fp32 && heads % in_box == 0 && kStage.rows % in_box == 0;
+      if (in.stages_output)
+        return encode_packed_map(kStage, call.arguments.out, in_box, kStage.rows / in_box, in.out);
+    }
+    return {};
+  }
+
   // In a uniform batch, CTAs take units left to right and then right to left.
   TCGEN05_DEVICE static int take_unit(const Batch& batch, unsigned round) {
     if (round == 0 || batch.planned == nullptr)

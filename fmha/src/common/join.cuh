@@ -98,9 +98,12 @@ class Join {
   static constexpr int kLoadsInFlight = 8;
 
   [[nodiscard]] TCGEN05_DEVICE float weight_of(int part) const {
-    float own = weights_[0];
+    float own = 0;
 #pragma unroll
-    for (int i = 1; i < kPerLane; ++i) own = part / tcgen05::kWarpThreads == i ? weights_[i] : own;
+    for (int i = 0; i < kPerLane; ++i) {
+      const float weight = weights_[i];  // Read under the condition, it would be in local memory.
+      if (part >= i * tcgen05::kWarpThreads) own = weight;
+    }
     return __shfl_sync(~0U, own, part % tcgen05::kWarpThreads);
   }
 

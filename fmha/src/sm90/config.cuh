@@ -16,9 +16,7 @@ struct Config : CommonConfig<Element, kShape, wgmma::kRows> {
   static constexpr Overlap kOverlap = kHow;
   static constexpr int kConsumerWarps = kShape.query_tiles * tcgen05::kWarpgroupWarps;
   static constexpr int kThreads = (1 + kShape.query_tiles) * tcgen05::kWarpgroupThreads;
-  static constexpr int kLoaderRegisters = 40;
-  static constexpr int kConsumerRegisters =
-      (register_pool(kThreads) - kLoaderRegisters) / kShape.query_tiles / 8 * 8;
+  static constexpr int kRegisters = register_pool(kThreads);
 
   // Skipping the maxima needs registers for a second P, and pays only where softmax is the limit.
   static constexpr bool kBetsOnOffsets = kShape.value_slice <= 128;
@@ -48,6 +46,11 @@ struct ScoreExchanges<Config, true> {
 };
 
 TCGEN05_DEVICE int consumer_warp() { return tcgen05::warp_index() - tcgen05::kWarpgroupWarps; }
+
+/// The first of this warp's rows in its query tile.
+TCGEN05_DEVICE int warp_row() {
+  return tcgen05::warp_index() % tcgen05::kWarpgroupWarps * wgmma::kWarpRows;
+}
 
 template <class Config, class Form>
 struct Shared : OutputStages<Config>, ScoreExchanges<Config> {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sm90/query_tile.cuh"
+#include "sm90/turns.cuh"
 
 namespace fmha::detail::sm90 {
 
@@ -25,7 +26,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   TCGEN05_DEVICE void run(typename Form::Cursor cursor) {
     if (!cursor.valid()) return;
     Work work = *cursor;
-    if (tile_ == kLastTile) pass_turn();
+    turns().begin();
     first_step(work);
     while (true) {
       for (int block = work.last_block - 1; block >= work.first_block; --block)
@@ -37,18 +38,13 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
       work = next;
     }
     last_step(work);
-    if constexpr (Config::kCtas > 1) shared_.exchanges[consumer_warp()].drain(exchange_at_);
   }
 
  private:
-  static constexpr int kLastTile = Config::kQueryTiles - 1;
-  static constexpr int kFirstTurnBarrier = kFirstFreeBarrier;
-  static constexpr int kTurnThreads = 2 * tcgen05::kWarpgroupThreads;
-
   TCGEN05_DEVICE void first_step(const Work& work) {
     shared_.rings.q[tile_].wait_full(q_at_);
     issue_scores();
-    pass_turn();
+    turns().pass();
     await_scores<0>(work, work.last_block);
     begin_softmax(s_, work);
     pack(s_, p_);
@@ -57,7 +53,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   TCGEN05_DEVICE void inner_step(const Work& work, int block) {
     issue_scores();
     issue_output();
-    pass_turn();
+    turns().pass();
     const bool may_bet =
         Config::kBetsOnOffsets && __all_sync(~0U, softmax_.may_bet(parameters_.problem)) != 0;
     await_scores<1>(work, block);
@@ -79,9 +75,9 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     if (may_bet) {
       Scores weights;
       const auto bet = softmax_.bet(s_, scoring(), weights);
+      pack(weights, next);
       is_done = __any_sync(~0U, bet.is_lost()) == 0;
       if (is_done) softmax_.collect(bet);
-      pack(weights, next);
     }
     if (!is_done) {
       continue_softmax(s_);
@@ -98,7 +94,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     shared_.rings.q[tile_].wait_full(++q_at_);
     issue_scores();
     issue_output();
-    pass_turn();
+    turns().pass();
     const auto results = finish_softmax(ending);
     await_scores<1>(starting, starting.last_block);
     begin_softmax(s_, starting);
@@ -109,25 +105,17 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   }
 
   TCGEN05_DEVICE void last_step(const Work& work) {
-    take_turn();
+    turns().take();
     issue_output();
-    if (tile_ != kLastTile) pass_turn();
+    turns().end();
     const auto results = finish_softmax(work);
     await_output();
     this->write_last_output(work, results);
   }
 
-  TCGEN05_DEVICE void take_turn() const {
-    if constexpr (Config::kHasRivals) tcgen05::bar_sync(kFirstTurnBarrier + tile_, kTurnThreads);
-  }
-  TCGEN05_DEVICE void pass_turn() const {
-    if constexpr (Config::kHasRivals)
-      tcgen05::bar_arrive(kFirstTurnBarrier + (tile_ == kLastTile ? 0 : tile_ + 1), kTurnThreads);
-  }
-
   TCGEN05_DEVICE void issue_scores() {
     shared_.rings.k.wait_full(k_at_);
-    take_turn();
+    turns().take();
     wgmma::mma(s_, shared_.tiles.q[tile_][q_at_.stage()], shared_.tiles.k[k_at_.stage()], false);
   }
 
@@ -149,14 +137,11 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     release(shared_.rings.k, k_at_);
     shared_.rings.q[tile_].empty(q_at_).arrive_if(block == work.first_block &&
                                                   tcgen05::lane_index() == 0);
-    if constexpr (Config::kCtas > 1) {
-      shared_.exchanges[consumer_warp()].complete(s_, exchange_at_);
-      ++exchange_at_;
-    }
     prepare(s_, work, span);
   }
 
-  tcgen05::RingCursor<1> exchange_at_;
+  [[nodiscard]] TCGEN05_DEVICE Turns<Config> turns() const { return {tile_}; }
+
   Scores s_;
   Weights p_;
 };

@@ -5,20 +5,30 @@ namespace fmha::detail {
 namespace sm90 {
 
 // The two forms of a dim have the same key tile, so that they give the same bits.
-FMHA_CONFIG(General64,
-            KernelShape{
-                .head_dim = 64, .query_tiles = 2, .key_tile = 128, .q_stages = 2, .kv_stages = 4});
+FMHA_CONFIG(General64, KernelShape{.head_dim = 64,
+                                   .query_tiles = 2,
+                                   .key_tile = 128,
+                                   .q_stages = 2,
+                                   .kv_stages = 4,
+                                   .staged_columns = 64});
 FMHA_CONFIG(Decode64,
             KernelShape{
                 .head_dim = 64, .query_tiles = 1, .key_tile = 128, .q_stages = 2, .kv_stages = 6});
-FMHA_CONFIG(General128,
-            KernelShape{.head_dim = 128, .query_tiles = 2, .key_tile = 128, .q_stages = 2});
+FMHA_CONFIG(General128, KernelShape{.head_dim = 128,
+                                    .query_tiles = 2,
+                                    .key_tile = 128,
+                                    .q_stages = 2,
+                                    .staged_columns = 128});
 FMHA_CONFIG(Decode128,
             KernelShape{
                 .head_dim = 128, .query_tiles = 1, .key_tile = 128, .q_stages = 2, .kv_stages = 3});
-FMHA_CONFIG(General192,
-            KernelShape{.head_dim = 192, .value_slice = 128, .query_tiles = 2, .key_tile = 128});
-FMHA_CONFIG(General256, KernelShape{.head_dim = 256, .query_tiles = 2, .key_tile = 64});
+FMHA_CONFIG(General192, KernelShape{.head_dim = 192,
+                                    .value_slice = 128,
+                                    .query_tiles = 2,
+                                    .key_tile = 128,
+                                    .staged_columns = 64});
+FMHA_CONFIG(General256,
+            KernelShape{.head_dim = 256, .query_tiles = 2, .key_tile = 64, .staged_columns = 128});
 FMHA_CONFIG(Decode256,
             KernelShape{.head_dim = 256, .query_tiles = 1, .key_tile = 64, .kv_stages = 3});
 // A consumer's registers hold half of a row of 512, and Q leaves room for few keys.

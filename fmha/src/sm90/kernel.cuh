@@ -1,14 +1,22 @@
 #pragma once
 
 #include "sm90/consumer.cuh"
+#include "sm90/paired_consumer.cuh"
 #include "sm90/woven_consumer.cuh"
 
 namespace fmha::detail::sm90 {
 
 template <class Config, class Form>
+using ConsumerOf = std::conditional_t<
+    Config::kOverlap == Overlap::woven, WovenConsumer<Config, Form>,
+    std::conditional_t<(Config::kCtas > 1), PairedConsumer<Config, Form>, Consumer<Config, Form>>>;
+
+template <class Config, class Form>
 __global__ void __launch_bounds__(Config::kThreads, 1)
     attention(const __grid_constant__ typename Form::Parameters parameters) {
   using tcgen05::kWarpgroupWarps;
+  constexpr int kConsumerRegisters =
+      (Config::kRegisters - Form::kLoaderRegisters) / Config::kQueryTiles / 8 * 8;
   auto& shared = shared_memory<Shared<Config, Form>>();
   const int warp = tcgen05::warp_index();
 
@@ -28,13 +36,12 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
   Form::begin(parameters, shared.board);
 
   if (warp < kWarpgroupWarps) {
-    if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_dec<Config::kLoaderRegisters>();
+    if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_dec<Form::kLoaderRegisters>();
     Form::load_operands(warp, parameters, shared.board, shared.tiles, shared.rings);
   } else {
-    using Chosen = std::conditional_t<Config::kOverlap == Overlap::woven,
-                                      WovenConsumer<Config, Form>, Consumer<Config, Form>>;
-    if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_inc<Config::kConsumerRegisters>();
-    Chosen(parameters, shared, warp / kWarpgroupWarps - 1).run({parameters, shared.board});
+    if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_inc<kConsumerRegisters>();
+    ConsumerOf<Config, Form>(parameters, shared, warp / kWarpgroupWarps - 1)
+        .run({parameters, shared.board});
     Form::conclude(parameters, shared.board, consumer_warp(), Config::kConsumerWarps);
   }
 }

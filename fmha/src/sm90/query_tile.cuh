@@ -81,12 +81,11 @@ class QueryTile {
     }
     if (work.writes_fp32(parameters_)) [[unlikely]] {
       write_rows<float>(work, results);
-    } else if constexpr (Config::kStagedColumns > 0) {
-      write_staged(o_, results.rows, shared_.stages[consumer_warp()], parameters_.out,
-                   work.origin(consumer_warp() * wgmma::kWarpRows));
-    } else {
+    } else if (!try_staging(work, results)) {
       write_rows<Element>(work, results);
     }
+    __syncwarp();  // Or ptxas takes the main loop for divergent, and gives up its uniform
+                   // registers.
   }
 
   TCGEN05_DEVICE void write_last_output(const Work& work, const Results& results) const {
@@ -111,6 +110,17 @@ class QueryTile {
   float o_[OutputShare::kValues];
 
  private:
+  [[nodiscard]] TCGEN05_DEVICE bool try_staging(const Work& work, const Results& results) const {
+    if constexpr (Config::kStagedColumns > 0) {
+      if (work.may_stage(parameters_, tile_, warp_row() + wgmma::kWarpRows - 1)) {
+        write_staged(o_, results.rows, shared_.stages[consumer_warp()], parameters_.out,
+                     work.origin(parameters_, tile_, warp_row()));
+        return true;
+      }
+    }
+    return false;
+  }
+
   template <class Written>
   TCGEN05_DEVICE void write_rows(const Work& work, const Results& results) const {
 #pragma unroll

@@ -16,28 +16,31 @@ class ScoreExchange {
 
   TCGEN05_DEVICE void init() { ring_.init(1, 1); }
 
-  /// Adds the twin's values. Addition commutes, so both get the same bits. Called by a whole warp.
-  TCGEN05_DEVICE void complete(float (&scores)[kValues], Turn turn) {
+  /// Called by a whole warp, as is receive().
+  TCGEN05_DEVICE void send(const float (&own)[kValues], Turn turn) {
     const int lane = tcgen05::lane_index();
-    const int twin = tcgen05::cluster_rank() ^ 1;
-    if (lane == 0) ring_.full(turn).arrive_expect(sizeof inbox_);
+    if (tcgen05::elect_one()) ring_.full(turn).arrive_expect(sizeof inbox_);
     ring_.template wait_empty<tcgen05::Scope::cluster>(turn);
 #pragma unroll
     for (int i = 0; i < kValues / 4; ++i)
-      send(&scores[4 * i], inbox_[i][lane], twin, ring_.full(turn).in_cta(twin));
+      store_in_twin(&own[4 * i], inbox_[i][lane], ring_.full(turn).in_cta(twin()));
+  }
 
+  /// Addition commutes, so both CTAs get the same bits.
+  TCGEN05_DEVICE void receive(const float (&own)[kValues], float (&sums)[kValues], Turn turn) {
+    const int lane = tcgen05::lane_index();
     ring_.template wait_full<tcgen05::Scope::cluster>(turn);
 #pragma unroll
     for (int i = 0; i < kValues / 4; ++i) {
       const float4 other = inbox_[i][lane];
-      scores[4 * i] += other.x;
-      scores[4 * i + 1] += other.y;
-      scores[4 * i + 2] += other.z;
-      scores[4 * i + 3] += other.w;
+      sums[4 * i] = own[4 * i] + other.x;
+      sums[4 * i + 1] = own[4 * i + 1] + other.y;
+      sums[4 * i + 2] = own[4 * i + 2] + other.z;
+      sums[4 * i + 3] = own[4 * i + 3] + other.w;
     }
     __syncwarp();
     release_own_shared_memory();
-    if (lane == 0) ring_.empty(turn).in_cta(twin).arrive_relaxed();
+    if (tcgen05::elect_one()) ring_.empty(turn).in_cta(twin()).arrive_relaxed();
   }
 
   /// After this, nothing more arrives here, and the CTA may exit.
@@ -46,17 +49,19 @@ class ScoreExchange {
   }
 
  private:
+  TCGEN05_DEVICE static int twin() { return tcgen05::cluster_rank() ^ 1; }
+
   // A releasing arrival would also wait for the stores to global memory.
   TCGEN05_DEVICE static void release_own_shared_memory() {
     asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
   }
 
-  TCGEN05_DEVICE static void send(const float* values, float4& slot, int rank,
-                                  tcgen05::RemoteMbarrier sent) {
+  TCGEN05_DEVICE static void store_in_twin(const float* values, float4& slot,
+                                           tcgen05::RemoteMbarrier sent) {
     std::uint32_t remote = 0;
     asm("mapa.shared::cluster.u32 %0, %1, %2;"
         : "=r"(remote)
-        : "r"(tcgen05::smem_address(&slot)), "r"(rank));
+        : "r"(tcgen05::smem_address(&slot)), "r"(twin()));
     asm volatile(
         "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
         :

@@ -100,10 +100,9 @@ class WovenConsumer : QueryTile<Config, Form, Config::kKeyTile / 2> {
   // From registers, Q needs no descriptors, and half as much is read from shared memory.
   TCGEN05_DEVICE void take_queries() {
     shared_.rings.q[tile_].wait_full(q_at_);
-    const int row = consumer_warp() % tcgen05::kWarpgroupWarps * wgmma::kWarpRows;
 #pragma unroll
     for (int i = 0; i < kMmas; ++i)
-      load_fragment(q_[i], shared_.tiles.q[tile_][q_at_.stage()], row, i * wgmma::kDepth);
+      load_fragment(q_[i], shared_.tiles.q[tile_][q_at_.stage()], warp_row(), i * wgmma::kDepth);
     tcgen05::fence_proxy_async();
     release(shared_.rings.q[tile_], q_at_);
     shared_.rings.k.wait_full(k_at_);
