@@ -64,7 +64,7 @@ struct Overhang {
   }
 };
 
-enum class Route : std::uint8_t { own, multicast, pair, pair_multicast };
+enum class Route : std::uint8_t { own, hinted, multicast, pair, pair_multicast };
 
 // Each CTA of a pair gets the box. In the routes of a pair, rank 0 counts the bytes of both.
 template <Route kRoute, int kRank>
@@ -85,6 +85,8 @@ __global__ void __cluster_dims__(2) load_box(const __grid_constant__ CUtensorMap
   if (threadIdx.x == 0) {
     if constexpr (kRoute == Route::own) {
       tma_load(box, map, origin, loaded);
+    } else if constexpr (kRoute == Route::hinted) {
+      tma_load(box, map, origin, loaded, cache_policy<static_cast<Eviction>(kRank % 3)>());
     } else if constexpr (kRoute == Route::multicast) {
       if (rank == 1) tma_load(box, map, origin, loaded, CtaMask{0b11});
     } else if constexpr (kRoute == Route::pair && kTargetHas<Feature::tcgen05>) {
@@ -118,6 +120,7 @@ void expect_loads() {
 }
 
 TEST(Tma, LoadsBoxesOfEachRankAndFillsWithZeros) { expect_loads<Route::own>(); }
+TEST(Tma, LoadsThemUnderEachCachePolicy) { expect_loads<Route::hinted>(); }
 TEST(Tma, MulticastsThem) { expect_loads<Route::multicast>(); }
 
 TEST(Tma, CountsAPairsBytesInOneCta) {

@@ -51,10 +51,9 @@ class BlockLoader {
     const Spot spot = has_live ? find(given, unit, first + row) : kNowhere;
     await_buffer();
     if (lane == 0) loaded.arrive_expect(sizeof tile);
-    const int column = kIsV ? unit.first_value : 0;
     const bool is_mixed = is_edge && has_live && (row < begin || row + run > end);
     if (row < kKeys && !is_mixed)
-      copy(tile, row, !kIsV ? k_ : is_edge ? v_short_ : v_, column, unit.kv_head, spot, loaded);
+      copy(tile, row, !kIsV ? k_ : is_edge ? v_short_ : v_, unit, spot, loaded);
 
     if constexpr (kIsV) {
       for (unsigned mixed = __ballot_sync(~0U, is_mixed); mixed != 0; mixed &= mixed - 1) {
@@ -63,7 +62,7 @@ class BlockLoader {
         const Spot own{.token = __shfl_sync(~0U, spot.token, owner) + lane,
                        .entry = __shfl_sync(~0U, spot.entry, owner)};
         if (lane < kShortRun)
-          copy(tile, own_row, v_row_, column, unit.kv_head,
+          copy(tile, own_row, v_row_, unit,
                own_row >= begin && own_row < end ? own : Spot{kNowhere}, loaded);
       }
     }
@@ -93,15 +92,26 @@ class BlockLoader {
 
   template <class Element, layout::SmemLayout kLayout>
   TCGEN05_DEVICE static void copy(layout::SmemTile<Element, kLayout>& tile, int row,
-                                  const CUtensorMap& map, int column, int head, Spot spot,
+                                  const CUtensorMap& map, const Unit& unit, Spot spot,
                                   tcgen05::Mbarrier& loaded) {
     constexpr int kPanels = kLayout.panels();
     constexpr int kWidth = kLayout.panel_width();
+    constexpr bool kIsV = kLayout.major == layout::Major::mn;
+    const int column = kIsV ? unit.first_value : 0;
+    const auto copy_with = [&, head = unit.kv_head](auto... policy) {
 #pragma unroll
-    for (int panel = 0; panel < kPanels; ++panel) {
-      tcgen05::tma_load(static_cast<Element*>(tile.panel(panel)) + row * kWidth, map,
-                        tcgen05::Coordinates{column + panel * kWidth, spot.token, head, spot.entry},
-                        loaded);
+      for (int panel = 0; panel < kPanels; ++panel) {
+        tcgen05::tma_load(
+            static_cast<Element*>(tile.panel(panel)) + row * kWidth, map,
+            tcgen05::Coordinates{column + panel * kWidth, spot.token, head, spot.entry}, loaded,
+            policy...);
+      }
+    };
+    // Even the normal policy slows loads that several CTAs make.
+    if (unit.is_sole_reader) {
+      copy_with(tcgen05::cache_policy<tcgen05::Eviction::first>());
+    } else {
+      copy_with();
     }
   }
 

@@ -99,8 +99,7 @@ class OnlineSoftmax {
     [[nodiscard]] TCGEN05_DEVICE bool is_lost() const {
       // Small enough for fp16, and large enough that observe() then moves the offset.
       constexpr float kLargestSum = (Share::kValues / Share::kRows) << kLog2Slack;
-      static_assert(kLargestSum < 65504 && kPolynomialPairs == 0,
-                    "a weight that overflows must show in its sum");
+      static_assert(kLargestSum < 65504, "a weight that overflows must show in its sum");
       bool is_large = false;
 #pragma unroll
       for (int slot = 0; slot < Share::kRows; ++slot) is_large |= sums[slot] > kLargestSum;
@@ -178,19 +177,15 @@ class OnlineSoftmax {
 
   /// Finds a tile's weights on the bet that the offsets can stay.
   TCGEN05_DEVICE Bet bet(const Scores& scores, const Scoring& scoring, Scores& weights) const {
-    OnlineSoftmax trial;
-#pragma unroll
-    for (int slot = 0; slot < Share::kRows; ++slot) {
-      trial.rows_[slot].offset = rows_[slot].offset;
-      trial.rows_[slot].sum = both(-0.F);  // Unlike 0, it takes no instruction to add.
-    }
-#pragma unroll
-    for (int i = 0; i < Share::kValues; ++i) weights[i] = scores[i];
-    trial.exponentiate(weights, scoring);
+    // One long chain for each row makes ptxas start adding early. Else it adds after the last MMA.
     Bet placed;
 #pragma unroll
-    for (int slot = 0; slot < Share::kRows; ++slot)
-      placed.sums[slot] = trial.rows_[slot].sum.x + trial.rows_[slot].sum.y;
+    for (int slot = 0; slot < Share::kRows; ++slot) placed.sums[slot] = -0.F;  // Free to add.
+#pragma unroll
+    for (int i = 0; i < Share::kValues; ++i) {
+      weights[i] = fast_exp2(fmaf(scores[i], scoring.scale, -rows_[Share::slot(i)].offset));
+      placed.sums[Share::slot(i)] += weights[i];
+    }
     return placed;
   }
 

@@ -58,7 +58,8 @@ struct Unit {
   int first_query;
   int first_key;
   int splits;
-  int first_part;  // Of this split.
+  int first_part;       // Of this split.
+  bool is_sole_reader;  // Of its keys and values.
 };
 
 /// Within a sequence a few streams (KV heads, or slices of one) go abreast, longest unit first. So
@@ -119,6 +120,7 @@ TCGEN05_DEVICE Unit make_unit(const Batch& batch, const Problem& problem, const 
   unit.first_key = sequence.first_key;
   unit.splits = sequence.splits;
   unit.first_part = sequence.first_part + split;
+  unit.is_sole_reader = groups == 1 && slices == 1;
   return unit;
 }
 

@@ -7,8 +7,8 @@ namespace fmha::detail::sm90 {
 
 /// The consumer for a pair of CTAs that each have half of the head dim.
 ///
-/// Trading scores with the twin takes as long as a step's MMAs. So the scores *lead* the softmax by
-/// one block, also from one unit into the next, and cross while P V runs.
+/// Trading scores with the twin takes as long as a step's MMAs. So the scores run one block ahead,
+/// also from one unit into the next, and cross during the softmax of the block before.
 template <class Config, class Form>
 class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
   using Base = QueryTile<Config, Form, Config::kKeyTile>;
@@ -51,9 +51,9 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
     move_past(work, work.last_block);
     issue_scores();
     turns().pass();
+    send_scores<0>();
     prepare(s_, work, work.score_tile(parameters_, tile_, work.last_block));
     begin_softmax(s_, work);
-    send_scores<0>();
     pack(s_, p_);
   }
 
@@ -90,11 +90,11 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
     issue_scores();
     issue_output();
     turns().pass();
+    send_scores<1>();
     prepare(s_, work, work.score_tile(parameters_, tile_, block));
   }
 
   TCGEN05_DEVICE void end_step() {
-    send_scores<1>();
     wgmma::wait_group<0>(o_, p_);
     release(shared_.rings.v, v_at_);
     pack(s_, p_);

@@ -60,15 +60,14 @@ class WovenConsumer : QueryTile<Config, Form, Config::kKeyTile / 2> {
   }
 
   TCGEN05_DEVICE void inner_steps(const Work& work, int block) {
-    const ScoreTile front = span<kFront>(work, block);
+    const bool is_plain = !needs_preparing(scoring(), work.score_tile(parameters_, tile_, block));
     issue<kFront>();
-    weigh<kBack>(needs_preparing(scoring(), front), [&] { prepare(s_[kFront], work, front); });
+    weigh<kBack>(!is_plain, [&] { prepare(s_[kFront], work, span<kFront>(work, block)); });
 
     KvCursor next_k = k_at_;
     KvCursor next_v = v_at_;
     const bool has_keys = shared_.rings.k.full(++next_k).test_wait(next_k.phase());
     const bool has_values = shared_.rings.v.full(++next_v).test_wait(next_v.phase());
-    const bool is_plain = !needs_preparing(scoring(), span<kBack>(work, block));
     issue<kBack>();
     weigh<kFront>(!has_keys || !has_values || !is_plain,
                   [&] { get_ready(work, block, next_k, next_v); });

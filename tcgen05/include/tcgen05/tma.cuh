@@ -29,6 +29,28 @@ TCGEN05_HOST_DEVICE Coordinates(Indices...) -> Coordinates<sizeof...(Indices)>;
 /// on fp16 and bf16; and `add` on fp32.
 enum class TmaReduce : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor };
 
+/// When the L2 cache gives up what a load has brought in. `first` suits data that is read once.
+enum class Eviction : std::uint8_t { first, normal, last };
+
+/// An opaque hint to the L2 cache, from cache_policy(). It changes no result.
+struct CachePolicy {
+  std::uint64_t bits;  ///< As instructions take it.
+};
+
+/// `createpolicy.fractional`
+template <Eviction kEviction>
+TCGEN05_DEVICE CachePolicy cache_policy() {
+  CachePolicy policy{};
+  if constexpr (kEviction == Eviction::first) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy.bits));
+  } else if constexpr (kEviction == Eviction::normal) {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy.bits));
+  } else {
+    asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy.bits));
+  }
+  return policy;
+}
+
 /// @cond
 // Emits `before "[map, {coordinates}]" after` through ASM. They may use the operands %6 and up.
 #define TCGEN05_BOX(ASM, before, list, after, ...)                                     \
@@ -62,6 +84,13 @@ template <int kRank>
 TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
                              Mbarrier& loaded) {
   TCGEN05_LOAD(asm volatile, "", "", "r"(loaded.address()))
+}
+
+/// tma_load() with `.L2::cache_hint`.
+template <int kRank>
+TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
+                             Mbarrier& loaded, CachePolicy policy) {
+  TCGEN05_LOAD(asm volatile, ".L2::cache_hint", ", %9", "r"(loaded.address()), "l"(policy.bits))
 }
 
 /// tma_load() with `.multicast::cluster`: fills `destination` and counts on `loaded` in each of

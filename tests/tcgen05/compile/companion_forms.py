@@ -85,6 +85,11 @@ def bulk_copies():
                 f"{call}, ctas)", f"{load}.multicast::cluster{group} {operands}, $ctas", targets
             )
         yield Form(
+            f"tma_load(box, map, {origin}, barrier, CachePolicy{{in.a}})",
+            f"{load}.L2::cache_hint [$box], {tensor}, [$barrier], $a",
+            FROM_HOPPER,
+        )
+        yield Form(
             f"tma_store(map, {origin}, box)",
             f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group {tensor}, [$box]",
             FROM_HOPPER,
