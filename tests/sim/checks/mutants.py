@@ -76,16 +76,19 @@ class Mutant:
         return " < ".join(f"{Path(file).name}:{line}" for file, line in self.stack)
 
 
-def mutants_of(lines):
-    """All copies of an instruction that have one inline stack change together."""
+def mutants_of(lines, kernel):
+    """Of the kernels with this in their names. An instruction's copies change together."""
     files = dict(re.findall(r'\.file\s+(\d+) "([^"]+)"', "\n".join(lines)))
     stacks, stack, edits = {}, (), defaultdict(list)
+    is_wanted = True
     for index, text in enumerate(lines):
-        if place := PLACE.match(text):
+        if ".entry " in text:
+            is_wanted = kernel in text
+        elif place := PLACE.match(text):
             file, line, _ = place[1].split()
             own = ((files[file], int(line)),) if line != "0" else ()
             stack = stacks[place[1]] = own + stacks.get(place[2], ())
-        elif ANY_TARGET.search(text):
+        elif is_wanted and ANY_TARGET.search(text):
             for action, pattern, replacement in MUTATIONS:
                 changed, count = re.subn(pattern, replacement, text)
                 if count:

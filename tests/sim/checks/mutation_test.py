@@ -18,16 +18,18 @@ from mutants import mutants_of
 
 SEEDS = (0, 1, 2, 3)
 ATTENTION = "--gtest_filter=*SeveralTilesForEachCta/"
+GENERAL = "--gtest_filter=*SeveralUnitsForEachCta"
+# The architecture, a part of the kernel's name, and the command.
 SUBJECTS = {
-    "attention-tmem": ("sm_100a", "test-attention", ATTENTION + "bf16_128_tmem"),
-    "attention-smem": ("sm_100a", "test-attention", ATTENTION + "bf16_128_smem"),
-    "attention-hopper": ("sm_90a", "test-attention", ATTENTION + "bf16_128"),
-    "attention-woven": ("sm_90a", "test-attention", ATTENTION + "bf16_64"),
-    "attention-pair": ("sm_90a", "test-attention", ATTENTION + "bf16_512"),
-    "general-blackwell": ("sm_100a", "test-batches", "--gtest_filter=*SeveralUnitsForEachCta"),
-    "general-hopper": ("sm_90a", "test-batches", "--gtest_filter=*SeveralUnitsForEachCta"),
+    "attention-tmem": ("sm_100a", "Dense128", "test-attention", ATTENTION + "bf16_128_tmem"),
+    "attention-smem": ("sm_100a", "Smem128", "test-attention", ATTENTION + "bf16_128_smem"),
+    "attention-hopper": ("sm_90a", "Dense128", "test-attention", ATTENTION + "bf16_128"),
+    "attention-woven": ("sm_90a", "Woven64", "test-attention", ATTENTION + "bf16_64"),
+    "attention-pair": ("sm_90a", "Dense512", "test-attention", ATTENTION + "bf16_512"),
+    "general-blackwell": ("sm_100a", "General128", "test-batches", GENERAL),
+    "general-hopper": ("sm_90a", "General128", "test-batches", GENERAL),
 } | {
-    f"gemm-{step}": ("sm_100a", f"example-gemm-{step}")
+    f"gemm-{step}": ("sm_100a", "", f"example-gemm-{step}")
     for step in ("tile", "tma", "pipeline", "persistent", "pair", "nvfp4")
 }
 
@@ -37,7 +39,7 @@ class Subject:
 
     def __init__(self, name, programs, scratch):
         self.name = name
-        arch, program, *arguments = SUBJECTS[name]
+        arch, kernel, program, *arguments = SUBJECTS[name]
         self.folder = scratch / name
         self.options = [programs / "tcgen05-sim", "--arch", arch, "--sms", "3", "--pedantic"]
         self.program = [programs / program, *arguments]
@@ -45,6 +47,8 @@ class Subject:
         assert exit_code == 0, f"{name} fails as it stands"
         self.ptx = max(self.folder.glob("*.ptx"), key=lambda path: path.stat().st_size)
         self.lines = self.ptx.read_text().splitlines()
+        self.mutants = mutants_of(self.lines, kernel)
+        assert self.mutants, f"{name} has no kernel named like {kernel}"
 
     def run(self, seed):
         """Returns the exit code, and the findings as (severity, rule, lines)."""
@@ -73,6 +77,15 @@ class Subject:
         return ("silent", "") if self.reaches(mutant) else ("unreached", "")
 
 
+def applies(excuse, subject, mutant):
+    source = mutant.source()
+    return (
+        subject.name in excuse["kernels"]
+        and mutant.action in excuse["actions"]
+        and (source in excuse["line"] if "line" in excuse else excuse["source"] in source)
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", type=Path, help="the folder of the built programs")
@@ -80,12 +93,13 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="chooses the sample")
     parser.add_argument("--only", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
     options = parser.parse_args()
-    excuses = tomllib.loads(Path(__file__).with_name("redundant.toml").read_text())["redundant"]
+    tables = tomllib.loads(Path(__file__).with_name("redundant.toml").read_text())
+    excuses = [entry | {"fate": fate} for fate, entries in tables.items() for entry in entries]
 
     tally, used = Counter(), set()
     with tempfile.TemporaryDirectory() as scratch:
         subjects = [Subject(name, options.programs, Path(scratch)) for name in options.only]
-        cases = [(subject, mutant) for subject in subjects for mutant in mutants_of(subject.lines)]
+        cases = [(subject, mutant) for subject in subjects for mutant in subject.mutants]
         if options.sample:
             cases = random.Random(options.seed).sample(cases, options.sample)
         for subject, mutant in cases:
@@ -95,12 +109,8 @@ def main():
             elif fate == "silent":
                 fate, detail = "missed", f"nothing is reported for: {mutant.source()}"
                 for index, excuse in enumerate(excuses):
-                    if (
-                        subject.name in excuse["kernels"]
-                        and mutant.action in excuse["actions"]
-                        and excuse["source"] in mutant.source()
-                    ):
-                        fate, detail = "redundant", excuse["reason"]
+                    if applies(excuse, subject, mutant):
+                        fate, detail = excuse["fate"], excuse["reason"]
                         used.add(index)
             tally[fate] += 1
             print(
