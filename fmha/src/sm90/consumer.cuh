@@ -46,17 +46,21 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     issue_scores();
     turns().pass();
     await_scores<0>(work, work.last_block);
+    prepare(s_, work, span(work, work.last_block));
     begin_softmax(s_, work);
     pack(s_, p_);
   }
 
   TCGEN05_DEVICE void inner_step(const Work& work, int block) {
     issue_scores();
+    // Issuing P V waits for the scores, so until then a warp has time to spare.
+    const bool is_plain = __any_sync(~0U, needs_preparing(scoring(), span(work, block))) == 0;
     issue_output();
     turns().pass();
     const bool may_bet =
         Config::kBetsOnOffsets && __all_sync(~0U, softmax_.may_bet(parameters_.problem)) != 0;
     await_scores<1>(work, block);
+    if (!is_plain) prepare(s_, work, span(work, block));
     if constexpr (Config::kBetsOnOffsets) {
       weigh_on_a_bet(may_bet);
     } else {
@@ -97,6 +101,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     turns().pass();
     const auto results = finish_softmax(ending);
     await_scores<1>(starting, starting.last_block);
+    prepare(s_, starting, span(starting, starting.last_block));
     begin_softmax(s_, starting);
     await_output();
     pack(s_, p_);
@@ -132,12 +137,14 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   /// `kLaterGroups` were issued after the scores, and may go on running.
   template <int kLaterGroups>
   TCGEN05_DEVICE void await_scores(const Work& work, int block) {
-    const ScoreTile span = work.score_tile(parameters_, tile_, block);
     wgmma::wait_group<kLaterGroups>(s_);
     release(shared_.rings.k, k_at_);
     shared_.rings.q[tile_].empty(q_at_).arrive_if(block == work.first_block &&
                                                   tcgen05::lane_index() == 0);
-    prepare(s_, work, span);
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE ScoreTile span(const Work& work, int block) const {
+    return work.score_tile(parameters_, tile_, block);
   }
 
   [[nodiscard]] TCGEN05_DEVICE Turns<Config> turns() const { return {tile_}; }

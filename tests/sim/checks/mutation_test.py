@@ -1,7 +1,8 @@
 """Breaks our own kernels, and expects tcgen05-sim to report each mutant.
 
 One that it does not report must give right results under several schedules, and have its reason in
-redundant.toml. A __syncwarp is counted apart, since it mostly only regathers a warp's lanes.
+redundant.toml. Barriers that order only global memory are counted apart. So is a __syncwarp, since
+it mostly only regathers a warp's lanes.
 """
 
 import argparse
@@ -106,12 +107,15 @@ def main():
             fate, detail = subject.fate(mutant)
             if fate == "silent" and mutant.source().startswith("__syncwarp()"):
                 fate, detail = "within a warp", "the checks order whole warps, and not their lanes"
-            elif fate == "silent":
-                fate, detail = "missed", f"nothing is reported for: {mutant.source()}"
-                for index, excuse in enumerate(excuses):
-                    if applies(excuse, subject, mutant):
+            for index, excuse in enumerate(excuses):
+                # A race in global memory may end in any way, and differently in each run.
+                is_global = excuse["fate"] == "global"
+                if applies(excuse, subject, mutant) and (fate == "silent" or is_global):
+                    used.add(index)
+                    if fate in ("silent", "missed"):
                         fate, detail = excuse["fate"], excuse["reason"]
-                        used.add(index)
+            if fate == "silent":
+                fate, detail = "missed", f"nothing is reported for: {mutant.source()}"
             tally[fate] += 1
             print(
                 f"{fate}: {subject.name}, {mutant.action} at {mutant.place()}: {detail}", flush=True
