@@ -52,7 +52,7 @@ extern "C" int run_job(const void* job, cudaStream_t stream) {
 
 /// The best mean over bursts that are too short to fill the driver's queue.
 extern "C" double host_seconds_per_job(const void* job, cudaStream_t stream) {
-  constexpr int kBursts = 200;  // Enough for a core that has slept to reach its speed.
+  constexpr int kBursts = 200;
   constexpr int kCalls = 50;
   std::chrono::duration<double> best = std::chrono::hours(1);
   for (int burst = 0; burst < kBursts; ++burst) {

@@ -20,11 +20,11 @@ void Schedule::plan(const Problem& problem, const Tiling& tiling, int sms) {
   ctas_ = std::min(streams * tiles, sms);
   by_length_ = tiles > 1 && problem.band.last_key(0) < problem.band.keys - 1;
 
-  // The last group takes the streams that are left over too.
   // Under a window most tiles are equally long, so the few short ones of several streams must come
   // together to fill a round. Only a window's worth of each stream's keys is in use at a time.
   constexpr int kStreamsUnderAWindow = 8;
   const int fewest = problem.band.first_key(problem.queries / 2) > 0 ? kStreamsUnderAWindow : 1;
+  // The last group takes the streams that are left over too.
   const int group_size =
       by_length_ ? std::min(streams_per_group(tiles, ctas_, fewest), streams) : streams;
   last_group_ = streams / group_size - 1;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "sm90/query_tile.cuh"
-#include "sm90/turns.cuh"
 
 namespace fmha::detail::sm90 {
 
@@ -14,8 +13,8 @@ namespace fmha::detail::sm90 {
 template <class Config, class Form>
 class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   using Base = QueryTile<Config, Form, Config::kKeyTile>;
-  using Base::begin_softmax, Base::continue_softmax, Base::finish_softmax, Base::pack,
-      Base::prepare, Base::release, Base::scoring, Base::write_output;
+  using Base::begin_softmax, Base::continue_softmax, Base::finish_softmax, Base::issue_output,
+      Base::pack, Base::prepare, Base::release, Base::scoring, Base::turns, Base::write_output;
   using Base::has_output_, Base::k_at_, Base::o_, Base::parameters_, Base::q_at_, Base::shared_,
       Base::softmax_, Base::tile_, Base::v_at_;
   using typename Base::Scores, typename Base::Weights, typename Base::Work;
@@ -55,7 +54,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     issue_scores();
     // Issuing P V waits for the scores, so until then a warp has time to spare.
     const bool is_plain = __any_sync(~0U, needs_preparing(scoring(), span(work, block))) == 0;
-    issue_output();
+    issue_output(p_);
     turns().pass();
     const bool may_bet =
         Config::kBetsOnOffsets && __all_sync(~0U, softmax_.may_bet(parameters_.problem)) != 0;
@@ -97,7 +96,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   TCGEN05_DEVICE void crossing_step(const Work& ending, const Work& starting) {
     shared_.rings.q[tile_].wait_full(++q_at_);
     issue_scores();
-    issue_output();
+    issue_output(p_);
     turns().pass();
     const auto results = finish_softmax(ending);
     await_scores<1>(starting, starting.last_block);
@@ -111,7 +110,7 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
 
   TCGEN05_DEVICE void last_step(const Work& work) {
     turns().take();
-    issue_output();
+    issue_output(p_);
     turns().end();
     const auto results = finish_softmax(work);
     await_output();
@@ -122,11 +121,6 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
     shared_.rings.k.wait_full(k_at_);
     turns().take();
     wgmma::mma(s_, shared_.tiles.q[tile_][q_at_.stage()], shared_.tiles.k[k_at_.stage()], false);
-  }
-
-  TCGEN05_DEVICE void issue_output() {
-    shared_.rings.v.wait_full(v_at_);
-    wgmma::mma(o_, p_, shared_.tiles.v[v_at_.stage()], has_output_);
   }
 
   TCGEN05_DEVICE void await_output() {
@@ -146,8 +140,6 @@ class Consumer : QueryTile<Config, Form, Config::kKeyTile> {
   [[nodiscard]] TCGEN05_DEVICE ScoreTile span(const Work& work, int block) const {
     return work.score_tile(parameters_, tile_, block);
   }
-
-  [[nodiscard]] TCGEN05_DEVICE Turns<Config> turns() const { return {tile_}; }
 
   Scores s_;
   Weights p_;

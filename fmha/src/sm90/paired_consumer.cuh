@@ -1,7 +1,6 @@
 #pragma once
 
 #include "sm90/query_tile.cuh"
-#include "sm90/turns.cuh"
 
 namespace fmha::detail::sm90 {
 
@@ -12,8 +11,8 @@ namespace fmha::detail::sm90 {
 template <class Config, class Form>
 class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
   using Base = QueryTile<Config, Form, Config::kKeyTile>;
-  using Base::begin_softmax, Base::continue_softmax, Base::finish_softmax, Base::pack,
-      Base::prepare, Base::release, Base::write_output;
+  using Base::begin_softmax, Base::continue_softmax, Base::finish_softmax, Base::issue_output,
+      Base::pack, Base::prepare, Base::release, Base::turns, Base::write_output;
   using Base::has_output_, Base::k_at_, Base::o_, Base::parameters_, Base::q_at_, Base::shared_,
       Base::tile_, Base::v_at_;
   using typename Base::Scores, typename Base::Weights, typename Base::Work;
@@ -76,7 +75,7 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
   TCGEN05_DEVICE void last_step(const Work& work) {
     receive_scores();
     turns().take();
-    issue_output();
+    issue_output(p_);
     turns().end();
     const auto results = finish_softmax(work);
     wgmma::wait_group<0>(o_, p_);
@@ -88,7 +87,7 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
     move_past(work, block);
     receive_scores();
     issue_scores();
-    issue_output();
+    issue_output(p_);
     turns().pass();
     send_scores<1>();
     prepare(s_, work, work.score_tile(parameters_, tile_, block));
@@ -113,11 +112,6 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
     wgmma::mma(own_, shared_.tiles.q[tile_][q_at_.stage()], shared_.tiles.k[k_at_.stage()], false);
   }
 
-  TCGEN05_DEVICE void issue_output() {
-    shared_.rings.v.wait_full(v_at_);
-    wgmma::mma(o_, p_, shared_.tiles.v[v_at_.stage()], has_output_);
-  }
-
   /// `kLaterGroups` were issued after the scores, and may go on running.
   template <int kLaterGroups>
   TCGEN05_DEVICE void send_scores() {
@@ -131,7 +125,6 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
   }
 
   [[nodiscard]] TCGEN05_DEVICE auto& exchange() const { return shared_.exchanges[consumer_warp()]; }
-  [[nodiscard]] TCGEN05_DEVICE Turns<Config> turns() const { return {tile_}; }
 
   tcgen05::RingCursor<1> exchange_at_;
   bool has_next_unit_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sm90/epilogue.cuh"
+#include "sm90/turns.cuh"
 
 namespace fmha::detail::sm90 {
 
@@ -36,6 +37,14 @@ class QueryTile {
 #pragma unroll
     for (int i = 0; i < ScoreShare::kValues / 2; ++i)
       weights[i] = layout::pack<Element>(values[2 * i], values[2 * i + 1]);
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE Turns<Config> turns() const { return {tile_}; }
+
+  /// P V for a whole block.
+  TCGEN05_DEVICE void issue_output(Weights& weights) {
+    shared_.rings.v.wait_full(v_at_);
+    wgmma::mma(o_, weights, shared_.tiles.v[v_at_.stage()], has_output_);
   }
 
   TCGEN05_DEVICE void prepare(Scores& scores, const Work& work, const ScoreTile& span) const {
@@ -84,8 +93,8 @@ class QueryTile {
     } else if (!try_staging(work, results)) {
       write_rows<Element>(work, results);
     }
-    __syncwarp();  // Or ptxas takes the main loop for divergent, and gives up its uniform
-                   // registers.
+    // Without this, ptxas takes the main loop for divergent, and gives up its uniform registers.
+    __syncwarp();
   }
 
   TCGEN05_DEVICE void write_last_output(const Work& work, const Results& results) const {
