@@ -10,8 +10,8 @@ target_link_libraries(fmha_host PUBLIC fmha)
 
 # The parts of the command that are tested on their own.
 add_library(fmha_command STATIC error_clusters.cpp progress.cpp safetensors.cpp tensor_file.cpp)
-target_link_libraries(fmha_command PUBLIC fmha_host npy fmt::fmt
-  PRIVATE sim_report nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(fmha_command PUBLIC fmha_host sim_io fmt::fmt
+  PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_options(fmha_command PUBLIC -O1)  # The time goes to the kernel and the reference.
 
 add_executable(tcgen05-fmha command_files.cpp command_line.cpp main.cpp)

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "sim/json_node.hpp"
+#include "sim/io/json_node.hpp"
 
 namespace fmha::host::safetensors {
 namespace {

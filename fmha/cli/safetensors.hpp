@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "sim/npy/npy.hpp"
+#include "sim/io/npy.hpp"
 
 namespace fmha::host::safetensors {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sim/npy/npy.hpp"
+#include "sim/io/npy.hpp"
 
 // Files of floats. Failures throw std::runtime_error, with the file's name and the cause.
 namespace fmha::host {

@@ -7,19 +7,20 @@ find_package(Threads REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
-# The tools share this one, and the libraries do not use it.
-add_library(npy STATIC npy/npy.cpp)
-target_include_directories(npy PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
-target_link_libraries(npy PRIVATE fmt::fmt)
+# The commands share these readers of files. The libraries do not use them.
+add_library(sim_io STATIC io/json_node.cpp io/npy.cpp)
+target_include_directories(sim_io PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
+target_link_libraries(sim_io PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(sim_report STATIC json_node.cpp place.cpp report.cpp session.cpp suppressions.cpp)
-target_include_directories(sim_report PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
-target_link_libraries(sim_report PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+file(GLOB report_sources CONFIGURE_DEPENDS findings/*.cpp session/*.cpp)
+add_library(sim_report STATIC ${report_sources})
+target_link_libraries(sim_report PUBLIC sim_io PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(sim_report PRIVATE -O1)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ptx/*.cpp machine/*.cpp check/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ptx/*.cpp numerics/*.cpp program/*.cpp memory/*.cpp
+  events/*.cpp machine/*.cpp units/*.cpp decode/*.cpp instructions/*.cpp check/*.cpp timing/*.cpp)
 add_library(sim_core STATIC ${core_sources})
-target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE npy ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
 # Registers and memory are viewed as many types, and each float operation rounds as it is written.
 target_compile_options(sim_core PUBLIC -fno-strict-aliasing
   PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi)
@@ -70,11 +71,11 @@ add_custom_command(TARGET sim_runtime POST_BUILD
 target_compile_options(sim_runtime PRIVATE -O1)
 target_precompile_headers(sim_runtime PRIVATE <chrono> <deque> <filesystem> <functional> <map> <mutex> <sstream> <thread>)
 
-add_library(sim_description STATIC launcher/description.cpp)
+add_library(sim_description STATIC cli/launcher/description.cpp)
 target_link_libraries(sim_description PUBLIC sim_core CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(sim_description PUBLIC -O1)
-add_executable(sim_launcher launcher/buffers.cpp launcher/main.cpp)
-target_link_libraries(sim_launcher PRIVATE npy sim_description ${DRIVER_STUB})
+add_executable(sim_launcher cli/launcher/buffers.cpp cli/launcher/main.cpp)
+target_link_libraries(sim_launcher PRIVATE sim_description ${DRIVER_STUB})
 set_target_properties(sim_launcher PROPERTIES
   OUTPUT_NAME launcher
   SKIP_BUILD_RPATH ON

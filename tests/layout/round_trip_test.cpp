@@ -10,7 +10,7 @@
 
 #include <layout/layout.hpp>
 
-#include "sim/machine/float_format.hpp"
+#include "sim/numerics/float_format.hpp"
 #include "support/ptx_machine.hpp"
 
 namespace layout {

@@ -46,7 +46,7 @@ function(add_subject name architectures)
 endfunction()
 
 add_test_program(test-sim-cli SOURCES cli_test.cpp launch_test.cpp npy_test.cpp
-  LIBRARIES npy nlohmann_json::nlohmann_json)
+  LIBRARIES sim_io nlohmann_json::nlohmann_json)
 target_compile_definitions(test-sim-cli PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(test-sim-cli tcgen05-sim)
 add_test(NAME sim.cli COMMAND test-sim-cli)

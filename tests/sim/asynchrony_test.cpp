@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "sim/machine/events.hpp"
+#include "sim/events/events.hpp"
 #include "support/ptx_machine.hpp"
 
 namespace sim {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "sim/npy/npy.hpp"
+#include "sim/io/npy.hpp"
 #include "support/scratch.hpp"
 
 namespace {

@@ -1,6 +1,6 @@
 // What the tools' .npy component does beyond the floats that tests/fmha/tensor_file_test.cpp has.
 
-#include "sim/npy/npy.hpp"
+#include "sim/io/npy.hpp"
 
 #include "support/errors.hpp"
 #include "support/scratch.hpp"

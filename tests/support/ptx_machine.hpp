@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "sim/check/checks.hpp"
+#include "sim/decode/module.hpp"
 #include "sim/machine/launch.hpp"
-#include "sim/machine/module.hpp"
 #include "sim/ptx/parser.hpp"
 
 namespace support {

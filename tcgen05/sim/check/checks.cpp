@@ -1,6 +1,6 @@
 #include "sim/check/checks.hpp"
 
-#include "sim/check/history.hpp"
+#include "sim/check/order/history.hpp"
 
 namespace sim {
 

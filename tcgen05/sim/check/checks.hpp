@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "sim/check/footprint.hpp"
-#include "sim/check/inspection.hpp"
+#include "sim/check/inspect/inspection.hpp"
+#include "sim/check/order/footprint.hpp"
 #include "sim/machine/launch.hpp"
 
 namespace sim {

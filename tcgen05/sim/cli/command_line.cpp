@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "sim/bad_input.hpp"
-#include "sim/machine/tensor_memory.hpp"
+#include "sim/io/bad_input.hpp"
+#include "sim/memory/tensor_memory.hpp"
 
 namespace sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/session.hpp"
+#include "sim/session/session.hpp"
 
 namespace sim {
 

@@ -11,7 +11,7 @@
 
 #include "sim/cli/command_line.hpp"
 #include "sim/cli/program_probe.hpp"
-#include "sim/report.hpp"
+#include "sim/session/report.hpp"
 
 namespace {
 

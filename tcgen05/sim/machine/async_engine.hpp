@@ -4,7 +4,7 @@
 #include <functional>
 #include <list>
 
-#include "sim/machine/events.hpp"
+#include "sim/events/events.hpp"
 
 namespace sim {
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "sim/machine/lanes.hpp"
+#include "sim/program/lanes.hpp"
 
 namespace sim {
 

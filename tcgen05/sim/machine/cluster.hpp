@@ -13,8 +13,8 @@
 #include "sim/machine/async_engine.hpp"
 #include "sim/machine/barrier.hpp"
 #include "sim/machine/launch.hpp"
-#include "sim/machine/tensor_memory.hpp"
 #include "sim/machine/warp.hpp"
+#include "sim/memory/tensor_memory.hpp"
 
 namespace sim {
 

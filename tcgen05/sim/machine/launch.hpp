@@ -9,10 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "sim/machine/events.hpp"
-#include "sim/machine/global_memory.hpp"
-#include "sim/machine/program.hpp"
-#include "sim/options.hpp"
+#include "sim/events/events.hpp"
+#include "sim/memory/global_memory.hpp"
+#include "sim/program/program.hpp"
+#include "sim/session/options.hpp"
 
 namespace sim {
 

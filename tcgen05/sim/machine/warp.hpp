@@ -9,8 +9,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "sim/machine/events.hpp"
-#include "sim/machine/global_memory.hpp"
+#include "sim/events/events.hpp"
+#include "sim/memory/global_memory.hpp"
 
 namespace sim {
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "sim/finding.hpp"
+#include "sim/findings/finding.hpp"
 
 // NVIDIA does not document this format; the offsets are those that nvcc 13.0 writes.
 namespace sim::ptx {

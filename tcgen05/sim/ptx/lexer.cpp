@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "sim/finding.hpp"
+#include "sim/findings/finding.hpp"
 
 namespace sim::ptx {
 namespace {

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "sim/check/checks.hpp"
-#include "sim/machine/module.hpp"
-#include "sim/report.hpp"
+#include "sim/decode/module.hpp"
 #include "sim/runtime/streams.hpp"
-#include "sim/session.hpp"
+#include "sim/session/report.hpp"
+#include "sim/session/session.hpp"
 
 namespace sim {
 

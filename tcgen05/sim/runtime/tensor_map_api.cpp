@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "sim/machine/tensor_map.hpp"
+#include "sim/memory/tensor_map.hpp"
 #include "sim/runtime/driver.hpp"
 
 using sim::TensorMap;

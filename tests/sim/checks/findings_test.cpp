@@ -5,7 +5,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "sim/npy/npy.hpp"
+#include "sim/io/npy.hpp"
 #include "support/scratch.hpp"
 
 namespace {

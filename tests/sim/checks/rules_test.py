@@ -140,7 +140,7 @@ def problems_of(rule, simulator, folder):
 def main():
     nvcc, simulator, library = sys.argv[1:]
     rules = read_rules()
-    known = re.findall(r'"([a-z0-9-]+)"', (ROOT / "tcgen05/sim/rules.hpp").read_text())
+    known = re.findall(r'"([a-z0-9-]+)"', (ROOT / "tcgen05/sim/findings/rules.hpp").read_text())
     assert sorted(rule.name for rule in rules) == sorted(known), "the page and kRules differ"
     with tempfile.TemporaryDirectory() as scratch:
         build(rules, nvcc, library, Path(scratch))

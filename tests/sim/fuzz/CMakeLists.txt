@@ -14,9 +14,9 @@ add_compile_options(-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=al
   -gline-tables-only -fno-strict-aliasing -Wno-psabi)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sim}/ptx/*.cpp ${sim}/machine/*.cpp ${sim}/check/*.cpp)
-add_library(subject STATIC ${sources} ${sim}/json_node.cpp ${sim}/launcher/description.cpp ${sim}/npy/npy.cpp
-  ${sim}/place.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sim}/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/sim/(cli|runtime|session)/")
+add_library(subject STATIC ${sources} ${sim}/cli/launcher/description.cpp)
 target_link_libraries(subject PUBLIC fmt::fmt CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json zstd lz4)
 target_precompile_headers(subject PRIVATE
   <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>

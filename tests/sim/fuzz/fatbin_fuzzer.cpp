@@ -1,4 +1,4 @@
-#include "sim/finding.hpp"
+#include "sim/findings/finding.hpp"
 #include "sim/ptx/fatbin.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

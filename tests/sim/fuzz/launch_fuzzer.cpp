@@ -1,4 +1,4 @@
-#include "sim/launcher/description.hpp"
+#include "sim/cli/launcher/description.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

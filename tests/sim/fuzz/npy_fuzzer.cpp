@@ -1,6 +1,6 @@
 #include <stdexcept>
 
-#include "sim/npy/npy.hpp"
+#include "sim/io/npy.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

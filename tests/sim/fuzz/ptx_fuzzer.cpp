@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "sim/check/checks.hpp"
-#include "sim/machine/module.hpp"
+#include "sim/decode/module.hpp"
 #include "sim/ptx/parser.hpp"
 
 namespace {

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sim/check/order/ordering.hpp"
+
+namespace sim {
+
+/// An access to shared or tensor memory, as it is remembered.
+struct Deed {
+  Site site;
+  Access::Kind kind = Access::Kind::read;
+  Proxy proxy = Proxy::generic;
+  View view;
+  Moment moment;
+  std::uint32_t meetings = 0;  // Of its warp's lanes, until then.
+
+  [[nodiscard]] bool writes() const { return kind != Access::Kind::read; }
+  [[nodiscard]] bool reads() const { return kind != Access::Kind::write; }
+  /// Its party in a finding: who, where, and what they do.
+  [[nodiscard]] Party party(const std::string& when = {}) const;
+};
+
+/// An earlier deed that a new one touches, where at least one of them writes.
+struct Encounter {
+  const Deed* earlier = nullptr;
+  Range place;  // Bounds what they share.
+  bool by_other_lane = false;
+  bool changes_nothing = true;  // Both store, and the same bytes.
+};
+
+/// Rules on each access, given what came before it.
+class Judge {
+ public:
+  Judge() = default;
+  Judge(const Judge&) = delete;
+  Judge& operator=(const Judge&) = delete;
+  virtual ~Judge() = default;
+
+  virtual void on_encounter(const Deed& later, const Encounter& encounter) = 0;
+  /// `place` bounds what a read finds never written.
+  virtual void on_unwritten(const Deed& /*read*/, const Range& /*place*/) {}
+};
+
+/// Remembers the last write of each byte of shared memory and each cell of tensor memory, and each
+/// agent's last read since. So its size does not grow with a kernel's length.
+class History final : public Observer {
+ public:
+  History(Cluster& cluster, Ordering& ordering, std::vector<std::unique_ptr<Judge>> judges);
+
+  [[nodiscard]] bool watches(Space space) const override { return space != Space::global; }
+  void on_access(const Access& access) override;
+
+  /// Who last wrote the first byte or cell of `place`; null if nobody did.
+  [[nodiscard]] const Deed* last_writer(const Range& place);
+
+ private:
+  using Index = std::uint32_t;  // 0 is none.
+  using Mask = std::uint16_t;
+
+  /// A granule is 16 bytes, or 16 lanes of a column. It has a list of marks, the newest first.
+  struct Mark {
+    Index deed = 0;
+    Index next = 0;
+    Mask mask = 0;
+    std::int8_t thread = 0;
+  };
+
+  struct Record {
+    Deed deed;
+    Agent agent = 0;
+    std::uint32_t marks = 0;
+    std::uint64_t met_by = 0;  // The access that last met it, and the place of that encounter.
+    std::size_t encounter = 0;
+  };
+
+  template <class T>
+  struct Pool {
+    std::vector<T> items{1};
+    std::vector<Index> unused;
+
+    Index add(T item);
+  };
+
+  /// Calls `visit(head of its list, mask, place)` for each granule of a range.
+  void for_each_granule(const Range& range, const auto& visit);
+  void visit(Index& head, Mask mask, const Range& range, const auto& place_of);
+  void meet(Record& earlier, const Mark& mark, const Range& range, const Range& place);
+  void drop(Index& link);
+
+  Ordering& ordering_;
+  std::vector<std::unique_ptr<Judge>> judges_;
+  std::vector<std::vector<Index>> shared_;  // By CTA.
+  std::vector<std::vector<Index>> tensor_;
+  Pool<Mark> marks_;
+  Pool<Record> records_;
+
+  // Of the access in hand.
+  std::uint64_t serial_ = 0;
+  Index current_ = 0;
+  std::vector<Encounter> encounters_;
+  std::optional<Range> unwritten_;
+};
+
+/// "lanes 0..31, columns 0..7 of tensor memory", and the like. `seen_from` is a CTA's rank.
+std::string describe(const Range& place, int seen_from);
+
+}  // namespace sim

@@ -1,0 +1,213 @@
+#include <fmt/core.h>
+
+#include "sim/check/checks.hpp"
+#include "sim/check/order/history.hpp"
+
+// Two accesses to one place, of which one writes, must be ordered under every schedule.
+namespace sim {
+namespace {
+
+using Grade = Knowledge::Grade;
+
+bool is_mma(const Deed& deed) {
+  return deed.view.role == Role::operand || deed.view.role == Role::side_input ||
+         deed.view.role == Role::accumulator;
+}
+
+bool is_transfer(const Deed& deed) {
+  return deed.moment.is_on(Unit::tmem_load) || deed.moment.is_on(Unit::tmem_store);
+}
+
+// The pairs of accesses to tensor memory that the ISA keeps in their order of issue.
+bool are_pipelined(const Deed& first, const Deed& second) {
+  const bool in_one_warp = first.site.warp == second.site.warp;
+  if (is_transfer(first)) return is_transfer(second) && in_one_warp;
+  if (!first.moment.is_on(Unit::tensor_core) || !second.moment.is_on(Unit::tensor_core))
+    return false;
+  switch (first.view.role) {
+    case Role::operand:
+    case Role::side_input: return in_one_warp || second.view.role == Role::shifted;
+    case Role::accumulator:
+      return first.view.accumulator == second.view.accumulator || second.view.role == Role::shifted;
+    case Role::shifted:
+      return is_mma(second) || second.view.role == Role::copied_rows;
+      // The ISA leaves out copy after copy, but CUTLASS refreshes its scales that way.
+    default: return is_mma(second) || (in_one_warp && second.view.role == first.view.role);
+  }
+}
+
+struct Advice {
+  const char* operation;
+  const char* wait;
+};
+
+Advice advice_for(Unit unit) {
+  constexpr Advice kAdvice[] = {
+      {"the copy", "wait on its mbarrier, for the phase that counts its bytes"},
+      {"the bulk store",
+       "have the thread that issued it commit its group and wait for that with "
+       "cp.async.bulk.wait_group"},
+      {"the cp.async", "wait for it with cp.async.wait_group, or through cp.async.mbarrier.arrive"},
+      {"the wgmma", "commit its group, and wait for that with wgmma.wait_group"},
+      {"the tensor core's work",
+       "have the thread that issued it run tcgen05.commit, and wait on that mbarrier"},
+      {"the load", "run tcgen05.wait::ld"},
+      {"the store", "run tcgen05.wait::st"}};
+  return kAdvice[static_cast<int>(unit)];
+}
+
+class Races final : public Judge {
+ public:
+  Races(Cluster& cluster, Ordering& ordering) : cluster_(cluster), ordering_(ordering) {}
+
+  void on_encounter(const Deed& later, const Encounter& encounter) override {
+    const Deed& earlier = *encounter.earlier;
+    const Knowledge& known = ordering_.knowledge(*later.site.warp);
+    const Case found{.later = later, .earlier = earlier, .place = encounter.place, .known = known};
+    const bool in_tmem = encounter.place.space == Space::tensor;
+    if (known.covers(earlier.moment.end())) {
+      in_tmem ? check_tcgen05_fences(found) : check_visibility(found);
+      if (encounter.by_other_lane) check_lanes(found);
+    } else if (in_tmem && known.covers(earlier.moment.issue) && is_transfer(later) &&
+               earlier.moment.is_on(Unit::tmem_store)) {
+      if (!are_pipelined(earlier, later)) {
+        report(found, "unawaited-store", Severity::warning,
+               "another warp uses {} after a store to them is issued, but not awaited",
+               "run tcgen05.wait::st before telling other warps");
+      }
+    } else if (!(in_tmem && known.covers(earlier.moment.issue) && are_pipelined(earlier, later)) &&
+               !encounter.changes_nothing) {
+      report_race(found);
+    }
+  }
+
+ private:
+  struct Case {
+    const Deed& later;
+    const Deed& earlier;
+    const Range& place;
+    const Knowledge& known;
+  };
+
+  // `pattern` has a {} for the place.
+  void report(const Case& found, std::string_view rule, Severity severity, std::string_view pattern,
+              std::string_view fix) {
+    if (!cluster_.is_first(rule, found.later.site.op, found.earlier.site.op)) return;
+    cluster_.report({.rule = std::string(rule),
+                     .severity = severity,
+                     .message = fmt::format(fmt::runtime(pattern),
+                                            describe(found.place, found.later.site.cta())),
+                     .parties = {found.later.party(), found.earlier.party("earlier")},
+                     .fix = std::string(fix)});
+  }
+
+  void report_race(const Case& found) {
+    const std::string_view rule = found.place.space == Space::tensor ? "tmem-race" : "shared-race";
+    if (!cluster_.is_first(rule, found.later.site.op, found.earlier.site.op)) return;
+    const Moment& moment = found.earlier.moment;
+    std::string missing = "no barrier orders the two";
+    std::string fix =
+        "put a barrier between them: __syncthreads, a named barrier, or an mbarrier's arrival and "
+        "wait";
+    if (moment.completion && ordering_.is_awaited(moment.end())) {
+      missing = fmt::format(
+          "{} has been awaited, but not by this warp, nor by one that then signalled to it",
+          advice_for(moment.unit).operation);
+      fix = fmt::format("{}; and signal only after that", advice_for(moment.unit).wait);
+    } else if (moment.completion) {
+      missing = fmt::format("nothing waits for {} to complete", advice_for(moment.unit).operation);
+      fix = fmt::format("first {}", advice_for(moment.unit).wait);
+      if (!found.known.covers(moment.issue)) fix += ", and order this warp after that wait";
+    }
+    Finding finding{.rule = std::string(rule),
+                    .message = fmt::format("a race on {}: {}",
+                                           describe(found.place, found.later.site.cta()), missing),
+                    .parties = {found.later.party(), found.earlier.party("earlier")},
+                    .fix = fix};
+    if (const auto wait = ordering_.last_wait(*found.later.site.warp))
+      finding.parties[0].description += "; " + describe_wait(*wait);
+    cluster_.report(std::move(finding));
+  }
+
+  static std::string describe_wait(const Sync& wait) {
+    return fmt::format("its last wait, on the mbarrier at {}, was satisfied {}", wait.object,
+                       wait.count == 0 ? "before any phase had ended"
+                                       : fmt::format("by phase {}", wait.count - 1));
+  }
+
+  // Ordered, but perhaps without the fence that makes one access visible to the other.
+  void check_visibility(const Case& found) {
+    const auto& [later, earlier, place, known] = found;
+    if (earlier.proxy != Proxy::generic || known.covers(earlier.moment.end(), Grade::proxy_fenced))
+      return;
+    if (earlier.writes() && earlier.site.cta() != later.site.cta() &&
+        !earlier.moment.is_on(Unit::bulk_load) &&
+        !known.covers(earlier.moment.end(), Grade::cluster_fenced)) {
+      report(found, "narrow-scope", Severity::warning,
+             "a write to {} reaches another CTA with a release of CTA scope at most",
+             "arrive with .release.cluster and wait with .acquire.cluster, or run "
+             "fence.acq_rel.cluster");
+    }
+    if (later.proxy != Proxy::async) return;
+    constexpr std::string_view kFix =
+        "run fence.proxy.async in the earlier threads, after their access and before they signal";
+    if (!earlier.writes()) {
+      report(found, "proxy-fence-after-read", Severity::warning,
+             "an asynchronous write to {} follows a thread's read with no proxy fence", kFix);
+    } else if (earlier.moment.completion) {
+      report(found, "proxy-fence-after-copy", Severity::note,
+             "the async proxy uses {} after a generic copy, with no proxy fence", kFix);
+    } else {
+      report(found, "missing-proxy-fence", Severity::error,
+             "the async proxy uses {} after a thread's write, with no proxy fence", kFix);
+    }
+  }
+
+  void check_lanes(const Case& found) {
+    const auto& [later, earlier, place, known] = found;
+    if (later.site.warp == earlier.site.warp && later.meetings == earlier.meetings &&
+        later.writes() != earlier.writes() && !later.moment.completion &&
+        !earlier.moment.completion) {
+      report(found, "lane-race", Severity::warning,
+             "lanes of one warp share {}, and rely on running in step",
+             "put __syncwarp() between the two");
+    }
+  }
+
+  // The assembler turns these into nothing, and production kernels leave them out.
+  void check_tcgen05_fences(const Case& found) {
+    const auto& [later, earlier, place, known] = found;
+    if (!cluster_.launch().options.pedantic || !earlier.moment.completion) return;
+    const Stamp end = earlier.moment.end();
+    if (earlier.moment.is_on(Unit::tmem_load) && !ordering_.is_awaited(end) &&
+        !are_pipelined(earlier, later)) {
+      report(found, "unawaited-load", Severity::note,
+             "a load of {} is completed only by the use of its registers, and they are then "
+             "overwritten",
+             "run tcgen05.wait::ld");
+    }
+    if (are_pipelined(earlier, later) ||
+        (is_transfer(earlier) && earlier.site.warp == later.site.warp))
+      return;
+    if (is_transfer(earlier) && !known.covers(end, Grade::tcgen05_fenced)) {
+      report(found, "tcgen05-fence", Severity::note,
+             "{} pass between threads with no fence before the signal",
+             "run tcgen05.fence::before_thread_sync before the signal");
+    } else if (!ordering_.fenced_knowledge(*later.site.warp).covers(end)) {
+      report(found, "tcgen05-fence", Severity::note,
+             "{} pass between threads with no fence after the wait",
+             "run tcgen05.fence::after_thread_sync after the wait");
+    }
+  }
+
+  Cluster& cluster_;
+  Ordering& ordering_;
+};
+
+}  // namespace
+
+std::unique_ptr<Judge> make_race_judge(Cluster& cluster, Ordering& ordering) {
+  return std::make_unique<Races>(cluster, ordering);
+}
+
+}  // namespace sim

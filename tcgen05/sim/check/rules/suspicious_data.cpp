@@ -1,0 +1,73 @@
+#include <fmt/core.h>
+
+#include "sim/check/checks.hpp"
+#include "sim/check/order/history.hpp"
+
+// Reads that are well ordered, but hardly find what their author meant them to.
+namespace sim {
+namespace {
+
+std::string name_of(const Swizzle& swizzle) {
+  if (swizzle.is_none()) return "no swizzle";
+  return fmt::format(
+      "the {}-byte swizzle{}", swizzle.row_bytes,
+      swizzle.atom_bytes == 16 ? "" : fmt::format(" with {}-byte atoms", swizzle.atom_bytes));
+}
+
+class SuspiciousData final : public Judge {
+ public:
+  explicit SuspiciousData(Cluster& cluster) : cluster_(cluster) {}
+
+  void on_encounter(const Deed& later, const Encounter& encounter) override {
+    const Deed& earlier = *encounter.earlier;
+    if (later.view.role != Role::operand) return;
+    const auto report = [&](std::string_view rule, const std::string& problem, const char* fix) {
+      cluster_.report(
+          {.rule = std::string(rule),
+           .severity = Severity::warning,
+           .message = fmt::format("{} {}", describe(encounter.place, later.site.cta()), problem),
+           .parties = {later.party(), earlier.party("earlier")},
+           .fix = fix});
+    };
+    if (earlier.view.role == Role::accumulator && later.view.element_bits < 32 &&
+        cluster_.is_first("accumulator-as-operand", later.site.op, earlier.site.op)) {
+      report("accumulator-as-operand",
+             fmt::format("hold one {}-bit sum each, but are read as packed {}-bit elements of A",
+                         earlier.view.element_bits, later.view.element_bits),
+             "load the sums, convert and pack them in registers, and store those as A");
+    }
+    if (earlier.view.swizzle && later.view.swizzle && earlier.view.swizzle != later.view.swizzle &&
+        cluster_.is_first("swizzle-mismatch", later.site.op, earlier.site.op)) {
+      report("swizzle-mismatch",
+             fmt::format("were written with {}, but are read with {}",
+                         name_of(*earlier.view.swizzle), name_of(*later.view.swizzle)),
+             "give the tensor map and the descriptor the same swizzle");
+    }
+  }
+
+  void on_unwritten(const Deed& read, const Range& place) override {
+    if (!cluster_.is_first("unwritten-read", read.site.op)) return;
+    cluster_.report({.rule = "unwritten-read",
+                     .severity = Severity::warning,
+                     .message = fmt::format("some or all of {} are read, but were never written",
+                                            describe(place, read.site.cta())),
+                     .parties = {read.party()},
+                     .fix = read.view.role == Role::accumulator
+                                ? "turn accumulation off for the first MMA"
+                            : place.space == Space::tensor
+                                ? "write them first; a warp's tcgen05.st reaches only its own 32 "
+                                  "lanes, so all 128 take four warps"
+                                : "write them first, with zeroes if their values do not matter"});
+  }
+
+ private:
+  Cluster& cluster_;
+};
+
+}  // namespace
+
+std::unique_ptr<Judge> make_data_judge(Cluster& cluster) {
+  return std::make_unique<SuspiciousData>(cluster);
+}
+
+}  // namespace sim

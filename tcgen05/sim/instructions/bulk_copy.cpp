@@ -1,0 +1,283 @@
+#include <fmt/core.h>
+
+#include <cstring>
+#include <memory>
+
+#include "sim/instructions/instruction_set.hpp"
+#include "sim/instructions/reduction.hpp"
+#include "sim/units/mbarrier.hpp"
+#include "sim/units/shared_span.hpp"
+
+// The copies of the TMA unit: runs of bytes, and boxes of tensors. Each thread makes its own.
+namespace sim {
+namespace {
+
+using std::uint32_t;
+
+constexpr uint32_t kChunk = SharedSpan::kChunk;
+constexpr uint32_t kBoxAlignment = 128;
+
+Target target_of(const Site& site, const AddressOperand& address, uint32_t bytes,
+                 uint32_t alignment) {
+  return resolve(*site.warp, *site.op, first_lane(site.lanes), address, bytes, alignment);
+}
+
+uint32_t word_of(const Site& site, int arg) {
+  return site.warp->get(site.op->args[arg], first_lane(site.lanes));
+}
+
+// `[map, {x, y, ...}]`
+struct BoxOperand {
+  AddressOperand map;
+  int rank;
+  bool picks_rows;
+
+  [[nodiscard]] int coordinates() const { return picks_rows ? 5 : rank; }
+  [[nodiscard]] Target map_bytes(const Site& site) const {
+    return target_of(site, map, sizeof(TensorMap), 64);
+  }
+
+  [[nodiscard]] std::shared_ptr<const TensorBox> find(const Site& site, bool is_store) const {
+    TensorMap contents;
+    std::memcpy(&contents, map_bytes(site).data, sizeof contents);
+    TensorBox::Place place{.rank = rank, .picks_rows = picks_rows, .is_store = is_store};
+    for (int i = 0; i < coordinates(); ++i)
+      place.coordinates[i] = static_cast<std::int32_t>(word_of(site, map.arg + 1 + i));
+    return std::make_shared<const TensorBox>(contents, place,
+                                             *site.warp->cluster().launch().memory);
+  }
+
+  void log(const Operation& operation) const {
+    AccessLog(operation, Access::Kind::read, Proxy::async, {.role = Role::tensor_map})
+        .add(map_bytes(operation.site).range(sizeof(TensorMap)))
+        .publish();
+  }
+};
+
+BoxOperand take_box(Decoder& decoder) {
+  decoder.take_one({"global"});
+  const bool picks_rows =
+      decoder.take_any({"tile", "tile::gather4", "tile::scatter4"}).value_or(0) != 0;
+  const int rank = 1 + decoder.take_one({"1d", "2d", "3d", "4d", "5d"});
+  decoder.require(!picks_rows || rank == 2, "gather4 and scatter4 need two axes");
+  const ptx::Operand& operand = decoder.next();
+  const BoxOperand box{
+      .map = decoder.address(operand, Space::generic), .rank = rank, .picks_rows = picks_rows};
+  decoder.require(
+      operand.parts.size() == 2 && std::ssize(operand.parts[1].parts) == box.coordinates(),
+      "it has the wrong number of coordinates");
+  for (const ptx::Operand& coordinate : operand.parts[1].parts) decoder.read(coordinate, ptx::kB32);
+  return box;
+}
+
+void log_global(const Operation& operation, Access::Kind kind, const TensorBox& box) {
+  AccessLog log(operation, kind, Proxy::async);
+  if (!log.wants(Space::global)) return;
+  box.for_each_run([&](std::uint64_t address, uint32_t, uint32_t size) {
+    log.add({.begin = address, .end = address + size});
+  });
+  log.publish();
+}
+
+// The operands that say which CTAs receive a load, and where it signals.
+struct Delivery {
+  AddressOperand barrier;
+  int mask_arg;  // -1 without multicast.
+  bool may_signal_peer;
+
+  // Issues an operation for each receiver, which `fill(destination)` completes. Returns the last.
+  Operation issue(const Site& site, const SharedSpan& span, Access::Kind kind,
+                  const std::function<void(const SharedSpan&)>& fill) const {
+    Cluster& cluster = site.warp->cluster();
+    const Mbarrier named(*site.warp, *site.op, first_lane(site.lanes), barrier);
+    const uint32_t receivers =
+        mask_arg < 0 ? 1U << span.owner().rank() : word_of(site, mask_arg) & 0xFFFF;
+    if (receivers == 0) throw Fault("illegal-operand", "a multicast's mask names no CTA");
+    Operation operation;
+    for (const int rank : SetBits(receivers)) {
+      const SharedSpan destination = span.in(cluster.cta(rank));
+      const int signalled = may_signal_peer ? (rank & ~1) | (named.owner().rank() & 1) : rank;
+      const Mbarrier done = mask_arg < 0 ? named : named.in(cluster.cta(signalled));
+      // The old contents may vanish at any time from now on, so a late reader must not find them.
+      if (kind == Access::Kind::write) destination.poison();
+      operation = site.warp->issue(site, Unit::bulk_load, [=](const Operation& self) {
+        fill(destination);
+        done.complete_bytes(self.site, destination.bytes(), self.id);
+      });
+      destination.log(operation, kind);
+    }
+    return operation;
+  }
+};
+
+Delivery take_delivery(Decoder& decoder, Space space) {
+  const bool may_signal_peer = decoder.take_cta_group() == 2;
+  return {.barrier = decoder.address(may_signal_peer ? Space::shared_cluster : space),
+          .mask_arg = decoder.take("multicast::cluster") ? decoder.read(ptx::kB16) : -1,
+          .may_signal_peer = may_signal_peer};
+}
+
+// Other clusters may reduce into the same bytes, so a reduction lands between rounds.
+Operation issue_store(const Site& site, const SharedSpan& source, bool reduces,
+                      const std::function<void(const Bytes&)>& deliver) {
+  const Operation operation = site.warp->issue(site, Unit::bulk_store, [=](const Operation&) {
+    reduces ? site.warp->cluster().defer([deliver, data = source.read()] { deliver(data); })
+            : deliver(source.read());
+  });
+  source.log(operation, Access::Kind::read);
+  return operation;
+}
+
+void emit_per_thread(Decoder& decoder, const auto& copy) {
+  decoder.emit([copy](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes()) copy(warp.site(op, lane));
+  });
+}
+
+void skip_cache_policy(Decoder& decoder) {
+  if (decoder.take_cache_hints()) decoder.next();
+}
+
+bool take_is_store(Decoder& decoder) {
+  return decoder.take_one({"mbarrier::complete_tx::bytes", "bulk_group"}) == 1;
+}
+
+// `[to], [from], size`
+struct Run {
+  AddressOperand to;
+  AddressOperand from;
+
+  [[nodiscard]] uint32_t bytes(const Site& site) const {
+    const uint32_t size = word_of(site, from.arg + 1);
+    if (size % kChunk != 0)
+      throw Fault("illegal-operand",
+                  fmt::format("a bulk copy's size is {} but must be a multiple of 16", size));
+    return size;
+  }
+};
+
+void emit_run_store(Decoder& decoder, const Run& run, const std::optional<Reduction>& reduction) {
+  skip_cache_policy(decoder);
+  const int mask_arg = decoder.take("cp_mask") ? decoder.read(ptx::kB16) : -1;
+  emit_per_thread(decoder, [=](const Site& site) {
+    const uint32_t bytes = run.bytes(site);
+    const uint32_t mask = mask_arg < 0 ? 0xFFFF : word_of(site, mask_arg);
+    const Target to = target_of(site, run.to, bytes, kChunk);
+    const SharedSpan from(target_of(site, run.from, bytes, kChunk), bytes);
+    const Operation operation =
+        issue_store(site, from, reduction.has_value(), [=](const Bytes& data) {
+          if (reduction) return reduction->apply(to.data, data);
+          for (uint32_t i = 0; i < bytes; ++i) {
+            if ((mask >> i % kChunk & 1) != 0) to.data[i] = data[i];
+          }
+        });
+    AccessLog(operation, Access::Kind::write, Proxy::async).add(to.range(bytes)).publish();
+  });
+}
+
+void emit_run_load(Decoder& decoder, const Run& run, const std::optional<Reduction>& reduction) {
+  const Delivery delivery = take_delivery(decoder, run.to.space);
+  skip_cache_policy(decoder);
+  emit_per_thread(decoder, [=](const Site& site) {
+    const uint32_t bytes = run.bytes(site);
+    const Target from = target_of(site, run.from, bytes, kChunk);
+    const SharedSpan to(target_of(site, run.to, bytes, kChunk), bytes);
+    const Operation operation = delivery.issue(
+        site, to, reduction ? Access::Kind::update : Access::Kind::write,
+        [=](const SharedSpan& destination) {
+          Bytes data = reduction ? destination.read() : Bytes(from.data, from.data + bytes);
+          if (reduction) reduction->apply(data.data(), {from.data, bytes});
+          destination.write(data);
+        });
+    AccessLog(operation, Access::Kind::read, Proxy::async).add(from.range(bytes)).publish();
+  });
+}
+
+template <bool kReduces>
+void decode_run(Decoder& decoder) {
+  const bool is_store = take_is_store(decoder);
+  std::optional<Reduction> reduction;
+  if (kReduces) {
+    decoder.take("noftz");
+    const auto operation = Reduction::take_operation(decoder);
+    reduction.emplace(operation, decoder.take_type());
+    reduction->is_global = is_store;
+    reduction->keeps_subnormals = true;
+  }
+  const Run run{.to = decoder.address(decoder.take_space()),
+                .from = decoder.address(decoder.take_space())};
+  decoder.read(ptx::kB32);
+  is_store ? emit_run_store(decoder, run, reduction) : emit_run_load(decoder, run, reduction);
+}
+
+void emit_box_store(Decoder& decoder, std::optional<Reduction::Operation> reduce) {
+  const BoxOperand to = take_box(decoder);
+  const AddressOperand from = decoder.address(decoder.take_space());
+  skip_cache_policy(decoder);
+  emit_per_thread(decoder, [=](const Site& site) {
+    const auto box = to.find(site, true);
+    if (box->map().element > TensorMap::Element::b4x16)
+      throw Unsupported("a store of padded elements is not modelled");
+    std::optional<Reduction> reduction;
+    if (reduce) {
+      reduction.emplace(*reduce, box->map().element_type()).is_global = true;
+      reduction->keeps_subnormals = box->map().element != TensorMap::Element::f32_ftz &&
+                                    box->map().element != TensorMap::Element::tf32_ftz;
+    }
+    const SharedSpan source(target_of(site, from, 0, kBoxAlignment), *box);
+    const Operation operation =
+        issue_store(site, source, reduce.has_value(), [=](const Bytes& data) {
+          box->for_each_run([&](std::uint64_t address, uint32_t offset, uint32_t size) {
+            if (reduction)
+              return reduction->apply(GlobalMemory::storage(address), {&data[offset], size});
+            std::memcpy(GlobalMemory::storage(address), &data[offset], size);
+          });
+        });
+    to.log(operation);
+    log_global(operation, Access::Kind::write, *box);
+  });
+}
+
+void decode_box(Decoder& decoder) {
+  if (take_is_store(decoder)) {
+    emit_box_store(decoder, std::nullopt);
+    return;
+  }
+  const AddressOperand to = decoder.address(decoder.take_space());
+  const BoxOperand from = take_box(decoder);
+  const Delivery delivery = take_delivery(decoder, to.space);
+  skip_cache_policy(decoder);
+  emit_per_thread(decoder, [=](const Site& site) {
+    const auto box = from.find(site, false);
+    const Operation operation = delivery.issue(
+        site, SharedSpan(target_of(site, to, 0, kBoxAlignment), *box), Access::Kind::write,
+        [box](const SharedSpan& destination) { destination.write(box->gather()); });
+    from.log(operation);
+    log_global(operation, Access::Kind::read, *box);
+  });
+}
+
+void decode_box_reduction(Decoder& decoder) {
+  decoder.take_one({"bulk_group"});
+  emit_box_store(decoder, Reduction::take_operation(decoder));
+}
+
+void decode_prefetch(Decoder& decoder) {
+  decoder.take_any({"1d", "2d", "3d", "4d", "5d"});
+  for (const char* modifier : {"tensor", "L2", "global", "tile", "tile::gather4"})
+    decoder.take(modifier);
+  decoder.take_cache_hints();
+  ignore_operands(decoder);
+}
+
+}  // namespace
+
+InstructionGroup bulk_copy_instructions() {
+  return {{"cp.async.bulk", decode_run<false>},
+          {"cp.reduce.async.bulk", decode_run<true>},
+          {"cp.async.bulk.tensor", decode_box},
+          {"cp.reduce.async.bulk.tensor", decode_box_reduction},
+          {"cp.async.bulk.prefetch", decode_prefetch}};
+}
+
+}  // namespace sim

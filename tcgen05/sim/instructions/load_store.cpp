@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <cstring>
+
+#include "sim/decode/lanewise.hpp"
+#include "sim/instructions/instruction_set.hpp"
+
+namespace sim {
+namespace {
+
+using std::uint32_t;
+using std::uint64_t;
+
+// A plain ld or st. Its registers are args[first] on.
+struct Transfer {
+  AddressOperand address;
+  int first;
+  int elements;
+  int element_bytes;
+  bool is_signed;
+  bool is_strong;
+
+  [[nodiscard]] uint64_t bytes() const { return static_cast<uint64_t>(elements) * element_bytes; }
+
+  Flow load(Warp& warp, const Op& op) const {
+    if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
+    AccessLog log(warp.site(op), Access::Kind::read);
+    uint64_t flags = 0;
+    for (const int lane : warp.lanes()) {
+      const Target source = resolve(warp, op, lane, address, bytes(), bytes());
+      log.add(source.range(bytes()), lane);
+      flags |= flag_bit(source);
+      for (int i = 0; i < elements; ++i) {
+        uint64_t halves[2] = {};
+        std::memcpy(halves, source.data + static_cast<std::ptrdiff_t>(i) * element_bytes,
+                    element_bytes);
+        warp.set_bits(op.args[first + i], lane,
+                      is_signed ? extend(halves[0], 8 * element_bytes, true) : halves[0]);
+        if (element_bytes == 16) warp.set_bits(op.args[first + i], lane + kWarpLanes, halves[1]);
+      }
+    }
+    log.as({.is_strong = is_strong}).publish();
+    if (is_strong) warp.announce(op, Sync::Kind::flag_read, flags);
+    return is_strong ? Flow::yield : Flow::next;  // A strong load is likely to be a poll.
+  }
+
+  Flow store(Warp& warp, const Op& op) const {
+    if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
+    AccessLog log(warp.site(op), Access::Kind::write);
+    uint64_t flags = 0;
+    for (const int lane : warp.lanes()) {
+      const Target destination = resolve(warp, op, lane, address, bytes(), bytes());
+      if (destination.space == Space::param)
+        throw Fault("illegal-operand", "a kernel's parameters cannot be written");
+      if (destination.space != Space::local) warp.cluster().note_progress();
+      bool unchanged = destination.space == Space::shared && log.wants(Space::shared);
+      for (int i = 0; i < elements; ++i) {
+        const Arg& value = op.args[first + i];
+        const uint64_t halves[2] = {warp.bits(value, lane),
+                                    element_bytes == 16 ? warp.bits(value, lane + kWarpLanes) : 0};
+        std::byte* element = destination.data + static_cast<std::ptrdiff_t>(i) * element_bytes;
+        unchanged = unchanged && std::memcmp(element, halves, element_bytes) == 0;
+        std::memcpy(element, halves, element_bytes);
+      }
+      log.add(destination.range(bytes()), lane, unchanged);
+      flags |= flag_bit(destination);
+    }
+    log.as({.is_strong = is_strong}).publish();
+    if (is_strong) warp.announce(op, Sync::Kind::flag_write, flags);
+    return Flow::next;
+  }
+};
+
+template <bool kLoads>
+void decode_transfer(Decoder& decoder) {
+  const Space space = decoder.take_space();
+  const ptx::Type type = decoder.take_type();
+  const bool has_policy = decoder.take_cache_hints();
+  Transfer transfer{.address = {},
+                    .first = kLoads ? 0 : 1,
+                    .elements = decoder.take_vector(),
+                    .element_bytes = type.bytes(),
+                    .is_signed = type.is_signed(),
+                    .is_strong = decoder.take_ordering().is_strong};
+  if (!kLoads) transfer.address = decoder.address(space);
+  const auto registers = decoder.next_parts();
+  decoder.require(std::ssize(registers) == transfer.elements, "its vector has the wrong length");
+  for (const ptx::Operand& operand : registers) {
+    kLoads ? decoder.write(operand, type, Decoder::Width::at_least)
+           : decoder.read(operand, type, Decoder::Width::at_least);
+  }
+  if (kLoads) transfer.address = decoder.address(space);
+  if (has_policy) decoder.next();
+  decoder.emit([transfer](Warp& warp, const Op& op) {
+    return kLoads ? transfer.load(warp, op) : transfer.store(warp, op);
+  });
+}
+
+// ldmatrix and stmatrix: lanes 8i to 8i + 7 give the addresses of matrix i's rows.
+template <bool kLoads>
+void decode_matrix(Decoder& decoder) {
+  decoder.take("sync");
+  decoder.take("aligned");
+  decoder.take_one({"m8n8"});
+  decoder.take_one({"b16"});
+  const int matrices = 1 << decoder.take_one({"x1", "x2", "x4"});
+  const Space space = decoder.take_space();
+  AddressOperand address;
+  if (!kLoads) address = decoder.address(space);
+  const auto registers = decoder.next_parts();
+  decoder.require(std::ssize(registers) == matrices, "it needs a register for each matrix");
+  for (const ptx::Operand& operand : registers)
+    kLoads ? decoder.write(operand, ptx::kB32) : decoder.read(operand, ptx::kB32);
+  if (kLoads) address = decoder.address(space);
+
+  decoder.emit(
+      [=, transposed = decoder.take("trans")](Warp& warp, const Op& op) {
+        AccessLog log(warp.site(op), kLoads ? Access::Kind::read : Access::Kind::write);
+        Target rows[kWarpLanes];
+        bool changed[kWarpLanes] = {};
+        for (int lane = 0; lane < 8 * matrices; ++lane)
+          rows[lane] = resolve(warp, op, lane, address, 16, 16);
+        for (int matrix = 0; matrix < matrices; ++matrix) {
+          auto* halves = reinterpret_cast<std::uint16_t*>(
+              warp.cells<uint32_t>(op.args[matrix + (kLoads ? 0 : 1)]));
+          for (int i = 0; i < 64; ++i) {
+            const int row = 8 * matrix + (transposed ? i % 8 : i / 8);
+            std::uint16_t& element =
+                reinterpret_cast<std::uint16_t*>(rows[row].data)[transposed ? i / 8 : i % 8];
+            changed[row] |= element != halves[i];
+            kLoads ? halves[i] = element : element = halves[i];
+          }
+        }
+        for (int lane = 0; lane < 8 * matrices; ++lane)
+          log.add(rows[lane].range(16), lane, !kLoads && !changed[lane]);
+        log.publish();
+      },
+      Gather::warp);
+}
+
+void decode_clear(Decoder& decoder) {
+  decoder.take("weak");
+  const AddressOperand address = decoder.address(decoder.take_space());
+  decoder.read(decoder.next(), ptx::kB32, Decoder::Width::at_least);
+  decoder.require(decoder.next_immediate() == 0, "it can only store zeroes");
+  decoder.emit([=](Warp& warp, const Op& op) {
+    AccessLog log(warp.site(op), Access::Kind::write);
+    for (const int lane : warp.lanes()) {
+      const uint64_t bytes = warp.bits(op.args.back(), lane);
+      const Target target =
+          resolve(warp, op, lane, address, std::min<uint64_t>(bytes, UINT32_MAX), 8);
+      if (target.space != Space::shared || bytes % 8 != 0)
+        throw Fault("illegal-operand", "st.bulk clears a multiple of 8 bytes of shared memory");
+      std::fill_n(target.data, bytes, std::byte{0});
+      log.add(target.range(bytes));
+    }
+    log.publish();
+  });
+}
+
+// The bytes are indeterminate afterwards, which poison shows.
+void decode_discard(Decoder& decoder) {
+  constexpr std::int64_t kLineBytes = 128;
+  decoder.take_one({"L2"});
+  const AddressOperand address = decoder.address(decoder.take_space());
+  decoder.require(decoder.next_immediate() == kLineBytes, "its size must be 128");
+  decoder.emit([=](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes()) {
+      const Target target = resolve(warp, op, lane, address, kLineBytes, kLineBytes);
+      if (target.space != Space::global)
+        throw Fault("illegal-operand", "discard takes an address of global memory");
+      std::fill_n(target.data, kLineBytes, kPoison);
+    }
+  });
+}
+
+void decode_prefetch(Decoder& decoder) {
+  decoder.take_space();
+  decoder.take_any({"L1", "L2", "tensormap"});
+  decoder.take_cache_hints();
+  ignore_operands(decoder);
+}
+
+}  // namespace
+
+InstructionGroup load_store_instructions() {
+  return {{"ld", decode_transfer<true>},      {"ldu", decode_transfer<true>},
+          {"st", decode_transfer<false>},     {"ldmatrix", decode_matrix<true>},
+          {"stmatrix", decode_matrix<false>}, {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch},     {"applypriority", decode_prefetch},
+          {"discard", decode_discard},        {"st.bulk", decode_clear}};
+}
+
+}  // namespace sim

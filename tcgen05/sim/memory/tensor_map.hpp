@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "sim/memory/swizzle.hpp"
+#include "sim/ptx/type.hpp"
+
+namespace sim {
+
+/// The simulator's encoding of the 128 opaque bytes. Programs copy maps by value and edit them
+/// field by field, so it refers to nothing else and is checked at each use.
+struct TensorMap {
+  static constexpr int kMaxRank = 5;
+  static constexpr std::uint32_t kMagic = 0x7E4503A9;
+
+  /// Numbered as `tensormap.replace` numbers them.
+  enum class Element : std::uint8_t {
+    u8,
+    u16,
+    u32,
+    s32,
+    u64,
+    s64,
+    f16,
+    f32,
+    f32_ftz,
+    f64,
+    bf16,
+    tf32,
+    tf32_ftz,
+    b4x16,
+    b4x16_p64,
+    b6x16_p32
+  };
+
+  std::uint64_t address = 0;
+  std::uint64_t ignored = 0;  // Programs clear a bit here, to work round a fault of the driver's.
+  std::array<std::uint64_t, kMaxRank> extents{};
+  std::array<std::uint64_t, kMaxRank - 1> strides{};  // In bytes, from the second axis on.
+  std::array<std::uint16_t, kMaxRank> box{};
+  std::array<std::uint8_t, kMaxRank> steps{};
+  std::uint8_t rank = 0;
+  Element element = Element::u8;
+  std::uint8_t interleave = 0;
+  std::uint8_t swizzle_mode = 0;       // None, 32, 64 or 128 bytes.
+  std::uint8_t swizzle_atomicity = 0;  // 16 bytes, 32, 32 with a flip, or 64.
+  std::uint8_t fills_with_nan = 0;
+  std::uint32_t magic = kMagic;
+  std::array<std::uint8_t, 12> unused{};
+
+  /// The first of the driver's rules that the map breaks.
+  [[nodiscard]] std::optional<std::string> broken_rule() const;
+
+  /// In shared memory, padding included.
+  [[nodiscard]] std::uint32_t element_bits() const;
+  /// In global memory.
+  [[nodiscard]] std::uint32_t packed_bits() const;
+  [[nodiscard]] ptx::Type element_type() const;
+  [[nodiscard]] Swizzle swizzle() const;
+};
+static_assert(sizeof(TensorMap) == 128);
+
+}  // namespace sim

@@ -1,0 +1,36 @@
+#include "sim/session/session.hpp"
+
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace sim {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Options, arch, sms, seed, pedantic, checks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, file, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suppression, rule, place)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InspectionPlan, place, visit, cta, dumps_tmem, dumps_shared,
+                                   dumps_operands, folder, cells, shared_addresses)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Session, options, journal, suppressions, inspection, ptx_folder)
+
+namespace {
+
+constexpr const char* kVariable = "TCGEN05_SIM_SESSION";
+
+}  // namespace
+
+// CBOR, because a path need not be UTF-8.
+void Session::publish(const std::string& path) const {
+  std::ofstream file(path, std::ios::binary);
+  nlohmann::json::to_cbor(nlohmann::json(*this), file);
+  if (!file.flush()) throw std::runtime_error("cannot write " + path);
+  setenv(kVariable, path.c_str(), 1);
+}
+
+Session Session::from_environment() {
+  const char* path = std::getenv(kVariable);
+  std::ifstream file(path == nullptr ? "" : path, std::ios::binary);
+  return file ? nlohmann::json::from_cbor(file).get<Session>() : Session{};
+}
+
+}  // namespace sim

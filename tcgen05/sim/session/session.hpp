@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/session/inspection_plan.hpp"
+#include "sim/session/options.hpp"
+#include "sim/session/suppressions.hpp"
+
+namespace sim {
+
+/// What the command tells the runtime in the simulated program. Its paths are absolute.
+struct Session {
+  Options options{};
+  std::string journal{};
+  std::vector<Suppression> suppressions{};
+  InspectionPlan inspection{};
+  std::string ptx_folder{};
+
+  /// Writes the file, and names it in the environment.
+  void publish(const std::string& path) const;
+  static Session from_environment();
+};
+
+}  // namespace sim
