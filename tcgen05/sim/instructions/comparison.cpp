@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "sim/decode/lanewise.hpp"
+#include "sim/instructions/fast_f32.hpp"
 #include "sim/instructions/instruction_set.hpp"
-#include "sim/machine/instructions/fast_f32.hpp"
 
 namespace sim {
 namespace {
