@@ -28,7 +28,7 @@ target_precompile_headers(sim_core PRIVATE
   <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
   <unordered_map> <fmt/format.h>)
 
-# The names that the real runtime and driver export, for runtime/refusals.cpp.
+# The names that the real runtime and driver export, for runtime/unprovided.cpp.
 get_target_property(real_runtime CUDA::cudart IMPORTED_LOCATION)
 find_library(DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES stubs REQUIRED)
 execute_process(COMMAND ${CMAKE_NM} -D --defined-only ${real_runtime} ${DRIVER_STUB}
@@ -81,8 +81,8 @@ set_target_properties(sim_launcher PROPERTIES
   SKIP_BUILD_RPATH ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcgen05-sim)
 
-add_executable(tcgen05-sim cli/command_line.cpp cli/main.cpp cli/program_probe.cpp)
+add_executable(tcgen05-sim cli/command_line.cpp cli/main.cpp cli/overwrite_guard.cpp cli/real_gpu.cpp)
 target_compile_options(tcgen05-sim PRIVATE -O1)
-target_link_libraries(tcgen05-sim PRIVATE sim_report CLI11::CLI11 CUDA::toolkit ${CMAKE_DL_LIBS})
+target_link_libraries(tcgen05-sim PRIVATE sim_description CLI11::CLI11 ${CMAKE_DL_LIBS})
 add_dependencies(tcgen05-sim sim_launcher sim_runtime)
 add_executable(tcgen05::tcgen05-sim ALIAS tcgen05-sim)

@@ -53,11 +53,27 @@ TEST_F(Simulator, ReportsAnErrorWithItsInlineStack) {
 }
 
 TEST_F(Simulator, NamesWhatItCannotRun) {
-  expect("", "subject", "ipc", 87, "calls cudaIpcCloseMemHandle");
+  expect("", "subject", "ipc", 87, "subject calls cudaIpcCloseMemHandle");
   expect("", "subject-static", "fine", 87, "-cudart shared");
+  expect("", "subject-static", "idle", 0, "");
   expect("", "subject-without-ptx", "fine", 87,
          "no PTX; compile it with -gencode arch=compute_100a,code=compute_100a");
   expect("--arch sm_90a", "subject", "fine", 87, "PTX only for compute_100a");
+}
+
+TEST_F(Simulator, NeverWritesItsReportOverAnInput) {
+  const std::string text = R"({"version": 1, "silence": []})";
+  scratch.write("input", text);
+  std::filesystem::permissions(scratch / "input", std::filesystem::perms::owner_all);
+  for (const std::string arguments :
+       {"-- ./input", "-- cat input", "-- true --data=./input", "-- sh -c 'wc <input'",
+        "-- cat <input", "--suppressions input -- true"}) {
+    const auto result = run("--json input " + arguments);
+    EXPECT_EQ(result.exit_code, 2) << arguments;
+    EXPECT_THAT(result.output, HasSubstr("--json: writing input would overwrite"));
+    EXPECT_EQ(scratch.read("input"), text);
+  }
+  EXPECT_EQ(run("--json /dev/null -- cat /dev/null").exit_code, 0);
 }
 
 TEST_F(Simulator, ExitsTwoOnAWrongCommandLine) {

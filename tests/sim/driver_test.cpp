@@ -124,4 +124,25 @@ TEST_F(Driver, KeepsAStackOfContextsAndNamesItsErrors) {
   EXPECT_STREQ(name, "CUDA_ERROR_INVALID_VALUE");
 }
 
+TEST_F(Driver, LogsWhyACallFailed) {
+  std::string heard;
+  CUlogsCallbackHandle listener = nullptr;
+  ASSERT_OK(cuLogsRegisterCallback(
+      [](void* text, CUlogLevel, char* message, size_t length) {
+        static_cast<std::string*>(text)->append(message, length);
+      },
+      &heard, &listener));
+  CUlogIterator position = 0;
+  ASSERT_OK(cuLogsCurrent(&position, 0));
+  EXPECT_EQ(cuMemsetD8(words, 0, size_t{1} << 30), CUDA_ERROR_INVALID_VALUE);
+  ASSERT_OK(cuLogsUnregisterCallback(listener));
+  EXPECT_NE(heard, "");
+  for (const bool has_news : {true, false}) {
+    std::array<char, 1000> text{};
+    size_t size = text.size();
+    ASSERT_OK(cuLogsDumpToMemory(&position, text.data(), &size, 0));
+    EXPECT_EQ(size > 0, has_news);
+  }
+}
+
 }  // namespace

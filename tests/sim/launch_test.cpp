@@ -134,7 +134,8 @@ TEST_F(Launch, NamesThePlaceAndCauseOfAMistake) {
       {R"({"ptx": "absent.ptx"})", "ptx: cannot read job/absent.ptx: No such file"},
       {R"({"buffers": {"x": {"in": "k.ptx"}}})",
        "buffers.x.in: cannot read job/k.ptx: it is not a"},
-      {R"({"buffers": {"x": {"out": "./y.npy"}}})", "buffers.y.out: another buffer goes to this"},
+      {R"({"buffers": {"x": {"out": "./y.npy"}}})",
+       "buffers.y.out: job/y.npy is also the file of buffers.x.out"},
       {R"({"buffers": {"y": {"out": "absent/y.npy"}}})", "buffers.y.out: cannot write job/absent"},
       {R"({"buffers": {"y": {"dtype": "half"}}})", "buffers.y.dtype: expected one of bool, int8"},
       {R"({"arguments": []})", "there are 0, but the kernel has 3 parameters, of [8, 8, 4] bytes"},
@@ -162,6 +163,33 @@ TEST_F(Launch, RefusesPtxThatItCannotRun) {
   expect(run("{}"), 87, "job/k.ptx:4: this '{' is never closed");
   scratch.write("job/k.ptx", "\177ELF");
   expect(run("{}"), 87, "job/k.ptx: it is machine code, with no PTX; compile it with -ptx");
+}
+
+TEST_F(Launch, OverwritesNoneOfItsInputsUnderAnyName) {
+  namespace fs = std::filesystem;
+  const std::string input = scratch.read("job/x.npy");
+  fs::create_symlink("x.npy", scratch / "job/soft.npy");
+  fs::create_hard_link(scratch / "job/x.npy", scratch / "job/a.npy");
+  fs::create_directory_symlink("job", scratch / "alias");
+  for (const std::string name :
+       {"k.ptx", "l.json", "x.npy", "soft.npy", "a.npy", "../alias/x.npy"}) {
+    expect(run("{}", "--json job/" + name), 2, "--json: writing job/" + name + " would overwrite");
+    expect(run(R"({"buffers": {"y": {"out": ")" + name + R"("}}})"), 2, "would overwrite");
+    EXPECT_THAT(scratch.read("job/l.json"), HasSubstr("k.ptx"));
+  }
+  expect(run("{}", "--at k.ptx:9 --dump operands --dump-to job"), 2, "overwrite buffers.x.in");
+  expect(run(R"({"gird": 1})", "--json job/k.ptx"), 2, "gird");
+  fs::create_symlink("y.npy", scratch / "job/dangling");
+  expect(run("{}", "--json job/dangling"), 2, "is also the file of --json");
+  EXPECT_EQ(scratch.read("job/k.ptx"), kPtx);
+  EXPECT_EQ(scratch.read("job/x.npy"), input);
+}
+
+TEST_F(Launch, UpdatesABufferInPlaceIfAskedTo) {
+  output("{}");
+  EXPECT_THAT(output(R"({"grid": 1, "buffers": {"y": {"in": "y.npy", "dtype": null, "shape": null}},
+                         "arguments": [{"buffer": "y"}, {"buffer": "y"}, {"s32": 2}]})"),
+              ElementsAre(-48, -52, -56, -30, -32, -34, -1, -1));
 }
 
 TEST_F(Launch, AFailedRunLeavesItsOutputsAsTheyWere) {

@@ -13,6 +13,7 @@ __global__ void write(int* array, int index) {
 
 int main(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "";
+  if (mode == "idle") return 0;
   int* array = nullptr;
   cudaMalloc(&array, 4 * sizeof(int));
   if (mode == "ipc") cudaIpcCloseMemHandle(array);

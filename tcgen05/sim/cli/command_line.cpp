@@ -76,6 +76,7 @@ void add_report_options(CLI::App& app, Command& command) {
   add_repeated(app, "--suppressions", "The same, from a list", [&](const std::string& path) {
     if (const std::string problem = CLI::ExistingFile(path); !problem.empty())
       throw BadInput("--suppressions", problem);
+    command.suppression_paths.push_back(path);
     std::ranges::copy(read_suppressions(path), std::back_inserter(session.suppressions));
   })->type_name("FILE.json");
   app.add_option("--ptx-folder", session.ptx_folder,

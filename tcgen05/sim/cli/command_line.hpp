@@ -11,6 +11,7 @@ namespace sim {
 struct Command {
   Session session;
   std::string json_path;
+  std::vector<std::string> suppression_paths;
   bool prefer_gpu = false;
   bool is_strict = false;
   std::string launch_path;

@@ -10,7 +10,8 @@
 #include <fstream>
 
 #include "sim/cli/command_line.hpp"
-#include "sim/cli/program_probe.hpp"
+#include "sim/cli/overwrite_guard.hpp"
+#include "sim/cli/real_gpu.hpp"
 #include "sim/session/report.hpp"
 
 namespace {
@@ -96,12 +97,6 @@ int simulate(sim::Command& command) {
     fmt::print(stderr, "tcgen05-sim: running on the real GPU\n");
     return run_program(command.program);
   }
-  if (sim::has_static_runtime(command.program[0])) {
-    const sim::Unsupported refusal(fmt::format(
-        "{} has the CUDA runtime linked in; link it with -cudart shared", command.program[0]));
-    sim::Reporter(command.session).report(refusal.finding());
-    return 0;
-  }
   const TemporaryFile session_file;
   command.session.publish(session_file.path());
   preload_runtime();
@@ -118,15 +113,35 @@ void summarise(const sim::Verdict& verdict) {
              verdict.silenced == 0 ? "" : fmt::format(", {} silenced", verdict.silenced));
 }
 
+// The description is read here, to learn which files it names. The launcher gets a copy, since the
+// original may be a pipe.
+void prepare_launch(sim::Command& command, const fs::path& copy) {
+  sim::launcher::Description description;
+  try {
+    const std::string text = sim::launcher::read_text(command.launch_path);
+    description = sim::launcher::parse_description(text);
+    if (!(std::ofstream(copy, std::ios::binary) << text << std::flush))
+      throw std::system_error(errno, std::generic_category(), "cannot write " + copy.string());
+  } catch (const sim::BadInput& error) {
+    throw sim::BadInput(command.launch_path, error.what());
+  }
+  sim::protect_inputs(command, &description);
+  command.program = {support_folder() / "launcher", command.launch_path, copy};
+}
+
 int run(sim::Command command) {
+  std::optional<TemporaryFile> description;
+  if (command.launch_path.empty()) {
+    sim::protect_inputs(command, nullptr);
+  } else {
+    prepare_launch(command, description.emplace().path());
+  }
   std::ofstream json;
   if (!command.json_path.empty()) {
     json.open(command.json_path);
     if (!json)
       throw std::system_error(errno, std::generic_category(), "cannot write " + command.json_path);
   }
-  if (!command.launch_path.empty())
-    command.program = {support_folder() / "launcher", command.launch_path};
   const TemporaryFile journal;
   command.session.journal = journal.path();
   const int exit_code = simulate(command);

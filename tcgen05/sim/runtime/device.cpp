@@ -8,8 +8,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include "sim/runtime/refusal.hpp"
-
 namespace sim {
 namespace {
 
@@ -88,12 +86,7 @@ cudaError_t Device::call(const std::function<void(Device&)>& body) {
 }
 
 cudaError_t Device::fail(cudaError_t code, const std::string& reason) {
-  constexpr std::size_t kMaxLogLines = 100;
-  if (log_.size() == kMaxLogLines) log_.pop_front();
-  log_.push_back((reason.empty() ? cudaGetErrorString(code) : reason) + '\n');
-  if (const char* file = std::getenv("CUDA_LOG_FILE");
-      file != nullptr && file == std::string_view("stderr"))
-    fmt::print(stderr, "tcgen05-sim: {}: {}", cudaGetErrorName(code), log_.back());
+  log_.add(code, reason);
   return last_error() = code;
 }
 
@@ -102,19 +95,6 @@ cudaError_t Device::work(const std::function<void(Device&)>& body) {
     require(device.fault_ == cudaSuccess, device.fault_);
     body(device);
   });
-}
-
-void refuse_call(std::string_view function) {
-  Device::call([&](Device&) {
-    throw Unsupported(
-        fmt::format("the program calls {}, which the simulator does not provide", function));
-  });
-  end_program();
-}
-
-void end_program() {
-  std::fflush(nullptr);
-  std::_Exit(kExitUnsupported);
 }
 
 int Device::dynamic_shared_limit(Registration& kernel) {

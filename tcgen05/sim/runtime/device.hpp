@@ -11,6 +11,7 @@
 
 #include "sim/check/checks.hpp"
 #include "sim/decode/module.hpp"
+#include "sim/runtime/error_log.hpp"
 #include "sim/runtime/streams.hpp"
 #include "sim/session/report.hpp"
 #include "sim/session/session.hpp"
@@ -61,8 +62,7 @@ class Device {
   Streams& streams() { return streams_; }
   Handles<cudaGraph_t, Graph>& graphs() { return graphs_; }
   Handles<cudaGraphExec_t, Graph>& executables() { return executables_; }
-  /// Why the latest calls failed, a line each.
-  [[nodiscard]] const std::deque<std::string>& log() const { return log_; }
+  ErrorLog& log() { return log_; }
 
   /// Takes nvcc's wrapper of a fatbin, which must stay.
   Image& add_image(const void* wrapper);
@@ -106,7 +106,7 @@ class Device {
   Streams streams_;
   Handles<cudaGraph_t, Graph> graphs_;
   Handles<cudaGraphExec_t, Graph> executables_;
-  std::deque<std::string> log_;
+  ErrorLog log_;
   cudaError_t fault_ = cudaSuccess;
 };
 

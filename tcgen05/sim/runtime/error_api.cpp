@@ -1,7 +1,6 @@
 // The names of errors, and the log of their reasons. The two APIs number their errors alike.
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "sim/runtime/driver.hpp"
@@ -86,17 +85,48 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
   return sim::forward(sim::answer<const char*>, text, text_of(error).description);
 }
 
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void* data, CUlogsCallbackHandle* handle) {
+  return sim::driver_call([&](Device& device) {
+    sim::require(callback != nullptr);
+    sim::offer(handle, device.log().listeners().add({.callback = callback, .data = data}));
+  });
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
+  return sim::driver_call([&](Device& device) { device.log().listeners().remove(handle); });
+}
+
+CUresult cuLogsCurrent(CUlogIterator* iterator, unsigned /*flags*/) {
+  return sim::driver_call([&](Device& device) { given(iterator) = device.log().end(); });
+}
+
 // Gives the newest lines that fit.
 CUresult cuLogsDumpToMemory(CUlogIterator* iterator, char* buffer, size_t* size,
                             unsigned /*flags*/) {
   return sim::driver_call([&](Device& device) {
-    if (iterator != nullptr) throw sim::Unsupported("iterators of the log are not modelled");
     sim::require(given(size) > 0);
-    std::string text = std::accumulate(device.log().begin(), device.log().end(), std::string());
+    std::string text = device.log().since(iterator == nullptr ? 0 : *iterator);
     while (text.size() >= *size) text.erase(0, text.find('\n') + 1);
     std::copy_n(text.c_str(), text.size() + 1, &given(buffer));
     *size = text.size();
+    sim::offer(iterator, device.log().end());
   });
+}
+
+cudaError_t cudaLogsRegisterCallback(cudaLogsCallback_t callback, void* data,
+                                     cudaLogsCallbackHandle* handle) {
+  return static_cast<cudaError_t>(
+      cuLogsRegisterCallback(reinterpret_cast<CUlogsCallback>(callback), data, handle));
+}
+cudaError_t cudaLogsUnregisterCallback(cudaLogsCallbackHandle handle) {
+  return static_cast<cudaError_t>(cuLogsUnregisterCallback(handle));
+}
+cudaError_t cudaLogsCurrent(cudaLogIterator* iterator, unsigned flags) {
+  return static_cast<cudaError_t>(cuLogsCurrent(iterator, flags));
+}
+cudaError_t cudaLogsDumpToMemory(cudaLogIterator* iterator, char* buffer, size_t* size,
+                                 unsigned flags) {
+  return static_cast<cudaError_t>(cuLogsDumpToMemory(iterator, buffer, size, flags));
 }
 
 }  // extern "C"

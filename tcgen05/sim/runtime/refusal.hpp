@@ -4,8 +4,9 @@
 
 namespace sim {
 
-/// Reports an API call that has no stand-in, and ends the program.
-[[noreturn]] void refuse_call(std::string_view function);
+/// Reports an API call that the simulator does not provide, and ends the program. `caller` is the
+/// call's return address, by which the report names the library that made it.
+[[noreturn]] void refuse_call(std::string_view function, const void* caller);
 
 /// Ends the program, when a finding has said why it cannot go on.
 [[noreturn]] void end_program();

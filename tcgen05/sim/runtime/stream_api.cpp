@@ -29,6 +29,14 @@ cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
   return Device::call([&](Device& device) { given(flags) = device.streams().flags_of(stream); });
 }
 
+// The device has a single priority, to which any other is clamped.
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  return Device::call([&](Device& device) {
+    device.streams().flags_of(stream);
+    given(priority) = 0;
+  });
+}
+
 cudaError_t cudaStreamGetDevice(cudaStream_t /*stream*/, int* ordinal) {
   return cudaGetDevice(ordinal);
 }

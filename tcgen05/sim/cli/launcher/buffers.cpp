@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// So that a long run is not wasted.
+// Checked before the launch, so that a long run is not wasted.
 void require_writable(const fs::path& path, const std::string& place) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (fs::is_directory(path)) throw BadInput(place, path.string() + " is a folder");

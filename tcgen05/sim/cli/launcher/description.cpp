@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <filesystem>
-#include <set>
+#include <fstream>
 
 #include "sim/io/json_node.hpp"
 #include "sim/numerics/float_format.hpp"
@@ -171,17 +170,17 @@ Argument::Fields read_arguments(const Node& list, const Description& description
   return arguments;
 }
 
-void read_buffers(const Node& node, Description& description) {
-  std::set<std::filesystem::path> outputs;
-  for (const std::string& name : node.keys()) {
-    const Buffer& buffer = description.buffers[name] = read_buffer(node.at(name));
-    if (!buffer.out.empty() &&
-        !outputs.insert(std::filesystem::path(buffer.out).lexically_normal()).second)
-      node.at(name).at("out").fail("another buffer goes to this file too");
-  }
-}
-
 }  // namespace
+
+std::string read_text(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxDescriptionBytes + 1, '\0');
+  file.read(text.data(), std::ssize(text));
+  if (!file && !file.eof())
+    throw BadInput("", fmt::format("cannot read it: {}", std::strerror(errno)));
+  text.resize(file.gcount());
+  return text;
+}
 
 Description parse_description(std::string_view text) {
   if (text.size() > kMaxDescriptionBytes) throw BadInput("", "it is longer than 1 MiB");
@@ -202,7 +201,10 @@ Description parse_description(std::string_view text) {
   if (const auto cluster = root.find("cluster")) description.cluster = read_extents(*cluster);
   if (const auto shared = root.find("shared_bytes"))
     description.shared_bytes = static_cast<int>(shared->integer(0, INT32_MAX));
-  if (const auto buffers = root.find("buffers")) read_buffers(*buffers, description);
+  if (const auto buffers = root.find("buffers")) {
+    for (const std::string& name : buffers->keys())
+      description.buffers[name] = read_buffer(buffers->at(name));
+  }
   if (const auto arguments = root.find("arguments"))
     description.arguments = read_arguments(*arguments, description);
   return description;

@@ -72,6 +72,9 @@ struct Description {
   std::vector<Argument> arguments;
 };
 
+/// A description's file, cut off one byte past the limit. Throws BadInput.
+std::string read_text(const std::string& path);
+
 /// Opens no file. Throws BadInput.
 Description parse_description(std::string_view text);
 

@@ -4,9 +4,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cstring>
-#include <fstream>
-
 #include "sim/cli/launcher/buffers.hpp"
 #include "sim/cli/launcher/driver_call.hpp"
 #include "sim/session/report.hpp"
@@ -18,16 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr int kExitKernelFailed = 1;
 constexpr int kExitBadInput = 2;
-
-Description read_description(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxDescriptionBytes + 1, '\0');
-  file.read(text.data(), std::ssize(text));
-  if (!file && !file.eof())
-    throw BadInput("", fmt::format("cannot read it: {}", std::strerror(errno)));
-  text.resize(file.gcount());
-  return parse_description(text);
-}
 
 CUfunction find_kernel(CUmodule module, const std::string& wanted) {
   unsigned count = 0;
@@ -98,8 +85,9 @@ const char* why_it_failed() {
                                                                       : nullptr;
 }
 
-int run(const fs::path& path) {
-  const Description description = read_description(path);
+// `copy` holds the text of the description at `path`.
+int run(const fs::path& path, const fs::path& copy) {
+  const Description description = parse_description(read_text(copy));
   CUdevice device = 0;
   CUcontext context = nullptr;
   check(cuInit(0), "");
@@ -125,9 +113,13 @@ int run(const fs::path& path) {
 }  // namespace sim::launcher
 
 int main(int argc, char** argv) {
-  const char* path = argc == 2 ? argv[1] : "";
+  if (argc != 3) {
+    std::fputs("This is a part of tcgen05-sim; run `tcgen05-sim --launch FILE.json`.\n", stderr);
+    return sim::launcher::kExitBadInput;
+  }
+  const char* path = argv[1];
   try {
-    return sim::launcher::run(path);
+    return sim::launcher::run(path, argv[2]);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tcgen05-sim: %s: %s\n", path, error.what());
     return sim::launcher::kExitBadInput;

@@ -4,7 +4,9 @@
 
 #include "sim/runtime/refusal.hpp"
 
-#define SIM_API_FUNCTION(name) \
-  extern "C" __attribute__((weak)) void name() { sim::refuse_call(#name); }
+#define SIM_API_FUNCTION(name)                            \
+  extern "C" __attribute__((weak)) void name() {          \
+    sim::refuse_call(#name, __builtin_return_address(0)); \
+  }
 
 #include "cuda_api_functions.inc"

@@ -1,0 +1,31 @@
+#include "sim/runtime/error_log.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+namespace sim {
+
+void ErrorLog::add(cudaError_t code, std::string reason) {
+  constexpr std::size_t kMaxLines = 100;  // As the driver keeps.
+  if (reason.empty()) reason = cudaGetErrorString(code);
+  if (const char* file = std::getenv("CUDA_LOG_FILE");
+      file != nullptr && file == std::string_view("stderr"))
+    fmt::print(stderr, "tcgen05-sim: {}: {}\n", cudaGetErrorName(code), reason);
+  for (auto& [handle, listener] : listeners_)
+    listener.callback(listener.data, CU_LOG_LEVEL_ERROR, reason.data(), reason.size());
+  if (lines_.size() == kMaxLines) lines_.pop_front();
+  lines_.push_back(std::move(reason));
+  ++count_;
+}
+
+std::string ErrorLog::since(CUlogIterator first) const {
+  std::string text;
+  std::size_t number = count_ - lines_.size();
+  for (const std::string& line : lines_) {
+    if (number++ >= first) text += line + '\n';
+  }
+  return text;
+}
+
+}  // namespace sim
