@@ -14,7 +14,7 @@ if(NOT TCGEN05_WITH_CUDA)
   return()
 endif()
 
-tcgen05_add_library(tcgen05 $<TARGET_OBJECTS:tcgen05_words> src/tensor_map.cpp)
+tcgen05_add_library(tcgen05 $<TARGET_OBJECTS:tcgen05_words> src/launch.cpp src/tensor_map.cpp)
 target_link_libraries(tcgen05 PUBLIC tcgen05_headers CUDA::cudart)
 
 if(TCGEN05_BUILD_TESTS)

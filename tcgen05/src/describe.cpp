@@ -46,6 +46,7 @@ std::string describe(const MmaSpec& spec) {
          " times " + describe_input(spec.b, spec.b_major, spec.negate_b) + " into " +
          (spec.saturate ? "saturating " : "") + std::string(name_of(spec.d)) +
          describe_scales(spec) + unless_zero("sparsity selector", spec.sparsity_selector) +
+         unless_zero("sparsity version", spec.sparsity_version) +
          (spec.weight_stationary ? ", weight-stationary" : "") +
          unless_zero("maximum shift", spec.max_shift) +
          (spec.cta_group == CtaGroup::two ? ", on a CTA pair" : "");

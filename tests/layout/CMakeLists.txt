@@ -8,7 +8,7 @@ add_test(NAME layout.round_trips COMMAND test-round-trips)
 add_test_program(test-tiles SOURCES tiles_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 100f)
 add_device_test(layout.tiles test-tiles sm_100a)
 
-add_test_program(test-tma-layouts SOURCES tma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)
+add_test_program(test-tma-layouts SOURCES tile_moves_test.cu tma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)
 add_device_test(layout.tma test-tma-layouts sm_90a)
 
 add_test_program(test-algebra-on-device SOURCES device_algebra_test.cu LIBRARIES layout CUDA_ARCH 90)

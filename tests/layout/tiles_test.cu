@@ -14,13 +14,13 @@ constexpr int kK = 96;
 /// How A reaches the MMA.
 enum class Route : std::uint8_t { direct, through_smem, through_tmem };
 
-template <int kRows, Major kMajor, Swizzle kSwizzle>
+template <int kRows, Major kMajor, Swizzle kSwizzle, bool kWs = false>
 struct Case {
   static constexpr int kM = kRows;
   static constexpr int kDepth = kSwizzle == Swizzle::bytes128 ? 64 : kK;
   static constexpr auto kA = smem_tile<Bf16>(kM, kDepth, kMajor, kSwizzle);
   static constexpr auto kB = smem_tile<Bf16>(kN, kDepth, kMajor, kSwizzle);
-  static constexpr auto kD = c_fragment({.m = kM, .n = kN});
+  static constexpr auto kD = c_fragment({.m = kM, .n = kN, .weight_stationary = kWs});
 };
 
 // Writes every cell of D's columns, as (lane, column).
@@ -39,7 +39,7 @@ __global__ void multiply(const __grid_constant__ CUtensorMap a_map,
   const TmemTile<float, C::kD> d{tmem};
   const TmemTile<Bf16, p_fragment({.m = 128, .n = C::kDepth})> p{d.end()};
   const TmemTile<float, c_fragment({.m = 128, .n = kN})> all_lanes{tmem};
-  if constexpr (C::kM < 128) store_row(all_lanes, Row<kN>{});  // The MMA leaves half of them.
+  if constexpr (C::kM < 128) store_row(all_lanes, Row<kN>{});  // The MMA leaves some of them.
 
   if (threadIdx.x == 0) {
     loaded.arrive_expect(sizeof a + sizeof b);
@@ -105,6 +105,11 @@ TEST(Tiles, KMajorOperandsGoFromTmaToMma) { expect_each_swizzle<Major::k>(); }
 TEST(Tiles, MnMajorOperandsGoFromTmaToMma) { expect_each_swizzle<Major::mn>(); }
 TEST(Tiles, SixtyFourRowsLandWhereTheFragmentSays) {
   expect_product<Case<64, Major::k, Swizzle::bytes64>>();
+}
+TEST(Tiles, AWeightStationaryFragmentGetsThatInstruction) {
+  expect_product<Case<32, Major::k, Swizzle::bytes64, true>>();
+  expect_product<Case<64, Major::k, Swizzle::bytes128, true>>();
+  expect_product<Case<128, Major::k, Swizzle::bytes64, true>, Route::through_tmem>();
 }
 TEST(Tiles, ThreadsWriteAnOperandToSharedMemory) {
   expect_product<Case<128, Major::k, Swizzle::bytes64>, Route::through_smem>();

@@ -10,7 +10,8 @@ add_test_program(test-move-forms SOURCES forms/move_forms.cu forms/move_forms_te
 add_device_test(tcgen05.move_forms test-move-forms sm_100a ARGS --gtest_filter=-LdRed.*)
 add_device_test(tcgen05.ld_red_forms test-move-forms sm_103a SEED 1 ARGS --gtest_filter=LdRed.*)
 
-add_test_program(test-companions SOURCES companions_test.cu tma_test.cu LIBRARIES tcgen05 CUDA_ARCH 90a 100f)
+add_test_program(test-companions SOURCES companions_test.cu math_test.cu tma_test.cu
+  LIBRARIES tcgen05 CUDA_ARCH 90a 100f)
 add_device_test(tcgen05.companions.sm90 test-companions sm_90a)
 add_device_test(tcgen05.companions.sm100 test-companions sm_100a SEED 1)
 
@@ -47,9 +48,14 @@ function(add_compile_test name script)
   set_tests_properties(tcgen05.${name} PROPERTIES ENVIRONMENT NVCC=${CMAKE_CUDA_COMPILER})
 endfunction()
 
-foreach(target 90a 100a 100f 103a 103f 110a 110f)
+set(targets 90a 100a 100f 103a 103f 110a 110f)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.4)
+  list(APPEND targets 107a 107f)
+endif()
+foreach(target IN LISTS targets)
   add_compile_test(machine_code.sm_${target} machine_code_test.py ${target})
 endforeach()
 add_compile_test(refusals refusals_test.py)
+add_compile_test(tile_refusals tile_refusals_test.py)
 add_compile_test(include_time include_time_test.py)
 set_tests_properties(tcgen05.include_time PROPERTIES RUN_SERIAL ON)

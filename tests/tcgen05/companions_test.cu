@@ -1,6 +1,6 @@
 // Barriers, clusters and launches, which Hopper mostly has too.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <tcgen05/tcgen05.cuh>
 
@@ -110,6 +110,107 @@ TEST(Cluster, PassesValuesThroughRemoteBarriers) {
             tabulate(3 * kCount, [](int i) { return (i / kCount + 2) % 3 * 1000 + i % kCount; }));
 }
 
+struct Inbox {
+  int padding[20000];  // Beyond the 48 KiB that a kernel gets without asking.
+  int4 quads[kWarpThreads];
+  int2 pairs[kWarpThreads];
+  int singles[kWarpThreads];
+  Ring<1> ring;  // `full` is about this inbox, and `empty` about the peer's.
+};
+
+// Twice, each lane sends seven numbers to the mirrored lane of the other CTA.
+__global__ void exchange(int* out) {
+  auto& inbox = shared_memory<Inbox>();
+  const int peer = cluster_rank() ^ 1;
+  const int lane = lane_index();
+  if (lane == 0) inbox.ring.init(1, 1), fence_mbarrier_init();
+  __syncwarp();
+  barrier_cluster();
+  RingCursor<1> at;
+  for (int turn = 0; turn < 2; ++turn, ++at) {
+    if (lane == 0) inbox.ring.full(at).arrive_expect(7 * sizeof(int) * kWarpThreads);
+    inbox.ring.wait_empty<Scope::cluster>(at);
+    const int first = 7 * ((2 * turn + peer) * kWarpThreads + 31 - lane);
+    const RemoteMbarrier sent = inbox.ring.full(at).in_cta(peer);
+    st_async(mapa_shared(&inbox.quads[31 - lane], peer), {first, first + 1, first + 2, first + 3},
+             sent);
+    st_async(mapa_shared(&inbox.pairs[31 - lane], peer), {first + 4, first + 5}, sent);
+    st_async(mapa_shared(&inbox.singles[31 - lane], peer), first + 6, sent);
+
+    inbox.ring.wait_full<Scope::cluster>(at);
+    const int4 quad = inbox.quads[lane];
+    const int2 pair = inbox.pairs[lane];
+    int* next = out + 7 * ((2 * turn + cluster_rank()) * kWarpThreads + lane);
+    for (const int value : {quad.x, quad.y, quad.z, quad.w, pair.x, pair.y, inbox.singles[lane]})
+      *next++ = value;
+    __syncwarp();
+    fence_release_shared();
+    if (lane == 0) inbox.ring.empty(at).in_cta(peer).arrive_relaxed();
+  }
+  inbox.ring.drain<Scope::cluster>(at);
+}
+
+TEST(Cluster, SendsRegistersToAPeer) {
+  constexpr int kCount = 7 * 4 * kWarpThreads;
+  const DeviceBuffer<int> out(kCount);
+  const Status status = launch(
+      exchange, {.grid = 2, .block = 32, .shared_bytes = sizeof(Inbox), .cluster = 2}, out.data());
+  ASSERT_TRUE(status.ok()) << status.message();
+  EXPECT_EQ(out.download(), tabulate(kCount, [](int i) { return i; }));
+}
+
+TEST(Launch, ReturnsItsErrorAndLeavesNoneBehind) {
+  const auto message = [](const LaunchConfig& config) {
+    const Status status = launch(exchange, config, nullptr);
+    EXPECT_EQ(status.code(), Status::Code::cuda_error);
+    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+    return status.message();
+  };
+  EXPECT_THAT(message({.shared_bytes = kMaxSharedBytes + 1}), testing::HasSubstr("232449 bytes"));
+  EXPECT_THAT(message({.block = 2048}), testing::StartsWith("cannot launch a kernel: "));
+}
+
+static_assert(register_pool(384) == 3 * 168 && register_pool(512) == 512);
+static_assert(register_pool(128) == 256 && register_pool(256, 2) == 256);
+
+// Stores what ldmatrix gives each lane, then lets stmatrix put it back the other way round.
+template <int kCount, Transpose kTranspose>
+__global__ void move_matrices(std::uint32_t* held, int* stored) {
+  __shared__ alignas(16) std::uint16_t rows[kWarpThreads][8];
+  const int lane = lane_index();
+  for (int i = 0; i < 8; ++i) rows[lane][i] = 8 * lane + i;
+  __syncwarp();
+  std::uint32_t words[kCount];
+  ldmatrix<kTranspose>(words, rows[lane]);
+  for (int i = 0; i < kCount; ++i) held[i * kWarpThreads + lane] = words[i];
+  __syncwarp();
+  stmatrix<Transpose{kTranspose == Transpose::no}>(rows[lane], words);
+  __syncwarp();
+  for (int i = 0; lane < 8 * kCount && i < 8; ++i) stored[8 * lane + i] = rows[lane][i];
+}
+
+template <int kCount, Transpose kTranspose>
+void expect_matrices_moved() {
+  const DeviceBuffer<std::uint32_t> held(kCount * kWarpThreads);
+  const DeviceBuffer<int> stored(kCount * 64);
+  move_matrices<kCount, kTranspose><<<1, kWarpThreads>>>(held.data(), stored.data());
+  const auto transposed = [](int i) { return i / 64 * 64 + i % 8 * 8 + i / 8 % 8; };
+  const auto element = [&](int i) { return kTranspose == Transpose::yes ? transposed(i) : i; };
+  EXPECT_THAT(held.download(), testing::ElementsAreArray(tabulate(kCount * 32, [&](int i) {
+                return element(2 * i) | element(2 * i + 1) << 16;
+              })));
+  EXPECT_EQ(stored.download(), tabulate(kCount * 64, transposed));
+}
+
+TEST(Matrices, MoveBetweenSharedMemoryAndRegisters) {
+  expect_matrices_moved<1, Transpose::no>();
+  expect_matrices_moved<2, Transpose::no>();
+  expect_matrices_moved<4, Transpose::no>();
+  expect_matrices_moved<1, Transpose::yes>();
+  expect_matrices_moved<2, Transpose::yes>();
+  expect_matrices_moved<4, Transpose::yes>();
+}
+
 // The first warpgroup gives the others its registers, and a value for each of their threads.
 __global__ void __launch_bounds__(3 * kWarpgroupThreads, 1) with_roles(int* out) {
   __shared__ int values[2 * kWarpgroupThreads];
@@ -128,7 +229,7 @@ __global__ void __launch_bounds__(3 * kWarpgroupThreads, 1) with_roles(int* out)
   }
 }
 
-TEST(Roles, MeetAtNamedBarriersAfterTradingRegisters) {
+TEST(Roles, SynchroniseAtNamedBarriersAfterTradingRegisters) {
   const DeviceBuffer<int> out(256);
   with_roles<<<1, 3 * kWarpgroupThreads>>>(out.data());
   EXPECT_EQ(out.download(), tabulate(256, [](int i) { return 3 * (127 - i % 128) + 1 + i / 128; }));
@@ -149,21 +250,14 @@ __global__ void read_after_waiting(const volatile int* values, int* out) {
 TEST(DependentLaunch, WaitsForThePreviousKernel) {
   cudaStream_t stream = nullptr;
   support::check(cudaStreamCreate(&stream));
-  cudaLaunchAttribute early{};
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{.gridDim = 1,
-                                  .blockDim = 64,
-                                  .dynamicSmemBytes = 0,
-                                  .stream = stream,
-                                  .attrs = &early,
-                                  .numAttrs = 1};
   // The first launch of a kernel loads it, which waits for the device.
   for (int turn = 0; turn < 2; ++turn) {
     const DeviceBuffer<int> values(64);
     const DeviceBuffer<int> out(64);
     write_late<<<1, 64, 0, stream>>>(values.data());
-    support::check(cudaLaunchKernelEx(&config, read_after_waiting, values.data(), out.data()));
+    ASSERT_TRUE(launch(read_after_waiting, {.block = 64, .dependent = true, .stream = stream},
+                       values.data(), out.data())
+                    .ok());
     EXPECT_EQ(out.download(), tabulate(64, [](int i) { return 2 * i + 10; }));
   }
   support::check(cudaStreamDestroy(stream));

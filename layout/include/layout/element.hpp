@@ -1,5 +1,5 @@
 /// @file
-/// The way back from a place to a matrix element. Plain C++20.
+/// The coordinates of a matrix element, and the search for the element at an offset. Plain C++20.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,12 @@ namespace detail {
 
 TCGEN05_HOST_DEVICE constexpr void require_laid_out(Type type) {
   require(bits_of(type) != 6, "6-bit types are padded in groups of 16: lay their bytes out as u8");
+}
+
+// Whether a tile of `T` holds elements of `type`. tf32 is stored as float.
+template <class T>
+TCGEN05_HOST_DEVICE constexpr bool stores(Type type) {
+  return tcgen05::kTypeOf<T> == (type == Type::tf32 ? Type::fp32 : type);
 }
 
 TCGEN05_HOST_DEVICE constexpr Element element_at(const Layout& matrix, std::int64_t offset) {

@@ -1,5 +1,5 @@
 /// @file
-/// A thread's piece of a matrix row, and its rounding to 16 bits. Works from sm_90 on.
+/// A thread's part of a matrix row, and its rounding to 16 bits. Works from sm_90 on.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -8,9 +8,20 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <tcgen05/detail/config.hpp>
+#include <tcgen05/require.hpp>
 
 namespace layout {
+namespace detail {
+
+// Whether `count` values from `first` on lie among `size`. A negative `first` wraps, and fails.
+TCGEN05_HOST_DEVICE constexpr bool fits(int first, int count, int size) {
+  return static_cast<unsigned>(first) <= static_cast<unsigned>(size - count);
+}
+
+template <class T>
+inline constexpr bool kIs16BitFloat = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>;
+
+}  // namespace detail
 
 /// Consecutive values of one row, in one thread's registers.
 template <int kCount>
@@ -29,6 +40,8 @@ struct Row {
   /// `kPart` of the values, from `first` on.
   template <int kPart>
   [[nodiscard]] TCGEN05_DEVICE Row<kPart> part(int first) const {
+    static_assert(kPart <= kCount, "a part must not be wider than its row");
+    tcgen05::require(detail::fits(first, kPart, kCount), "a part must lie within its row");
     Row<kPart> result;
 #pragma unroll
     for (int i = 0; i < kPart; ++i) result[i] = values[first + i];
@@ -39,7 +52,7 @@ struct Row {
 /// Rounds two values to the 16-bit type `T` and packs them as an A operand wants: `even` low.
 template <class T>
 TCGEN05_DEVICE std::uint32_t pack(float even, float odd) {
-  static_assert(sizeof(T) == 2, "the element type must be __nv_bfloat16 or __half");
+  static_assert(detail::kIs16BitFloat<T>, "the element type must be __nv_bfloat16 or __half");
   std::uint32_t cell = 0;
   if constexpr (std::is_same_v<T, __half>) {
     asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(cell) : "f"(even), "f"(odd));
@@ -52,6 +65,8 @@ TCGEN05_DEVICE std::uint32_t pack(float even, float odd) {
 /// Eight values from `first` on, rounded and packed for one 16-byte store.
 template <class T, int kCount>
 TCGEN05_DEVICE uint4 pack8(const Row<kCount>& row, int first) {
+  static_assert(kCount >= 8, "the row must have at least 8 values");
+  tcgen05::require(detail::fits(first, 8, kCount), "the 8 values must lie within the row");
   const auto word = [&](int i) { return pack<T>(row[first + 2 * i], row[first + 2 * i + 1]); };
   return {word(0), word(1), word(2), word(3)};
 }

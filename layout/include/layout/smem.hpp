@@ -165,11 +165,17 @@ TCGEN05_HOST_DEVICE constexpr SmemLayout smem_tile(int rows, int columns, Major 
 /// One axis of a tensor in global memory, in elements.
 struct Axis {
   std::int64_t extent;  ///< Its length.
-  std::int64_t stride;  ///< Its step.
+  std::int64_t
+      stride;   ///< Its step, which is ignored if the axis is not the first and has length 1.
+  int box = 0;  ///< How much of it one copy moves. 0 leaves that to tensor_map().
 };
 
-/// The tensor map that loads `tile`. The first axis runs along the tile's lines and the second
-/// across them; up to three more select a matrix, such as a head and a batch entry.
+/// The tensor map that loads or stores `tile`. The first axis runs along the tile's lines, and its
+/// box is always one panel wide. By default the second runs across all the lines, and up to three
+/// more select a matrix, such as a head and a batch entry.
+///
+/// If any later axis has a box, those without get 1, and a copy moves as many lines as their
+/// product, the earliest axis fastest. That may be fewer than the tile has, as for load_lines().
 tcgen05::TensorMapSpec tensor_map(const SmemLayout& tile, const void* data,
                                   std::initializer_list<Axis> axes);
 

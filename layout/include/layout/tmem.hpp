@@ -27,11 +27,12 @@ inline constexpr std::int64_t kCtaBits = kLaneBits * tcgen05::kTmemLanes;  ///< 
 
 /// A matrix in tensor memory.
 struct Fragment {
-  Type type;           ///< The element type.
-  CtaGroup cta_group;  ///< Whether a pair shares the rows.
-  int first_column;    ///< Where it begins in its allocation.
-  int column_count;    ///< The TMEM columns that it takes.
-  Layout bits;         ///< (row, column) to bits from its beginning.
+  Type type;                       ///< The element type.
+  CtaGroup cta_group;              ///< Whether a pair shares the rows.
+  int first_column;                ///< Where it begins in its allocation.
+  int column_count;                ///< The TMEM columns that it takes.
+  Layout bits;                     ///< (row, column) to bits from its beginning.
+  bool weight_stationary = false;  ///< Whether it is the accumulator of a `tcgen05.mma.ws`.
 
   /// The matrix's rows, counting both CTAs of a pair.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int m() const {
@@ -153,7 +154,8 @@ TCGEN05_HOST_DEVICE constexpr Fragment c_fragment(const AccumulatorSpec& spec) {
        .cta_group = spec.cta_group,
        .first_column = spec.column,
        .column_count = spec.n / parts,
-       .bits = detail::from_lane(spec.lane, spec.m == 64 && !ws, nest(rows, columns))});
+       .bits = detail::from_lane(spec.lane, spec.m == 64 && !ws, nest(rows, columns)),
+       .weight_stationary = ws});
 }
 
 /// An A operand, as a TS MMA reads it: rows in the accumulator's lanes, elements packed into cells.
@@ -183,6 +185,46 @@ TCGEN05_HOST_DEVICE constexpr Fragment p_fragment(const OperandSpec& spec) {
   fragment.bits = detail::framed_like(fragment.bits, cells);
   return fragment;
 }
+
+namespace detail {
+
+// Whether two fragments put every element at the same offset, however their modes are nested.
+TCGEN05_HOST_DEVICE constexpr bool places_like(const Fragment& a, const Fragment& b) {
+  return a.bits.origin == b.bits.origin && a.bits.swizzle == b.bits.swizzle &&
+         coalesce(a.bits[0]) == coalesce(b.bits[0]) && coalesce(a.bits[1]) == coalesce(b.bits[1]);
+}
+
+TCGEN05_HOST_DEVICE constexpr int first_lane(const Fragment& fragment) {
+  return fragment(0, 0).lane;
+}
+
+// The lane at which an MMA could have this fragment begin: 16 only beside another of 64 rows.
+TCGEN05_HOST_DEVICE constexpr int legal_first_lane(const Fragment& fragment) {
+  return fragment.m() == 64 && !fragment.weight_stationary && first_lane(fragment) == 16 ? 16 : 0;
+}
+
+// Whether an MMA of the fragment's shape, which must be a legal one, writes it.
+TCGEN05_HOST_DEVICE constexpr bool is_accumulator(const Fragment& fragment) {
+  return places_like(fragment, c_fragment({.m = fragment.m(),
+                                           .n = fragment.n(),
+                                           .cta_group = fragment.cta_group,
+                                           .lane = legal_first_lane(fragment),
+                                           .weight_stationary = fragment.weight_stationary}));
+}
+
+// Whether each row has a lane to itself, as in an MMA's A, and its elements follow with no gaps.
+TCGEN05_HOST_DEVICE constexpr bool has_packed_rows(const Fragment& fragment) {
+  const int rows_per_cta = fragment.m() / static_cast<int>(fragment.cta_group);
+  if (rows_per_cta != 128 && (rows_per_cta != 64 || fragment.cta_group == CtaGroup::two))
+    return false;
+  Fragment packed = fragment;
+  packed.bits = nest(row_lanes(fragment.m(), fragment.cta_group),
+                     strided(fragment.n(), bits_of(fragment.type)));
+  packed.bits.origin = legal_first_lane(fragment) * kLaneBits;
+  return places_like(fragment, packed);
+}
+
+}  // namespace detail
 
 /// A TMEM tensor as CuTe prints it: (M, N), or ((M, N), tiles of M, tiles of N). Its strides and
 /// its `start` count elements of `type`, so one lane is 65536 for fp32 and 131072 for bf16.

@@ -1,8 +1,10 @@
 /// @file
-/// A typed tile in tensor memory, and the moves between its rows and registers.
+/// A typed tile in tensor memory, and the moves between its rows and registers. A row that is wider
+/// than its tile does not compile, and one whose `column` puts it outside traps.
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <layout/row.cuh>
 #include <layout/tmem.hpp>
@@ -14,8 +16,7 @@ namespace layout {
 /// A view of a fragment in an allocation. It owns nothing, so two tiles may share columns.
 template <class T, Fragment kFragment>
 struct TmemTile {
-  static_assert(8 * sizeof(T) == bits_of(kFragment.type),
-                "the element type must be as wide as the fragment's");
+  static_assert(detail::stores<T>(kFragment.type), "the element type must be the fragment's");
 
   tcgen05::Address base;  ///< The fragment's first column counts from here.
 
@@ -41,6 +42,8 @@ template <class T, Fragment kFragment>
 TCGEN05_DEVICE tcgen05::Address own_rows(TmemTile<T, kFragment> tile, int column) {
   static_assert(kFragment.m() == 128 * static_cast<int>(kFragment.cta_group),
                 "a row to each thread needs 128 rows in each CTA");
+  static_assert(has_packed_rows(kFragment),
+                "a row must lie in one lane with no gaps: fp32, or a packed 16-bit operand");
   return tile.address(column).offset(
       static_cast<int>(threadIdx.x % tcgen05::kTmemLanes) - tcgen05::lane_index(), 0);
 }
@@ -54,10 +57,14 @@ TCGEN05_HOST_DEVICE constexpr int transfer_width(int columns) {
 
 /// Reads `kCount` values of row `threadIdx.x % 128`, from `column` on, and waits for them; by
 /// default the whole row. Called by a whole warp.
-template <int kCount = 0, Fragment kFragment>
-TCGEN05_DEVICE Row<kCount == 0 ? kFragment.n() : kCount> load_row(TmemTile<float, kFragment> tile,
+template <int kCount = 0, class T, Fragment kFragment>
+TCGEN05_DEVICE Row<kCount == 0 ? kFragment.n() : kCount> load_row(TmemTile<T, kFragment> tile,
                                                                   int column = 0) {
-  constexpr int kCells = kCount == 0 ? kFragment.n() : kCount;
+  constexpr int kColumns = kFragment.n();
+  constexpr int kCells = kCount == 0 ? kColumns : kCount;
+  static_assert(std::is_same_v<T, float>, "load_row reads a tile of float");
+  static_assert(kCells > 0 && kCells <= kColumns, "a row must not be wider than its tile");
+  tcgen05::require(detail::fits(column, kCells, kColumns), "a row must lie within its tile");
   constexpr int kWidth = detail::transfer_width(kCells);
   float parts[kCells / kWidth][kWidth];
   const tcgen05::Address first = detail::own_rows(tile, column);
@@ -77,9 +84,13 @@ TCGEN05_DEVICE Row<kCount == 0 ? kFragment.n() : kCount> load_row(TmemTile<float
 template <class T, Fragment kFragment, int kCount>
 TCGEN05_DEVICE void store_row(TmemTile<T, kFragment> tile, const Row<kCount>& row, int column = 0) {
   constexpr int kPerCell = 4 / sizeof(T);
-  static_assert(kFragment.column_count * kPerCell == kFragment.n(),
-                "the tile must be fp32 or a packed 16-bit operand");
+  constexpr int kColumns = kFragment.n();
+  static_assert(std::is_same_v<T, float> || detail::kIs16BitFloat<T>,
+                "store_row writes a tile of float, __half or __nv_bfloat16");
+  static_assert(kCount <= kColumns, "a row must not be wider than its tile");
   static_assert(kCount % kPerCell == 0, "the values must fill whole cells");
+  tcgen05::require(detail::fits(column, kCount, kColumns) && column % kPerCell == 0,
+                   "a row must lie within its tile, and begin with a cell");
   constexpr int kCells = kCount / kPerCell;
   constexpr int kWidth = detail::transfer_width(kCells);
   const tcgen05::Address first = detail::own_rows(tile, column);

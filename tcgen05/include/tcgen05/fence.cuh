@@ -17,6 +17,13 @@ TCGEN05_DEVICE void fence_proxy_async() {
 /// CTA's shared memory, that TMA will read.
 TCGEN05_DEVICE void fence_proxy_async_all() { asm volatile("fence.proxy.async;" ::: "memory"); }
 
+/// `fence.release.sync_restrict::shared::cta.cluster`: orders this thread's accesses to its own
+/// CTA's shared memory before a later RemoteMbarrier::arrive_relaxed(). The pair is cheaper than
+/// RemoteMbarrier::arrive(), which also waits for stores to global memory. Works from sm_90 on.
+TCGEN05_DEVICE void fence_release_shared() {
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+}
+
 /// `tcgen05.fence::before_thread_sync`: goes between this thread's tcgen05 work and its signal.
 TCGEN05_DEVICE void fence_before_thread_sync() {
   TCGEN05_ASM("tcgen05.fence::before_thread_sync;" :: : "memory");

@@ -28,11 +28,12 @@ struct Field {
 };
 
 // Block-scaled kinds give other meanings to the bits of `d`, `max_shift` and three reserved ones.
+// The 4-bit kinds need only two bits of `b`, and have the sparsity version in its third.
 struct Fields {
   Field selector{0, 2}, sparse{2, 1}, saturate{3, 1}, d{4, 2}, a{7, 3}, b{10, 3};
   Field negate_a{13, 1}, negate_b{14, 1}, a_major{15, 1}, b_major{16, 1};
   Field n{17, 6}, m{24, 5}, max_shift{30, 2};
-  Field b_scale_id{4, 2}, is_ue8m0{23, 1}, a_scale_id{29, 2}, k96{31, 1};
+  Field b_scale_id{4, 2}, sparsity_version{12, 1}, is_ue8m0{23, 1}, a_scale_id{29, 2}, k96{31, 1};
 };
 
 TCGEN05_HOST_DEVICE constexpr int input_code(Type type, Kind kind) {
@@ -70,6 +71,7 @@ TCGEN05_HOST_DEVICE constexpr std::uint32_t word_of(const MmaSpec& spec) {
   if (is_scaled(spec)) {
     return common | kAt.a_scale_id.holding(spec.a_scale_id) |
            kAt.b_scale_id.holding(spec.b_scale_id) |
+           kAt.sparsity_version.holding(spec.sparsity_version) |
            kAt.is_ue8m0.holding(spec.scaling != Scaling::ue4m3_per16) | kAt.k96.holding(spec.k96);
   }
   return common | kAt.selector.holding(spec.sparsity_selector) |
@@ -116,6 +118,7 @@ TCGEN05_HOST_DEVICE constexpr MmaSpec decode(std::uint32_t bits, const MmaQualif
     spec.a_scale_id = kAt.a_scale_id.of(bits);
     spec.b_scale_id = kAt.b_scale_id.of(bits);
     spec.k96 = kAt.k96.of(bits) != 0;
+    if (kind >= Kind::mxf4) spec.sparsity_version = kAt.sparsity_version.of(bits);
   } else {
     if (kAt.d.of(bits) == 0) spec.d = Type::fp16;
     spec.saturate = kAt.saturate.of(bits) != 0;
@@ -167,10 +170,12 @@ struct InstructionDescriptor {
 
 /// The typed descriptor of a spec. A spec that breaks a rule does not compile.
 template <MmaSpec kSpec>
-TCGEN05_HOST_DEVICE constexpr InstructionDescriptor<kSpec> instruction_descriptor() {
+TCGEN05_HOST_DEVICE constexpr auto instruction_descriptor() {
+  // From 13.2 on, nvcc cannot deduce kSpec from a result whose type is declared with it: hence
+  // auto.
   TCGEN05_MMA_RULES(static_assert, kSpec);
   constexpr std::uint32_t kBits = detail::word_of(kSpec);
-  return {kBits};
+  return InstructionDescriptor<kSpec>{kBits};
 }
 
 }  // namespace tcgen05

@@ -1,16 +1,18 @@
 /// @file
-/// Work across launches: dependent launch, and taking over clusters that have not started.
+/// Programmatic dependent launch, and cluster launch control, by which a running cluster takes over
+/// the work of one that has not started. It includes the host's launch().
 #pragma once
 
 #include <cstdint>
 
 #include <tcgen05/detail/refusal.cuh>
+#include <tcgen05/launch.hpp>
 #include <tcgen05/mbarrier.cuh>
 
 namespace tcgen05 {
 
 /// `griddepcontrol.launch_dependents`: lets the stream's next kernel start once every CTA has
-/// called this or exited, if its launch allows that. Works from sm_90 on.
+/// called this or exited, if that kernel's launch is LaunchConfig::dependent. Works from sm_90 on.
 TCGEN05_DEVICE void griddep_launch_dependents() {
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 }

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include <tcgen05/cluster.cuh>
 #include <tcgen05/detail/timeout.cuh>
 #include <tcgen05/threads.cuh>
 
@@ -152,9 +153,7 @@ class Mbarrier {
 
   /// `mapa`: the same barrier in the CTA of this rank.
   [[nodiscard]] TCGEN05_DEVICE RemoteMbarrier in_cta(int rank) {
-    std::uint32_t remote = 0;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address()), "r"(rank));
-    return {remote};
+    return {mapa_shared(&state_, rank).address};
   }
 
   /// The barrier's shared-memory address.

@@ -107,6 +107,7 @@ struct MmaForm {
 TCGEN05_HOST_DEVICE constexpr Feature feature_of(const MmaSpec& spec, const MmaOptions& options) {
   if (options.input_scale != 0) return Feature::input_scale;
   if (spec.k96) return Feature::k96;
+  if (spec.sparsity_version == 1) return Feature::sparse_fp4_v1;
   if (spec.sparse && spec.kind >= Kind::mxf4) return Feature::sparse_fp4;
   return spec.kind == Kind::i8 ? Feature::i8 : Feature::tcgen05;
 }

@@ -63,7 +63,9 @@ struct MmaSpec {
   int a_scale_id = 0;                  ///< The byte of a cell at which a row's scales begin.
   int b_scale_id = 0;                  ///< The same for B.
   int max_shift = 0;                   ///< The largest column shift with which `.ws` will reuse B.
-  bool k96 = false;                    ///< K is 96, not 64. For e2m1 on sm_103a.
+  bool k96 = false;                    ///< K is 96, not 64. For e2m1 on sm_103a and sm_107a.
+  /// Of a sparse MMA of kind mxf4 or mxf4nvf4. sm_107a has only version 1, and the others only 0.
+  int sparsity_version = 0;
 
   /// Compares every field.
   friend constexpr bool operator==(const MmaSpec&, const MmaSpec&) = default;

@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include <tcgen05/detail/config.hpp>
+
 namespace tcgen05 {
 
 /// Success, or a failure with a message that names the argument and the rule.

@@ -10,13 +10,14 @@ namespace tcgen05 {
 
 /// An instruction or a qualifier that only some targets have.
 enum class Feature : std::uint8_t {
-  tcgen05,                 ///< The `a` and `f` targets of sm_100, sm_103 and sm_110.
-  input_scale,             ///< Those of sm_100 and sm_103.
+  tcgen05,                 ///< The `a` and `f` targets of sm_100, sm_103, sm_107 and sm_110.
+  input_scale,             ///< Those of sm_100, sm_103 and sm_107.
   i8,                      ///< sm_100a and sm_110a.
-  shift,                   ///< sm_100a, sm_103a and sm_110a.
-  sparse_fp4,              ///< sm_100a, sm_103a and sm_110a.
-  ld_red,                  ///< The `a` and `f` targets of sm_103 and sm_110.
-  k96,                     ///< sm_103a.
+  shift,                   ///< sm_100a, sm_103a, sm_107a and sm_110a.
+  sparse_fp4,              ///< With sparsity version 0: sm_100a, sm_103a and sm_110a.
+  sparse_fp4_v1,           ///< With sparsity version 1: sm_107a.
+  ld_red,                  ///< The `a` and `f` targets of sm_103, sm_107 and sm_110.
+  k96,                     ///< sm_103a and sm_107a.
   setmaxnreg,              ///< Every `a` and `f` target.
   tma_multicast,           ///< Every `a` and `f` target. Others run it slowly, and ptxas warns.
   cluster_launch_control,  ///< sm_100 and later.
@@ -49,10 +50,11 @@ constexpr bool has(Target target, Feature feature) {
     case Feature::tcgen05: return has_tcgen05;
     case Feature::input_scale: return has_tcgen05 && sm < 110;
     case Feature::i8: return suffix == 'a' && (sm == 100 || sm == 110);
-    case Feature::shift:
-    case Feature::sparse_fp4: return has_tcgen05 && suffix == 'a';
+    case Feature::shift: return has_tcgen05 && suffix == 'a';
+    case Feature::sparse_fp4: return has_tcgen05 && suffix == 'a' && sm != 107;
+    case Feature::sparse_fp4_v1: return suffix == 'a' && sm == 107;
     case Feature::ld_red: return has_tcgen05 && sm > 100;
-    case Feature::k96: return suffix == 'a' && sm == 103;
+    case Feature::k96: return suffix == 'a' && (sm == 103 || sm == 107);
     case Feature::setmaxnreg:
     case Feature::tma_multicast: return suffix != 0;
     case Feature::cluster_launch_control: return sm >= 100;

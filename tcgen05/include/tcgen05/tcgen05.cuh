@@ -9,9 +9,12 @@
 #include <tcgen05/fence.cuh>
 #include <tcgen05/launch.cuh>
 #include <tcgen05/ld_st.cuh>
+#include <tcgen05/ldmatrix.cuh>
+#include <tcgen05/math.cuh>
 #include <tcgen05/mbarrier.cuh>
 #include <tcgen05/mma.cuh>
 #include <tcgen05/ring.cuh>
+#include <tcgen05/st_async.cuh>
 #include <tcgen05/target.cuh>
 #include <tcgen05/threads.cuh>
 #include <tcgen05/tma.cuh>

@@ -18,7 +18,10 @@ inline constexpr int kMaxTensorRank = 5;
 
 /// One axis of a tensor in global memory, in elements.
 struct TensorAxis {
-  std::int64_t extent = 1;  ///< Reads beyond it give zeros, and writes are dropped.
+  /// Loads beyond it give zeros. Stores beyond it are dropped, with one exception: on the first
+  /// axis they go in pieces of 16 bytes, and the piece in which a row ends is written whole. So a
+  /// store to rows of 5 floats also overwrites the 3 that follow each.
+  std::int64_t extent = 1;
   std::int64_t stride = 1;  ///< 1 for the first axis; otherwise a multiple of 16 bytes.
   int box = 1;              ///< How much of this axis one copy moves.
 };

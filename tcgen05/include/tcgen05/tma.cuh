@@ -2,10 +2,14 @@
 /// Copies between global and shared memory by TMA. One thread issues each. Works from sm_90 on.
 ///
 /// A tensor map is a `__grid_constant__` parameter, or lies in global or constant memory. A box in
-/// shared memory is aligned to 128 bytes, or to its swizzle's pattern.
+/// shared memory is aligned to 128 bytes, or to eight rows of its swizzle. Every copy takes a
+/// CachePolicy as an optional last argument.
 #pragma once
 
 #include <cuda.h>
+
+#include <cstdint>
+#include <type_traits>
 
 #include <tcgen05/detail/refusal.cuh>
 #include <tcgen05/detail/text.cuh>
@@ -29,7 +33,7 @@ TCGEN05_HOST_DEVICE Coordinates(Indices...) -> Coordinates<sizeof...(Indices)>;
 /// on fp16 and bf16; and `add` on fp32.
 enum class TmaReduce : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor };
 
-/// When the L2 cache gives up what a load has brought in. `first` suits data that is read once.
+/// How soon the L2 cache evicts a copy's data. `first` suits data that is used once.
 enum class Eviction : std::uint8_t { first, normal, last };
 
 /// An opaque hint to the L2 cache, from cache_policy(). It changes no result.
@@ -51,128 +55,142 @@ TCGEN05_DEVICE CachePolicy cache_policy() {
   return policy;
 }
 
+namespace detail {
+
+// The default of a copy's last parameter.
+struct NoPolicy {};
+
+template <class T>
+concept OptionalPolicy = std::is_same_v<T, CachePolicy> || std::is_same_v<T, NoPolicy>;
+
+}  // namespace detail
+
 /// @cond
-// Emits `before "[map, {coordinates}]" after` through ASM. They may use the operands %6 and up.
-#define TCGEN05_BOX(ASM, before, list, after, ...)                                     \
-  ASM(before "[%0, {" list "}]" after ";" : : "l"(&map), "r"(origin.at[0]),            \
-      "r"(origin.at[1 % kRank]), "r"(origin.at[2 % kRank]), "r"(origin.at[3 % kRank]), \
-      "r"(origin.at[4 % kRank]), __VA_ARGS__)
-#define TCGEN05_BY_RANK(ASM, before, after, ...)                        \
-  if constexpr (kRank == 1) {                                           \
-    TCGEN05_BOX(ASM, before, "%1", after, __VA_ARGS__);                 \
-  } else if constexpr (kRank == 2) {                                    \
-    TCGEN05_BOX(ASM, before, "%1, %2", after, __VA_ARGS__);             \
-  } else if constexpr (kRank == 3) {                                    \
-    TCGEN05_BOX(ASM, before, "%1, %2, %3", after, __VA_ARGS__);         \
-  } else if constexpr (kRank == 4) {                                    \
-    TCGEN05_BOX(ASM, before, "%1, %2, %3, %4", after, __VA_ARGS__);     \
-  } else {                                                              \
-    TCGEN05_BOX(ASM, before, "%1, %2, %3, %4, %5", after, __VA_ARGS__); \
+// Emits `opcode operands` through ASM, with `.L2::cache_hint` if there is a policy, which is %0.
+#define TCGEN05_COPY(ASM, opcode, operands, ...)                                       \
+  if constexpr (std::is_same_v<Policy, CachePolicy>) {                                 \
+    ASM(opcode ".L2::cache_hint " operands ", %0;" : : "l"(policy.bits), __VA_ARGS__); \
+  } else {                                                                             \
+    ASM(opcode " " operands ";" : : "n"(0), __VA_ARGS__);                              \
   }
-#define TCGEN05_LOAD(ASM, qualifiers, after, ...)                                               \
-  TCGEN05_BY_RANK(                                                                              \
-      ASM,                                                                                      \
-      "cp.async.bulk.tensor.%6d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers \
-      " [%7], ",                                                                                \
-      ", [%8]" after, "n"(kRank), "r"(smem_address(destination)), __VA_ARGS__ : "memory")
+// The same with the operands `before [map, {coordinates}] after`. The rank is %7, and the caller's
+// own operands begin at %8.
+#define TCGEN05_BOX(ASM, opcode, before, list, after, ...)                                      \
+  TCGEN05_COPY(ASM, opcode, before "[%1, {" list "}]" after, "l"(&map), "r"(origin.at[0]),      \
+               "r"(origin.at[1 % kRank]), "r"(origin.at[2 % kRank]), "r"(origin.at[3 % kRank]), \
+               "r"(origin.at[4 % kRank]), __VA_ARGS__)
+#define TCGEN05_BY_RANK(ASM, opcode, before, after, ...)                       \
+  if constexpr (kRank == 1) {                                                  \
+    TCGEN05_BOX(ASM, opcode, before, "%2", after, __VA_ARGS__)                 \
+  } else if constexpr (kRank == 2) {                                           \
+    TCGEN05_BOX(ASM, opcode, before, "%2, %3", after, __VA_ARGS__)             \
+  } else if constexpr (kRank == 3) {                                           \
+    TCGEN05_BOX(ASM, opcode, before, "%2, %3, %4", after, __VA_ARGS__)         \
+  } else if constexpr (kRank == 4) {                                           \
+    TCGEN05_BOX(ASM, opcode, before, "%2, %3, %4, %5", after, __VA_ARGS__)     \
+  } else {                                                                     \
+    TCGEN05_BOX(ASM, opcode, before, "%2, %3, %4, %5, %6", after, __VA_ARGS__) \
+  }
+#define TCGEN05_LOAD(ASM, qualifiers, after, ...)                                                \
+  TCGEN05_BY_RANK(                                                                               \
+      ASM,                                                                                       \
+      "cp.async.bulk.tensor.%7d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers, \
+      "[%8], ", ", [%9]" after, "n"(kRank), "r"(smem_address(destination)),                      \
+      __VA_ARGS__ : "memory")
 #define TCGEN05_MULTICAST_ASM(...) TCGEN05_ASM_FOR(Feature::tma_multicast, __VA_ARGS__)
 /// @endcond
 
 /// `cp.async.bulk.tensor`: copies one box to `destination`, and counts the whole box's bytes on
 /// `loaded`.
-template <int kRank>
+template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
-                             Mbarrier& loaded) {
+                             Mbarrier& loaded, [[maybe_unused]] Policy policy = {}) {
   TCGEN05_LOAD(asm volatile, "", "", "r"(loaded.address()))
-}
-
-/// tma_load() with `.L2::cache_hint`.
-template <int kRank>
-TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
-                             Mbarrier& loaded, CachePolicy policy) {
-  TCGEN05_LOAD(asm volatile, ".L2::cache_hint", ", %9", "r"(loaded.address()), "l"(policy.bits))
 }
 
 /// tma_load() with `.multicast::cluster`: fills `destination` and counts on `loaded` in each of
 /// `receivers`.
-template <int kRank>
+template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
-                             Mbarrier& loaded, CtaMask receivers) {
-  TCGEN05_LOAD(TCGEN05_MULTICAST_ASM, ".multicast::cluster", ", %9", "r"(loaded.address()),
+                             Mbarrier& loaded, CtaMask receivers,
+                             [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_LOAD(TCGEN05_MULTICAST_ASM, ".multicast::cluster", ", %10", "r"(loaded.address()),
                "h"(receivers.bits))
 }
 
 /// tma_load() with `.cta_group::2`: `loaded` may be in the other CTA of the pair, so that the one
 /// which issues the MMAs can wait for both. Needs tcgen05.
-template <int kRank>
+template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
-                             RemoteMbarrier loaded) {
+                             RemoteMbarrier loaded, [[maybe_unused]] Policy policy = {}) {
   TCGEN05_LOAD(TCGEN05_ASM, ".cta_group::2", "", "r"(loaded.address))
 }
 
-/// tma_load() with both: each receiver's bytes count in that CTA of its own pair which is even or
-/// odd as the CTA of `loaded` is. Needs tcgen05.
-template <int kRank>
+/// tma_load() with both. Each receiver's bytes count on a barrier in that receiver's own pair: in
+/// the even CTA if `loaded` is in an even one, and otherwise in the odd CTA. Needs tcgen05.
+template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void tma_load(void* destination, const CUtensorMap& map, Coordinates<kRank> origin,
-                             RemoteMbarrier loaded, CtaMask receivers) {
-  TCGEN05_LOAD(TCGEN05_ASM, ".multicast::cluster.cta_group::2", ", %9", "r"(loaded.address),
+                             RemoteMbarrier loaded, CtaMask receivers,
+                             [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_LOAD(TCGEN05_ASM, ".multicast::cluster.cta_group::2", ", %10", "r"(loaded.address),
                "h"(receivers.bits))
 }
 
 /// `cp.async.bulk.tensor` to global memory: stores one box as part of this thread's next bulk
-/// group. Threads that wrote `source` need fence_proxy_async() first.
-template <int kRank>
-TCGEN05_DEVICE void tma_store(const CUtensorMap& map, Coordinates<kRank> origin,
-                              const void* source) {
-  TCGEN05_BY_RANK(asm volatile, "cp.async.bulk.tensor.%6d.global.shared::cta.bulk_group ", ", [%7]",
-                  "n"(kRank), "r"(smem_address(source)) : "memory")
+/// group. Threads that wrote `source` need fence_proxy_async() first. TensorAxis::extent says what
+/// happens at the tensor's edge.
+template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
+TCGEN05_DEVICE void tma_store(const CUtensorMap& map, Coordinates<kRank> origin, const void* source,
+                              [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_BY_RANK(asm volatile, "cp.async.bulk.tensor.%7d.global.shared::cta.bulk_group", "",
+                  ", [%8]", "n"(kRank), "r"(smem_address(source)) : "memory")
 }
 
 /// `cp.reduce.async.bulk.tensor`: a tma_store() that combines each element atomically.
-template <TmaReduce kOperation, int kRank>
+template <TmaReduce kOperation, int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void tma_reduce(const CUtensorMap& map, Coordinates<kRank> origin,
-                               const void* source) {
+                               const void* source, [[maybe_unused]] Policy policy = {}) {
   constexpr const char* kNames[] = {"add", "min", "max", "and", "or", "xor"};
   constexpr detail::Text kName = detail::Text{} + kNames[static_cast<int>(kOperation)];
-  TCGEN05_BY_RANK(asm volatile, "cp.reduce.async.bulk.tensor.%6d.global.shared::cta.%8.bulk_group ",
-                  ", [%7]", "n"(kRank), "r"(smem_address(source)), TCGEN05_TEXT(kName) : "memory")
+  TCGEN05_BY_RANK(asm volatile, "cp.reduce.async.bulk.tensor.%7d.global.shared::cta.%9.bulk_group",
+                  "", ", [%8]", "n"(kRank), "r"(smem_address(source)),
+                  TCGEN05_TEXT(kName) : "memory")
 }
 
 /// `cp.async.bulk.prefetch.tensor`: brings one box into the L2 cache.
-template <int kRank>
-TCGEN05_DEVICE void tma_prefetch(const CUtensorMap& map, Coordinates<kRank> origin) {
-  TCGEN05_BY_RANK(asm volatile, "cp.async.bulk.prefetch.tensor.%6d.L2.global ", "", "n"(kRank));
-}
-
-#undef TCGEN05_MULTICAST_ASM
-#undef TCGEN05_LOAD
-#undef TCGEN05_BY_RANK
-#undef TCGEN05_BOX
+template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
+TCGEN05_DEVICE void tma_prefetch(const CUtensorMap& map, Coordinates<kRank> origin,
+                                 [[maybe_unused]] Policy policy = {}){
+    TCGEN05_BY_RANK(asm volatile, "cp.async.bulk.prefetch.tensor.%7d.L2.global", "", "",
+                    "n"(kRank))}
 
 /// `prefetch.tensormap`: fetches the map itself, ahead of its first copy.
 TCGEN05_DEVICE void prefetch_tensormap(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" : : "l"(&map));
 }
 
-/// `cp.async.bulk`: copies a run of bytes from global memory, and counts them on `loaded`. Both
+/// `cp.async.bulk`: copies contiguous bytes from global memory, and counts them on `loaded`. Both
 /// addresses and `bytes` are multiples of 16.
+template <detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void bulk_load(void* destination, const void* source, std::uint32_t bytes,
-                              Mbarrier& loaded) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-      :
-      : "r"(smem_address(destination)), "l"(__cvta_generic_to_global(source)), "r"(bytes),
-        "r"(loaded.address())
-      : "memory");
+                              Mbarrier& loaded, [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_COPY(asm volatile, "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes",
+               "[%1], [%2], %3, [%4]", "r"(smem_address(destination)),
+               "l"(__cvta_generic_to_global(source)), "r"(bytes), "r"(loaded.address()) : "memory")
 }
 
-/// `cp.async.bulk` to global memory: as tma_store(), for a run of bytes.
-TCGEN05_DEVICE void bulk_store(void* destination, const void* source, std::uint32_t bytes) {
-  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;"
-               :
-               : "l"(__cvta_generic_to_global(destination)), "r"(smem_address(source)), "r"(bytes)
-               : "memory");
-}
+/// `cp.async.bulk` to global memory: as tma_store(), for contiguous bytes.
+template <detail::OptionalPolicy Policy = detail::NoPolicy>
+TCGEN05_DEVICE void bulk_store(void* destination, const void* source, std::uint32_t bytes,
+                               [[maybe_unused]] Policy policy = {}){
+    TCGEN05_COPY(asm volatile, "cp.async.bulk.global.shared::cta.bulk_group", "[%1], [%2], %3",
+                 "l"(__cvta_generic_to_global(destination)), "r"(smem_address(source)),
+                 "r"(bytes) : "memory")}
+#undef TCGEN05_MULTICAST_ASM
+#undef TCGEN05_LOAD
+#undef TCGEN05_BY_RANK
+#undef TCGEN05_BOX
+#undef TCGEN05_COPY
 
 /// `cp.async.bulk.commit_group`: closes a group of this thread's stores and reductions.
 TCGEN05_DEVICE void bulk_commit_group() {

@@ -106,11 +106,22 @@ TCGEN05_HOST_DEVICE constexpr Type type_tag(const __half* /*tag*/) { return Type
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_bfloat16* /*tag*/) { return Type::bf16; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e4m3* /*tag*/) { return Type::e4m3; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e5m2* /*tag*/) { return Type::e5m2; }
+
+template <class T>
+concept HasTypeTag = requires(const T* tag) { detail::type_tag(tag); };
+
+template <class T>
+TCGEN05_HOST_DEVICE constexpr Type type_of() {
+  static_assert(HasTypeTag<T>,
+                "the element type must be float, __half, __nv_bfloat16, __nv_fp8_e4m3, "
+                "__nv_fp8_e5m2, std::int32_t, std::int8_t or std::uint8_t");
+  return type_tag(static_cast<const T*>(nullptr));
+}
 }  // namespace detail
 
 /// The element type that a C++ type stands for.
 template <class T>
-inline constexpr Type kTypeOf = detail::type_tag(static_cast<const T*>(nullptr));
+inline constexpr Type kTypeOf = detail::type_of<T>();
 
 /// The type's spelling, such as "bf16".
 constexpr std::string_view name_of(Type type) {

@@ -34,6 +34,7 @@ def barriers():
         "fence_mbarrier_init()": "fence.mbarrier_init.release.cluster",
         "fence_proxy_async()": "fence.proxy.async.shared::cta",
         "fence_proxy_async_all()": "fence.proxy.async",
+        "fence_release_shared()": "fence.release.sync_restrict::shared::cta.cluster",
         "bar_sync(3, 64)": "bar.sync 3, 64",
         "bar_arrive(4, 96)": "bar.arrive 4, 96",
         "barrier_cluster_arrive()": "barrier.cluster.arrive.aligned",
@@ -53,21 +54,32 @@ def barriers():
     )
 
 
+def with_each_policy(call, opcode, operands, targets=FROM_HOPPER):
+    """`call` lacks its closing bracket."""
+    yield Form(f"{call})", f"{opcode} {operands}", targets)
+    yield Form(f"{call}, CachePolicy{{in.a}})", f"{opcode}.L2::cache_hint {operands}, $a", targets)
+
+
 def bulk_copies():
     to_shared = "shared::cluster.global.mbarrier::complete_tx::bytes"
+    to_global = "global.shared::cta"
     for call, ptx in {
         "prefetch_tensormap(map)": "prefetch.tensormap [$map]",
-        "bulk_load(box, in.out, in.word, barrier)": (
-            f"cp.async.bulk.{to_shared} [$box], [$global], $word, [$barrier]"
-        ),
-        "bulk_store(in.out, box, in.word)": (
-            "cp.async.bulk.global.shared::cta.bulk_group [$global], [$box], $word"
-        ),
         "bulk_commit_group()": "cp.async.bulk.commit_group",
         "bulk_wait_group<1>()": "cp.async.bulk.wait_group 1",
         "bulk_wait_group_read<2>()": "cp.async.bulk.wait_group.read 2",
     }.items():
         yield Form(call, ptx, FROM_HOPPER)
+    yield from with_each_policy(
+        "bulk_load(box, in.out, in.word, barrier",
+        f"cp.async.bulk.{to_shared}",
+        "[$box], [$global], $word, [$barrier]",
+    )
+    yield from with_each_policy(
+        "bulk_store(in.out, box, in.word",
+        f"cp.async.bulk.{to_global}.bulk_group",
+        "[$global], [$box], $word",
+    )
     for rank in range(1, 6):
         origin = "Coordinates{" + ", ".join(f"in.at[{i}]" for i in range(rank)) + "}"
         tensor = "[$map, {" + ", ".join(f"$at{i}" for i in range(rank)) + "}]"
@@ -76,36 +88,84 @@ def bulk_copies():
             ("barrier", "", FROM_HOPPER),
             ("remote", ".cta_group::2", BLACKWELL),
         ):
-            call, operands = (
-                f"tma_load(box, map, {origin}, {barrier}",
-                f"[$box], {tensor}, [${barrier}]",
+            call = f"tma_load(box, map, {origin}, {barrier}"
+            operands = f"[$box], {tensor}, [${barrier}]"
+            yield from with_each_policy(call, load + group, operands, targets)
+            yield from with_each_policy(
+                f"{call}, ctas", f"{load}.multicast::cluster{group}", f"{operands}, $ctas", targets
             )
-            yield Form(f"{call})", f"{load}{group} {operands}", targets)
-            yield Form(
-                f"{call}, ctas)", f"{load}.multicast::cluster{group} {operands}, $ctas", targets
-            )
-        yield Form(
-            f"tma_load(box, map, {origin}, barrier, CachePolicy{{in.a}})",
-            f"{load}.L2::cache_hint [$box], {tensor}, [$barrier], $a",
-            FROM_HOPPER,
-        )
-        yield Form(
-            f"tma_store(map, {origin}, box)",
-            f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group {tensor}, [$box]",
-            FROM_HOPPER,
+        yield from with_each_policy(
+            f"tma_store(map, {origin}, box",
+            f"cp.async.bulk.tensor.{rank}d.{to_global}.bulk_group",
+            f"{tensor}, [$box]",
         )
         for name in ("add", "min", "max", "bit_and", "bit_or", "bit_xor"):
-            yield Form(
-                f"tma_reduce<TmaReduce::{name}>(map, {origin}, box)",
-                f"cp.reduce.async.bulk.tensor.{rank}d.global.shared::cta."
-                f"{name.removeprefix('bit_')}.bulk_group {tensor}, [$box]",
-                FROM_HOPPER,
+            operation = name.removeprefix("bit_")
+            yield from with_each_policy(
+                f"tma_reduce<TmaReduce::{name}>(map, {origin}, box",
+                f"cp.reduce.async.bulk.tensor.{rank}d.{to_global}.{operation}.bulk_group",
+                f"{tensor}, [$box]",
             )
+        yield from with_each_policy(
+            f"tma_prefetch(map, {origin}",
+            f"cp.async.bulk.prefetch.tensor.{rank}d.L2.global",
+            tensor,
+        )
+    for eviction in ("first", "normal", "last"):
         yield Form(
-            f"tma_prefetch(map, {origin})",
-            f"cp.async.bulk.prefetch.tensor.{rank}d.L2.global {tensor}",
+            f"wide = cache_policy<Eviction::{eviction}>().bits",
+            f"createpolicy.fractional.L2::evict_{eviction}.b64 $wide",
             FROM_HOPPER,
+            is_pure=True,
         )
 
 
-FAMILIES = [barriers, bulk_copies]
+def register_moves():
+    yield Form(
+        "narrow = mapa_shared(&slot, in.at[0]).address",
+        "mapa.shared::cluster.u32 $narrow, $slot, $at0",
+        FROM_HOPPER,
+        is_pure=True,
+    )
+    for count, element, vector in ((1, "unsigned", ""), (2, "uint2", ".v2"), (4, "uint4", ".v4")):
+        words = ", ".join(f"l[{i}]" for i in range(count))
+        operands = ", ".join(f"$lanes{i}" for i in range(count))
+        yield Form(
+            f"st_async(RemotePointer<{element}>{{in.word}}, {{{words}}}, remote)",
+            f"st.async.shared::cluster.mbarrier::complete_tx::bytes{vector}.b32 [$word], "
+            f"{f'{{{operands}}}' if vector else operands}, [$remote]",
+            FROM_HOPPER,
+        )
+        for transpose, trans in (("no", ""), ("yes", ".trans")):
+            qualifiers = f"sync.aligned.m8n8.x{count}{trans}.shared.b16"
+            for call, ptx in {
+                f"ldmatrix<Transpose::{transpose}>(r, box)": f"ldmatrix.{qualifiers} $out, [$box]",
+                f"stmatrix<Transpose::{transpose}>(box, r)": f"stmatrix.{qualifiers} [$box], $r",
+            }.items():
+                yield Form(call, ptx, FROM_HOPPER, count)
+
+
+def arithmetic():
+    forms = [
+        (f"value = {name}_approx(in.x)", f"{name}.approx{ftz}.f32 $value, $x", FROM_HOPPER)
+        for name, ftz in (("ex2", ".ftz"), ("lg2", ".ftz"), ("rcp", ".ftz"), ("tanh", ""))
+    ]
+    for name in ("min", "max"):
+        three = "(in.x, in.y, in.z)"
+        forms += [
+            (f"value = {name}_nan(in.x, in.y)", f"{name}.NaN.f32 $value, $x, $y", FROM_HOPPER),
+            (f"value = {name}3{three}", f"{name}.f32 $value, $x, $y, $z", BLACKWELL),
+            (f"value = {name}3_nan{three}", f"{name}.NaN.f32 $value, $x, $y, $z", BLACKWELL),
+        ]
+    for name, operands in (
+        ("add", ["a", "b"]),
+        ("mul", ["a", "b"]),
+        ("fma", ["a", "b", "columns"]),
+    ):
+        pairs = ", ".join(f"as<float2>(in.{operand})" for operand in operands)
+        call = f"wide = as<std::uint64_t>({name}_f32x2({pairs}))"
+        forms.append((call, f"{name}.rn.f32x2 $wide, ${', $'.join(operands)}", BLACKWELL))
+    return (Form(*form, is_pure=True) for form in forms)
+
+
+FAMILIES = [barriers, bulk_copies, register_moves, arithmetic]

@@ -6,11 +6,11 @@
 from dataclasses import dataclass
 from itertools import product
 
-BLACKWELL = frozenset({"100a", "100f", "103a", "103f", "110a", "110f"})
+BLACKWELL = frozenset({"100a", "100f", "103a", "103f", "107a", "107f", "110a", "110f"})
 WITH_I8 = frozenset({"100a", "110a"})
-WITH_INPUT_SCALE = frozenset({"100a", "100f", "103a", "103f"})
-WITH_LD_RED = frozenset({"103a", "103f", "110a", "110f"})
-SPECIFIC = frozenset({"100a", "103a", "110a"})
+WITH_INPUT_SCALE = frozenset({"100a", "100f", "103a", "103f", "107a", "107f"})
+WITH_LD_RED = frozenset({"103a", "103f", "107a", "107f", "110a", "110f"})
+SPECIFIC = frozenset({"100a", "103a", "107a", "110a"})
 
 GROUPS = {1: "CtaGroup::one", 2: "CtaGroup::two"}
 COUNTS = [1, 2, 4, 8, 16, 32, 64, 128]
@@ -31,6 +31,7 @@ class Form:
     targets: frozenset = BLACKWELL
     registers: int = 0  # The size of the array `r`, which a load fills and a store reads.
     element: str = "std::uint32_t"
+    is_pure: bool = False  # The compiler may move it, as it may any arithmetic.
 
 
 def management():
@@ -162,11 +163,13 @@ class Mma:
     def block_scaled(self, *, older_spelling=False):
         for (kind, scaling, block, vector), use in product(SCALED, COLLECTORS):
             size = f"scale_vec::{vector}X" if older_spelling else f"block{block}"
+            is_sparse_fp4 = self.sparse and kind != "mxf8f6f4"
+            version = ", .sparsity_version = kTargetHas<Feature::sparse_fp4_v1>" * is_sparse_fp4
             yield self.form(
                 kind,
                 "e2m1",
-                SPECIFIC if older_spelling or (self.sparse and kind != "mxf8f6f4") else BLACKWELL,
-                spec=f", .scaling = Scaling::{scaling}, .kind = Kind::{kind}",
+                SPECIFIC if older_spelling or is_sparse_fp4 else BLACKWELL,
+                spec=f", .scaling = Scaling::{scaling}, .kind = Kind::{kind}{version}",
                 options=f".collector = Collector::{use}",
                 last=", scales",
                 qualifiers=f".block_scale.{size}.collector::a::{use}",

@@ -6,7 +6,16 @@ import sys
 
 from toolchain import INCLUDE, nvcc
 
-NEEDED = {"cuda.h", "cstdint", "stdexcept", "string", "string_view", "type_traits", "utility"}
+NEEDED = {
+    "cuda.h",
+    "cuda_runtime_api.h",
+    "cstddef",
+    "cstdint",
+    "stdexcept",
+    "string",
+    "string_view",
+}
+NEEDED |= {"type_traits", "utility"}
 DEBUG_ONLY = {"cstdio"}
 LIMIT_SECONDS = 0.5
 
@@ -25,7 +34,7 @@ def seconds_to_compile(headers):
 
 def main():
     text = "".join(path.read_text() for path in INCLUDE.rglob("*.*"))
-    included = set(re.findall(r"#include <(?!tcgen05/)(.*)>", text))
+    included = set(re.findall(r"#include <(?!tcgen05/)(\S*)>", text))
     assert included == NEEDED | DEBUG_ONLY, included
 
     # The files take turns, so that a busy spell on the machine slows them all.

@@ -19,6 +19,7 @@ struct Inputs {
   std::uint64_t a, b, columns;
   std::uint32_t d, tmem_a, metadata, scale_a, scale_b, word, remote, lanes[8], *out;
   int at[5];
+  float x, y, z;
   std::uint16_t ctas;
   bool accumulate;
 };
@@ -29,6 +30,10 @@ struct alignas(128) Shared {
 #define KERNEL(name) extern "C" __global__ void __launch_bounds__(384, 1) \\
     name(const __grid_constant__ CUtensorMap map, const Inputs in)
 __shared__ Shared shared;
+template <class To, class From>
+__device__ To as(From from) { return __builtin_bit_cast(To, from); }
+template <class T>
+__device__ void keep(const Inputs& in, T value) { *reinterpret_cast<volatile T*>(in.out) = value; }
 """
 BY_HAND = """
 #define SHARED(member) static_cast<std::uint32_t>(__cvta_generic_to_shared(&shared.member))
@@ -58,17 +63,25 @@ INPUTS = {
     **{name: f'"l"(in.{name})' for name in ("a", "b", "columns")},
     **{name: f'"r"(SHARED({name}))' for name in ("box", "barrier", "slot")},
     **{f"lanes{i}": f'"r"(in.lanes[{i}])' for i in range(8)},
+    **{name: f'"f"(in.{name})' for name in ("x", "y", "z")},
     **{f"at{i}": f'"r"(in.at[{i}])' for i in range(5)},
     "accumulate": '"r"(static_cast<int>(in.accumulate))',
     "ctas": '"h"(in.ctas)',
     "global": '"l"(__cvta_generic_to_global(in.out))',
     "map": '"l"(&map)',
 }
+# The results that a form may name, with their types and constraints.
+RESULTS = {
+    "value": ("float", "f"),
+    "wide": ("std::uint64_t", "l"),
+    "narrow": ("std::uint32_t", "r"),
+}
 
 
-def asm(ptx, count=0):
+def asm(ptx, count=0, is_pure=False):
     outputs = [f'"=r"(r[{i}])' for i in range(count) if "$out" in ptx]
     outputs += [f'"=r"({name})' for name in ("result", "flag") if f"${name}" in ptx]
+    outputs += [f'"={kind}"({name})' for name, (_, kind) in RESULTS.items() if f"${name}" in ptx]
     inputs = []
 
     def number(operand):
@@ -83,17 +96,28 @@ def asm(ptx, count=0):
             return "{" + ", ".join(number(f'"{constraint}"(r[{i}])') for i in range(count)) + "}"
         if name in ("result", "flag"):
             return number(f'"=r"({name})')
+        if name in RESULTS:
+            return number(f'"={RESULTS[name][1]}"({name})')
         return number(INPUTS.get(name, f'"r"(in.{name})'))
 
     text = re.sub(r"\$(\w+)", spell, ptx) + ("" if ptx.endswith("}") else ";")
-    clobber = "" if "prefetch" in ptx or "setmaxnreg" in ptx else ' : "memory"'
-    return f'asm volatile("{text}" : {", ".join(outputs)} : {", ".join(inputs)}{clobber});'
+    clobber = "" if is_pure or "prefetch" in ptx or "setmaxnreg" in ptx else ' : "memory"'
+    keyword = "asm" if is_pure else "asm volatile"
+    return f'{keyword}("{text}" : {", ".join(outputs)} : {", ".join(inputs)}{clobber});'
 
 
 def statement(form, by_hand):
     """The form, with just enough around it that its registers are used."""
     count = form.registers
-    body = asm(form.ptx, count) if by_hand else f"{form.call};"
+    body = asm(form.ptx, count, form.is_pure) if by_hand else f"{form.call};"
+    for name, (element, _) in RESULTS.items():
+        if f"${name}" in form.ptx:
+            return f"{{ {element} {name}; {body} keep(in, {name}); }}"
+    if form.ptx.startswith("ldmatrix"):
+        return f"{{ std::uint32_t r[{count}]; {body} for (auto word : r) keep(in, word); }}"
+    if form.ptx.startswith("stmatrix"):
+        words = ", ".join(f"in.lanes[{i}]" for i in range(count))
+        return f"{{ const std::uint32_t r[] = {{{words}}}; {body} }}"
     if "$flag" in form.ptx:
         return f"{{ std::uint32_t flag; {body} in.out[1] = flag != 0; }}"
     if count == 0:

@@ -2,7 +2,7 @@
 
 import unittest
 
-from toolchain import CompileError, nvcc
+from toolchain import INCLUDE, LAYOUT, CompileError, has_target, nvcc
 
 KERNEL = """
 #include <tcgen05/tcgen05.cuh>
@@ -30,6 +30,7 @@ FP4 = ".m = 256, .n = 64, .a = Type::e2m1, .cta_group = CtaGroup::two"
 SCALE = "mma<MmaOptions{.input_scale = 2}>(t, s, s, kOf<kPlain>, add)"
 I8 = f"mma(t, s, s, {spec('.m = 128, .n = 64, .a = Type::s8')}, add)"
 SPARSE_FP4 = spec(f"{FP4}, .sparse = true, .scaling = Scaling::ue4m3_per16")
+SPARSE_V1 = spec(f"{FP4}, .sparse = true, .scaling = Scaling::ue4m3_per16, .sparsity_version = 1")
 K96 = spec(f"{FP4}, .scaling = Scaling::ue4m3_per16, .k96 = true")
 
 BROKEN_RULES = {
@@ -65,6 +66,11 @@ BROKEN_RULES = {
     "int r[2], m; ld_red<Reduce::max_abs>(r, m, t)": "abs and nan need floats",
     "setmaxnreg_inc<100>()": "a multiple of 8 from 24 to 256",
     "tma_prefetch(map, Coordinates{0, 0, 0, 0, 0, 0})": "1 to 5 axes",
+    "unsigned r[3]; ldmatrix(r, &slot)": "1, 2 or 4 matrices",
+    "unsigned r[8] = {}; stmatrix(&slot, r)": "1, 2 or 4 matrices",
+    "st_async(RemotePointer<float3>{}, {}, barrier.in_cta(1))": "4, 8 or 16 bytes",
+    "struct Large { char bytes[228 * 1024]; }; shared_memory<Large>()": "at most 227 KiB",
+    spec(".m = 128, .n = 64, .sparse = true, .sparsity_version = 1"): "1 for a sparse mxf4",
 }
 
 WRONG_TARGETS = [
@@ -74,6 +80,7 @@ WRONG_TARGETS = [
     ("100f", I8, "i8_needs_sm_100a_or_110a"),
     ("100f", "shift_down(t)", "shift_needs_sm_100a"),
     ("100f", f"mma(t, Sparse{{s, t}}, s, {SPARSE_FP4}, add, Scales{{t, t}})", "sparse_fp4_needs"),
+    ("103a", f"mma(t, Sparse{{s, t}}, s, {SPARSE_V1}, add, Scales{{t, t}})", "1_needs_sm_107a"),
     ("100a", f"mma(t, s, s, {K96}, add, Scales{{t, t}})", "k96_needs_sm_103a"),
     ("100a", "ld_red<Reduce::max>(two, one[0], t)", "ld_red_needs_sm_103a"),
     ("110a", SCALE, "input_scale_needs_sm_100a"),
@@ -123,6 +130,33 @@ class Refusals(unittest.TestCase):
 
     def test_k96_builds_for_sm_103a(self):
         nvcc(KERNEL % f"mma(t, s, s, {K96}, add, Scales{{t, t}})", "-arch=sm_103a", "-cubin")
+
+    @unittest.skipUnless(has_target("107"), "sm_107 needs CUDA 13.4")
+    def test_sm_107_has_k96_and_the_other_sparsity_version(self):
+        sparse = "mma(t, Sparse{s, t}, s, %s, add, Scales{t, t})"
+        dense = f"mma(t, s, s, {K96}, add, Scales{{t, t}})"
+        nvcc(KERNEL % f"{dense}; {sparse % SPARSE_V1}", "-arch=sm_107a", "-cubin")
+        self.expect_refused("107a", sparse % SPARSE_FP4, "on_107a_sparsity_version_1")
+
+    def test_an_old_standard_or_toolkit_gets_one_error(self):
+        cuda_12 = "#undef __CUDACC_VER_MAJOR__\n#define __CUDACC_VER_MAJOR__ 12\n"
+        for header in sorted(INCLUDE.glob("tcgen05/*.*")) + sorted(LAYOUT.glob("layout/*.*")):
+            source = f"#include <{header.parent.name}/{header.name}>\n"
+            with self.subTest(header.name):
+                with self.assertRaises(CompileError) as refusal:
+                    nvcc(source, "-E", standard=17, suffix=".cpp")
+                self.assertIn("compile with -std=c++20", refusal.exception.first_line())
+        for source, standard, suffix, rule in (
+            (cuda_12 + KERNEL % "", 20, ".cu", "needs CUDA 13"),
+            (KERNEL % "", 17, ".cu", "compile with -std=c++20"),
+            ("#include <layout/layout.hpp>", 17, ".cpp", "compile with -std=c++20"),
+        ):
+            with self.subTest(rule, suffix=suffix):
+                with self.assertRaises(CompileError) as refusal:
+                    nvcc(source, "-c", standard=standard, suffix=suffix)
+                for line in refusal.exception.errors():
+                    self.assertIn("tcgen05 needs", line)
+                self.assertIn(rule, refusal.exception.first_line())
 
 
 if __name__ == "__main__":

@@ -8,20 +8,35 @@ from pathlib import Path
 
 NVCC = os.environ.get("NVCC", "nvcc")
 INCLUDE = Path(__file__).parents[3] / "tcgen05/include"
+LAYOUT = Path(__file__).parents[3] / "layout/include"
 EXECUTABLE = 4  # The flag of an ELF section that holds code.
 
 
 class CompileError(Exception):
+    def errors(self):
+        return [line for line in str(self).splitlines() if "error" in line or "fatal" in line]
+
     def first_line(self):
-        return next(line for line in str(self).splitlines() if "error" in line or "fatal" in line)
+        return self.errors()[0]
 
 
-def nvcc(source, *flags, suffix=".cu"):
+def has_target(sm):
+    listed = subprocess.run([NVCC, "--list-gpu-code"], capture_output=True, text=True, check=True)
+    return f"sm_{sm}" in listed.stdout.split()
+
+
+def nvcc(source, *flags, suffix=".cu", standard=20):
     """Returns the output file's bytes."""
     with tempfile.TemporaryDirectory() as folder:
         path, output = Path(folder) / f"source{suffix}", Path(folder) / "output"
         path.write_text(source)
-        command = [NVCC, "-std=c++20", "-Werror=all-warnings", f"-I{INCLUDE}", *flags]
+        command = [
+            NVCC,
+            f"-std=c++{standard}",
+            "-Werror=all-warnings",
+            f"-I{INCLUDE},{LAYOUT}",
+            *flags,
+        ]
         result = subprocess.run([*command, path, "-o", output], capture_output=True, text=True)
         if result.returncode != 0:
             raise CompileError(result.stdout + result.stderr)

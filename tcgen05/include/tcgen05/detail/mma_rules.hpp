@@ -91,6 +91,9 @@ TCGEN05_HOST_DEVICE constexpr bool is_scale_id(const MmaSpec& spec, int id) {
   RULE((s).kind == Kind::i8 || !(s).saturate, "only integers can saturate");                       \
   RULE(!(s).k96 || ((s).kind >= Kind::mxf4 && (s).m == 256 && !(s).sparse),                        \
        "K = 96 needs a dense mxf4 or mxf4nvf4 MMA on a pair, with M = 256");                       \
+  RULE((s).sparsity_version == 0 ||                                                                \
+           ((s).sparsity_version == 1 && (s).sparse && (s).kind >= Kind::mxf4),                    \
+       "the sparsity version must be 0, or 1 for a sparse mxf4 or mxf4nvf4 MMA");                  \
   TCGEN05_SELECTOR_RULE(RULE, s, (s).sparsity_selector);                                           \
   TCGEN05_SCALE_ID_RULE(RULE, s, (s).a_scale_id, (s).b_scale_id);                                  \
   RULE((s).max_shift == 0 || ((s).weight_stationary &&                                             \

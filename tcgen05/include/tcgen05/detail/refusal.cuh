@@ -6,14 +6,15 @@
 // A static_assert cannot serve: `nvcc -arch=sm_100a` also compiles for plain compute_100, where
 // the kernel must pass, and does, because that PTX is only parsed.
 extern "C" {
-__device__ void tcgen05_needs_sm_100a_100f_103a_103f_110a_or_110f();
-__device__ void tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_or_110();
-__device__ void tcgen05_input_scale_needs_sm_100a_100f_103a_or_103f();
+__device__ void tcgen05_needs_sm_100a_100f_103a_103f_107a_107f_110a_or_110f();
+__device__ void tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_107_or_110();
+__device__ void tcgen05_input_scale_needs_sm_100a_100f_103a_103f_107a_or_107f();
 __device__ void tcgen05_kind_i8_needs_sm_100a_or_110a();
-__device__ void tcgen05_shift_needs_sm_100a_103a_or_110a();
-__device__ void tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a();
-__device__ void tcgen05_ld_red_needs_sm_103a_103f_110a_or_110f();
-__device__ void tcgen05_k96_needs_sm_103a();
+__device__ void tcgen05_shift_needs_sm_100a_103a_107a_or_110a();
+__device__ void tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a_or_on_107a_sparsity_version_1();
+__device__ void tcgen05_sparsity_version_1_needs_sm_107a();
+__device__ void tcgen05_ld_red_needs_sm_103a_103f_107a_107f_110a_or_110f();
+__device__ void tcgen05_k96_needs_sm_103a_or_107a();
 __device__ void setmaxnreg_needs_an_a_or_f_target_such_as_sm_90a();
 __device__ void tma_multicast_needs_an_a_or_f_target_such_as_sm_90a();
 __device__ void cluster_launch_control_needs_sm_100_or_later();
@@ -36,21 +37,23 @@ TCGEN05_DEVICE void require_target() {
   } else if constexpr (kFeature == Feature::multicast_cancel) {
     multicast_try_cancel_needs_an_a_or_f_target_of_sm_100_or_later();
   } else if constexpr (kTarget.sm >= 120) {
-    tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_or_110();
+    tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_107_or_110();
   } else if constexpr (kFeature == Feature::tcgen05) {
-    tcgen05_needs_sm_100a_100f_103a_103f_110a_or_110f();
+    tcgen05_needs_sm_100a_100f_103a_103f_107a_107f_110a_or_110f();
   } else if constexpr (kFeature == Feature::input_scale) {
-    tcgen05_input_scale_needs_sm_100a_100f_103a_or_103f();
+    tcgen05_input_scale_needs_sm_100a_100f_103a_103f_107a_or_107f();
   } else if constexpr (kFeature == Feature::i8) {
     tcgen05_kind_i8_needs_sm_100a_or_110a();
   } else if constexpr (kFeature == Feature::shift) {
-    tcgen05_shift_needs_sm_100a_103a_or_110a();
+    tcgen05_shift_needs_sm_100a_103a_107a_or_110a();
   } else if constexpr (kFeature == Feature::sparse_fp4) {
-    tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a();
+    tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a_or_on_107a_sparsity_version_1();
+  } else if constexpr (kFeature == Feature::sparse_fp4_v1) {
+    tcgen05_sparsity_version_1_needs_sm_107a();
   } else if constexpr (kFeature == Feature::ld_red) {
-    tcgen05_ld_red_needs_sm_103a_103f_110a_or_110f();
+    tcgen05_ld_red_needs_sm_103a_103f_107a_107f_110a_or_110f();
   } else {
-    tcgen05_k96_needs_sm_103a();
+    tcgen05_k96_needs_sm_103a_or_107a();
   }
 }
 

@@ -1,0 +1,178 @@
+"""Typed tiles that do not fit together must not compile, and the first error must state the rule."""
+
+import unittest
+
+from toolchain import CompileError, nvcc
+
+KERNEL = """
+#include <cuda_fp8.h>
+#include <layout/tiles.cuh>
+using namespace layout;
+using Bf16 = __nv_bfloat16;
+template <class T, SmemLayout kLayout> __device__ auto& tile() {
+  return tcgen05::shared_memory<SmemTile<T, kLayout>>();
+}
+template <class T, int kRows, int kColumns, Major kMajor = Major::k> __device__ auto& smem() {
+  return tile<T, smem_tile<T>(kRows, kColumns, kMajor)>();
+}
+template <class T, Fragment kFragment> __device__ auto tmem() { return TmemTile<T, kFragment>{}; }
+template <int kM, int kN> __device__ auto sums() {
+  return tmem<float, c_fragment({.m = kM, .n = kN})>();
+}
+__global__ void kernel(const __grid_constant__ CUtensorMap map, Accumulate add) {
+  [[maybe_unused]] __shared__ tcgen05::Mbarrier barrier;
+  [[maybe_unused]] std::uint32_t words[4] = {};
+  %s;
+}
+"""
+
+A, B, D = "smem<Bf16, 128, 16>()", "smem<Bf16, 64, 16>()", "sums<128, 64>()"
+HALF_A, HALF_B = "smem<__half, 128, 16>()", "smem<__half, 64, 16>()"
+HALF_SUMS = "tmem<__half, c_fragment({.m = 128, .n = 16, .type = Type::fp16})>()"
+P = "tmem<Bf16, p_fragment({.m = 128, .n = 16})>()"
+PAIR = ".cta_group = CtaGroup::two"
+
+
+def mma(d=D, a=A, b=B):
+    return f"mma({d}, {a}, {b}, add)"
+
+
+def sums(fields, element="float"):
+    return f"tmem<{element}, c_fragment({{{fields}}})>()"
+
+
+def operand(fields, element="Bf16"):
+    return f"tmem<{element}, a_fragment({{{fields}}})>()"
+
+
+def transposed(element, name, lane):
+    """A tile whose rows go along a lane, as a CuTe view may have it."""
+    view = f"from_cute(nest(strided(128, 1), strided(64, {lane})), Type::{name})"
+    return f"tmem<{element}, {view}>()"
+
+
+ELEMENT_TYPES = {
+    "tile<__half, smem_tile<Bf16>(64, 16, Major::k)>()": "must be the layout's",
+    "tile<int, smem_tile<float>(64, 16, Major::k)>()": "must be the layout's",
+    "tile<__nv_fp8_e5m2, smem_tile(Type::e4m3, 64, 32, Major::k)>()": "must be the layout's",
+    "tile<std::uint8_t, smem_tile(Type::s8, 64, 32, Major::k)>()": "must be the layout's",
+    "tile<short, smem_tile<Bf16>(64, 16, Major::k)>()": "must be float, __half, __nv_bfloat16",
+    operand(".m = 128, .n = 16", "__half"): "must be the fragment's",
+    sums(".m = 128, .n = 16, .type = Type::s32"): "must be the fragment's",
+    "pack<short>(1, 2)": "must be __nv_bfloat16 or __half",
+}
+
+PRODUCTS = {
+    mma(a="smem<Bf16, 64, 16>()"): "A must have a row for each",
+    mma(b="smem<Bf16, 32, 16>()"): "B must have a row for each column of D",
+    mma(d=sums(f".m = 256, .n = 64, {PAIR}")): "half of them in each CTA of a pair",
+    mma(a="smem<Bf16, 128, 32>()"): "the same K",
+    mma(a="smem<Bf16, 128, 8>()", b="smem<Bf16, 64, 8>()"): "K must be a multiple of 32 bytes",
+    mma(a=HALF_A): "fp16 and bf16 cannot be mixed",
+    mma(d=sums(".m = 128, .n = 64, .type = Type::s32", "int")): "s32 for integers, and only",
+    mma(operand(".m = 128, .n = 64, .type = Type::fp16", "__half"), HALF_A, HALF_B): (
+        "D must be laid out as an MMA writes it"
+    ),
+    mma(d=transposed("float", "fp32", 65536)): "D must be laid out as an MMA writes it",
+    mma(a=HALF_SUMS, b=HALF_B): "A must be packed",
+    mma(a=transposed("Bf16", "bf16", 131072), b="smem<Bf16, 64, 64>()"): "A must be packed",
+    mma(
+        sums(f".m = 128, .n = 64, {PAIR}"),
+        sums(f".m = 128, .n = 16, {PAIR}"),
+        "smem<float, 32, 16>()",
+    ): ("A must be packed"),
+    mma(a=operand(".m = 64, .n = 16")): "A must have the rows of D",
+    mma("sums<64, 64>()", operand(".m = 64, .n = 16, .lane = 16")): "begin at the same lane",
+    mma(sums(".m = 64, .n = 64, .weight_stationary = true"), operand(".m = 64, .n = 16")): (
+        "under .ws an A in TMEM needs M = 128"
+    ),
+    mma(
+        a="tile<float, smem_tile<float>(128, 8, Major::mn, Swizzle::bytes128)>()",
+        b="smem<float, 64, 8>()",
+    ): ("need the swizzle with 32-byte atoms"),
+    "tile<Bf16, SmemLayout{Type::bf16, 64, 16, Major::k, Swizzle::bytes128}>()": (
+        "whole swizzle patterns"
+    ),
+}
+
+ROWS = {
+    "store_row(sums<128, 16>(), Row<32>{})": "must not be wider than its tile",
+    f"store_row({P}, Row<32>{{}})": "must not be wider than its tile",
+    f"store_row({A}, Row<32>{{}})": "must not be wider than its tile",
+    "load_row<32>(sums<128, 16>())": "must not be wider than its tile",
+    "(void)Row<8>{}.part<16>(0)": "must not be wider than its row",
+    "pack8<Bf16>(Row<4>{}, 0)": "at least 8 values",
+    f"load_row({P})": "reads a tile of float",
+    f"store_row({sums('.m = 128, .n = 16, .type = Type::s32', 'int')}, Row<16>{{}})": (
+        "writes a tile of float, __half or __nv_bfloat16"
+    ),
+    f"store_row({HALF_SUMS}, Row<16>{{}})": "one lane with no gaps",
+    f"load_row({transposed('float', 'fp32', 65536)})": "one lane with no gaps",
+    "load_row(sums<64, 16>())": "128 rows in each CTA",
+    f"store_row({P}, Row<3>{{}})": "whole cells",
+    "store_row(smem<Bf16, 128, 16, Major::mn>(), Row<16>{})": "of a K-major tile",
+    "store_row(smem<float, 128, 16>(), Row<16>{})": "must be __nv_bfloat16 or __half",
+}
+
+MOVES = {
+    "load_fragment(words, smem<float, 16, 16>(), 0, 0)": "have 16 bits",
+    "store_fragment(smem<Bf16, 8, 16>(), words, 0, 0)": "a fragment of 16 x 16",
+    f"load({A}, map, barrier, tcgen05::Coordinates{{0}})": "a coordinate for each",
+    "reduce<tcgen05::TmaReduce::max>(smem<float, 8, 16>(), map)": "fp32 by add",
+}
+
+# Each differs from a case above only in what the rule names.
+FITTING = [
+    mma(),
+    mma(a=P),
+    mma(HALF_SUMS, HALF_A, "smem<__half, 16, 16>()"),
+    mma(a="sums<128, 16>()", b="tile<float, smem_tile(Type::tf32, 64, 16, Major::k)>()"),
+    mma(sums(".m = 64, .n = 64, .lane = 16"), operand(".m = 64, .n = 16, .lane = 16")),
+    mma(a="smem<float, 128, 8, Major::mn>()", b="smem<float, 64, 8>()"),
+    mma(d="tmem<float, from_cute(nest(strided(128, 65536), strided(64, 1)), Type::fp32)>()"),
+    "store_row(sums<128, 32>(), load_row<16>(sums<128, 32>(), 16))",
+]
+FITTING_PAIRS = [
+    mma(sums(f".m = 256, .n = 128, {PAIR}"), operand(f".m = 256, .n = 16, {PAIR}")),
+    mma(sums(f".m = 128, .n = 128, {PAIR}"), B),
+]
+
+# These depend on a function's argument, so they are found when the kernel runs.
+TRAPS = [
+    "store_row(sums<128, 32>(), Row<16>{}, 24)",
+    "load_row<16>(sums<128, 32>(), -8)",
+    f"store_row({P}, Row<8>{{}}, 1)",
+    f"store_row({A}, Row<8>{{}}, 4)",
+    f"store_row({A}, Row<8>{{}}, 16)",
+    "(void)Row<16>{}.part<8>(12)",
+    "pack8<Bf16>(Row<8>{}, 4)",
+    *(f"mma({D}, {A}, {B}, add, {k})" for k in ("{0, 32}", "{0, 8}", "{8, 16}", "{16, 16}")),
+]
+
+
+def ptx_of(source):
+    return nvcc(source, "-arch=sm_100a", "-ptx").decode()
+
+
+class TileRefusals(unittest.TestCase):
+    def test_a_broken_rule_is_stated(self):
+        for statement, rule in (ELEMENT_TYPES | PRODUCTS | ROWS | MOVES).items():
+            with self.subTest(statement):
+                with self.assertRaises(CompileError) as refusal:
+                    ptx_of(KERNEL % statement)
+                self.assertIn(rule, refusal.exception.first_line())
+
+    def test_what_fits_compiles_and_pays_for_no_check(self):
+        self.assertNotIn("trap;", ptx_of(KERNEL % ";".join(FITTING + FITTING_PAIRS)))
+
+    def test_a_place_outside_the_tile_traps(self):
+        header = "__global__ void trap%d(Accumulate add) { %s; }\n"
+        source = KERNEL % "" + "".join(header % case for case in enumerate(TRAPS))
+        kernels = [code for code in ptx_of(source).split(".entry ") if "trap" in code[:12]]
+        for statement, code in zip(TRAPS, kernels, strict=True):
+            self.assertIn("trap;", code, statement)
+            self.assertNotIn("tcgen05.", code.partition("trap;")[0], statement)
+
+
+if __name__ == "__main__":
+    unittest.main()
