@@ -126,6 +126,29 @@ TEST(TileMoves, LinesComeFromBoxesOfSeveralAxes) {
   }
 }
 
+template <class T>
+__global__ void round_row(Row<8> row, uint4* packed) {
+  packed[0] = pack8<T>(row, 0);
+  packed[1] = pack8_saturating<T>(row, 0);
+}
+
+template <class T>
+void expect_rounded(float too_large, float largest) {
+  const DeviceBuffer<T> packed(16);
+  round_row<T><<<1, 1>>>({{1.5F, -3, too_large, -too_large, INFINITY, -INFINITY, NAN, largest}},
+                         reinterpret_cast<uint4*>(packed.data()));
+  const auto rounded = packed.download();
+  const float expected[] = {1.5F, -3, INFINITY, -INFINITY, INFINITY, -INFINITY, NAN, largest,
+                            1.5F, -3, largest,  -largest,  largest,  -largest,  NAN, largest};
+  EXPECT_THAT(std::vector<float>(rounded.begin(), rounded.end()),
+              testing::Pointwise(testing::NanSensitiveFloatEq(), expected));
+}
+
+TEST(Rows, OverflowToInfinityUnlessTheySaturate) {
+  expect_rounded<__half>(65520, 65504);
+  expect_rounded<Bf16>(0x1.FFp127F, 0x1.FEp127F);
+}
+
 TEST(TileMoves, AMapsBoxesMustFitTheTile) {
   EXPECT_REFUSED(tensor_map(kPaged, nullptr, {{64, 1, 64}, {32, 64}}), "panel width");
   EXPECT_REFUSED(tensor_map(kPaged, nullptr, {{64, 1}, {32, 64, 16}, {4, 4096, 4}}),

@@ -62,13 +62,43 @@ TCGEN05_DEVICE std::uint32_t pack(float even, float odd) {
   return cell;
 }
 
+/// pack() with `.satfinite`: a value beyond the type's range, even an infinite one, becomes the
+/// largest finite value of its sign. A NaN stays a NaN.
+template <class T>
+TCGEN05_DEVICE std::uint32_t pack_saturating(float even, float odd) {
+  static_assert(detail::kIs16BitFloat<T>, "the element type must be __nv_bfloat16 or __half");
+  std::uint32_t cell = 0;
+  if constexpr (std::is_same_v<T, __half>) {
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;" : "=r"(cell) : "f"(even), "f"(odd));
+  } else {
+    asm("cvt.rn.satfinite.bf16x2.f32 %0, %2, %1;" : "=r"(cell) : "f"(even), "f"(odd));
+  }
+  return cell;
+}
+
+namespace detail {
+
+template <int kCount>
+TCGEN05_DEVICE uint4 pack8_with(const Row<kCount>& row, int first, const auto& pack_pair) {
+  static_assert(kCount >= 8, "the row must have at least 8 values");
+  tcgen05::require(fits(first, 8, kCount), "the 8 values must lie within the row");
+  const auto word = [&](int i) { return pack_pair(row[first + 2 * i], row[first + 2 * i + 1]); };
+  return {word(0), word(1), word(2), word(3)};
+}
+
+}  // namespace detail
+
 /// Eight values from `first` on, rounded and packed for one 16-byte store.
 template <class T, int kCount>
 TCGEN05_DEVICE uint4 pack8(const Row<kCount>& row, int first) {
-  static_assert(kCount >= 8, "the row must have at least 8 values");
-  tcgen05::require(detail::fits(first, 8, kCount), "the 8 values must lie within the row");
-  const auto word = [&](int i) { return pack<T>(row[first + 2 * i], row[first + 2 * i + 1]); };
-  return {word(0), word(1), word(2), word(3)};
+  return detail::pack8_with(row, first, [](float even, float odd) { return pack<T>(even, odd); });
+}
+
+/// pack8() that rounds as pack_saturating() does.
+template <class T, int kCount>
+TCGEN05_DEVICE uint4 pack8_saturating(const Row<kCount>& row, int first) {
+  return detail::pack8_with(row, first,
+                            [](float even, float odd) { return pack_saturating<T>(even, odd); });
 }
 
 }  // namespace layout
