@@ -27,6 +27,10 @@ if(TCGEN05_WITH_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 90)
   endif()
   enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA" AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    message(FATAL_ERROR "tcgen05 needs CUDA 13, not ${CMAKE_CUDA_COMPILER_VERSION}: "
+      "set CUDACXX to its nvcc, and use a new build folder.")
+  endif()
   find_package(CUDAToolkit 13 REQUIRED)
   include(cmake/Cuda20.cmake)
   include(cmake/SimulatedTest.cmake)
@@ -39,6 +43,10 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+
+if(TCGEN05_BUILD_TESTS)
+  add_custom_target(examples)
+endif()
 
 add_subdirectory(tcgen05)
 add_subdirectory(layout)

@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
-# A file of MMA results from a B200, to hold the simulator to; see docs/simulator.md.
+# A file of MMA results from a B200, to hold the simulator to; see docs/verification.md.
 B200_WORDS ?=
 # libFuzzer's options for each parser. The default is short and seeded.
 FUZZ ?= -seed=1 -runs=20000
@@ -11,12 +11,13 @@ DISASSEMBLER := .cache/disassembler
 export PATH := $(PATH):/usr/local/cuda/bin:$(CURDIR)/$(DISASSEMBLER)/bin
 BUILD := cmake --build --preset default --parallel $(JOBS)
 CAPTURE := fmha/cli/gpt2-capture
+CUDA_LIBRARIES = $(dir $(shell sed -n 's/^CUDA_CUDART:FILEPATH=//p' build/CMakeCache.txt))
 CUTLASS := .cache/cutlass
 NEWER_TOOLS := .cache/newer-tools
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test conformance fuzz machine-code release-check report bench lint format docs install build configure clean help
+.PHONY: run test conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target tcgen05-fmha
@@ -34,6 +35,13 @@ conformance: configure ## Check the simulator and the layouts against CUTLASS, C
 	  -DTCGEN05_TRITON_PYTHON='$(CURDIR)/.venv/bin/python'
 	$(BUILD) --target conformance
 	ctest --preset conformance --parallel $(JOBS)
+
+# The wheels have neither the driver's stub nor cuBLAS, so those come from the installed toolkit.
+newest-cuda: configure ## Build a sample with the newest nvcc from PyPI, and run it
+	@$(SETUP) newest-cuda .cache/newest-cuda
+	cmake --preset newest-cuda --log-level=WARNING -DCMAKE_LIBRARY_PATH='$(CUDA_LIBRARIES);$(CUDA_LIBRARIES)/stubs'
+	cmake --build --preset newest-cuda --parallel $(JOBS)
+	ctest --preset newest-cuda --parallel $(JOBS)
 
 machine-code: configure ## Hold the attention kernels' machine code to its bounds
 	@$(SETUP) disassembler $(DISASSEMBLER)

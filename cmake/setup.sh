@@ -1,7 +1,7 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
 # Usage: setup.sh build | disassembler DIR | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
-#                 | release TOOLS_DIR
+#                 | newest-cuda DIR | release TOOLS_DIR
 set -eu
 
 missing=""
@@ -112,6 +112,18 @@ set_up_fuzz() {
   set_up_build
 }
 
+# The newest CUDA 13 from PyPI, as DIR/toolkit. Its wheels lack two links that CMake looks for.
+set_up_newest_cuda() {
+  python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+  install_missing
+  [ -x "$1/bin/pip" ] || python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --upgrade 'cuda-toolkit[nvcc,cccl,cudart]<14'
+  (cd "$1" && ln -sfn lib/python3*/site-packages/nvidia/cu13 toolkit)
+  ln -sfn lib "$1/toolkit/lib64"
+  ln -sfn libcudart.so.13 "$1/toolkit/lib/libcudart.so"
+  "$1/toolkit/bin/nvcc" --version | grep release
+}
+
 set_up_release() {
   need_program git git
   need_python_headers
@@ -127,6 +139,7 @@ case "$1" in
   disassembler) set_up_disassembler "$2" ;;
   lint) set_up_lint "$2" ;;
   conformance) set_up_conformance "$2" ;;
+  newest-cuda) set_up_newest_cuda "$2" ;;
   release) set_up_release "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;
 esac

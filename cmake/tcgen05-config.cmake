@@ -12,7 +12,7 @@ elseif(NOT tcgen05_FIND_COMPONENTS STREQUAL "layout")
     include(${CMAKE_CURRENT_LIST_DIR}/SimulatedTest.cmake)
     include(${CMAKE_CURRENT_LIST_DIR}/cuda-targets.cmake)
   else()
-    set(_tcgen05_lack "the CUDA Toolkit 13 was not found")
+    set(_tcgen05_lack "the CUDA Toolkit 13 was not found (install it, and set CUDACXX to its nvcc)")
   endif()
 endif()
 

@@ -21,6 +21,7 @@ if(TCGEN05_BUILD_TESTS)
   add_executable(example-mma-sequences examples/mma_sequences.cu)
   target_link_libraries(example-mma-sequences PRIVATE tcgen05)
   set_target_properties(example-mma-sequences PROPERTIES CUDA_ARCHITECTURES 100f)
+  add_dependencies(examples example-mma-sequences)
 endif()
 
 if(TCGEN05_BUILD_TOOLS)

@@ -30,6 +30,12 @@ function(add_device_test name program arch)
     -- $<TARGET_FILE:${program}> ${arg_ARGS})
 endfunction()
 
+# Stands for a test whose data is absent, so that CTest lists it as skipped and gives the reason.
+function(add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "^Skipped: ")
+endfunction()
+
 set(TCGEN05_CUTLASS_INCLUDE "" CACHE PATH "CUTLASS's headers, for the conformance tests")
 add_custom_target(conformance DEPENDS tcgen05-sim)
 

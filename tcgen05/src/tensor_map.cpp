@@ -9,8 +9,6 @@
 namespace tcgen05 {
 namespace {
 
-using EncodeTiled = decltype(&cuTensorMapEncodeTiled);
-
 Status invalid(const std::string& rule) { return {Status::Code::invalid_argument, rule}; }
 
 Status broken(const std::string& what, std::int64_t value, const char* rule) {
@@ -65,10 +63,35 @@ Status validate_padded(const TensorMapSpec& spec) {
   return {};
 }
 
-EncodeTiled find_encoder() {
+// The runtime finds the driver's functions, so that programs need no link to libcuda.
+template <class Function>
+Function* find_in_driver(const char* name) {
   void* function = nullptr;
-  cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-  return reinterpret_cast<EncodeTiled>(function);
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+  return reinterpret_cast<Function*>(function);
+}
+
+#define TCGEN05_DRIVER(name) find_in_driver<decltype(name)>(#name)
+
+// The driver encodes only in a current context, and a new thread has none. This borrows the primary
+// context of the GPU that holds `data`. cudaSetDevice would do too, but it changes the thread's GPU
+// for good, and switching back would create a context on GPU 0.
+CUresult in_context_of(const void* data, const auto& action) {
+  int ordinal = 0;
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  CUresult result = TCGEN05_DRIVER(cuPointerGetAttribute)(
+      &ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, reinterpret_cast<CUdeviceptr>(data));
+  if (result == CUDA_SUCCESS) result = TCGEN05_DRIVER(cuDeviceGet)(&device, ordinal);
+  if (result == CUDA_SUCCESS) result = TCGEN05_DRIVER(cuDevicePrimaryCtxRetain)(&context, device);
+  if (result != CUDA_SUCCESS) return result;
+  result = TCGEN05_DRIVER(cuCtxPushCurrent)(context);
+  if (result == CUDA_SUCCESS) {
+    result = action();
+    TCGEN05_DRIVER(cuCtxPopCurrent)(&context);
+  }
+  TCGEN05_DRIVER(cuDevicePrimaryCtxRelease)(device);
+  return result;
 }
 
 // tf32 counts as fp32, since the driver's own tf32 rounds what it loads.
@@ -137,7 +160,7 @@ Status validate(const TensorMapSpec& spec) {
 
 Status encode(const TensorMapSpec& spec, CUtensorMap& map) {
   if (Status status = validate(spec); !status.ok()) return status;
-  static const EncodeTiled encode_tiled = find_encoder();
+  static auto* const encode_tiled = TCGEN05_DRIVER(cuTensorMapEncodeTiled);
   if (encode_tiled == nullptr) {
     return {Status::Code::cuda_error,
             "tensor maps need a CUDA driver; without a GPU, use tcgen05-sim"};
@@ -153,10 +176,14 @@ Status encode(const TensorMapSpec& spec, CUtensorMap& map) {
     strides[i] = spec.axes[i].stride * element_bits / 8;
     box[i] = spec.axes[i].box;
   }
-  const CUresult result = encode_tiled(
-      &map, driver_type(spec), spec.rank, const_cast<void*>(spec.data), extents, strides + 1, box,
-      kSteps, CU_TENSOR_MAP_INTERLEAVE_NONE, driver_swizzle(spec.swizzle),
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const auto call_driver = [&] {
+    return encode_tiled(&map, driver_type(spec), spec.rank, const_cast<void*>(spec.data), extents,
+                        strides + 1, box, kSteps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                        driver_swizzle(spec.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult result = call_driver();
+  if (result == CUDA_ERROR_INVALID_CONTEXT) result = in_context_of(spec.data, call_driver);
   if (result != CUDA_SUCCESS) {
     return {Status::Code::cuda_error,
             "cuTensorMapEncodeTiled failed with error " + std::to_string(result)};

@@ -207,5 +207,13 @@ TEST(Descriptors, DescribeThemselves) {
             "128 x 64 x 16, K-major bf16 times MN-major bf16 into fp32");
 }
 
+TEST(InstructionDescriptor, HasTheSparsityVersionInBit12) {
+  MmaSpec spec{.m = 128, .n = 64, .a = Type::e2m1, .sparse = true, .scaling = Scaling::ue8m0_per32};
+  const std::uint32_t first = encode(spec);
+  spec.sparsity_version = 1;
+  EXPECT_EQ(encode(spec), first + (1U << 12));
+  EXPECT_EQ(decode(encode(spec), {.kind = Kind::mxf4}), spec);
+}
+
 }  // namespace
 }  // namespace tcgen05

@@ -3,8 +3,10 @@
 #include <cuda.h>
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <random>
 #include <sstream>
+#include <thread>
 
 #include <tcgen05/tensor_map.hpp>
 
@@ -92,6 +94,28 @@ TEST(TensorMap, HasTheDriversLimitOnTheSizeOfABox) {
     EXPECT_EQ(driver_accepts(spec), rows == 228);
     EXPECT_EQ(validate(spec).ok(), rows == 228);
   }
+}
+
+TEST(Encode, WorksInAThreadThatHasNoContext) {
+  const support::DeviceBuffer<float> data(64);
+  const TensorMapSpec spec{.data = data.data(), .rank = 1, .axes = {{.extent = 128, .box = 64}}};
+  CUtensorMap expected{};
+  ASSERT_TRUE(encode(spec, expected).ok());
+  std::jthread([&] {
+    void* get_current = nullptr;
+    support::check(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", &get_current, 12000,
+                                                    cudaEnableDefault));
+    const auto current = [&] {
+      CUcontext context = nullptr;
+      reinterpret_cast<decltype(&cuCtxGetCurrent)>(get_current)(&context);
+      return context;
+    };
+    auto* const before = current();
+    CUtensorMap map{};
+    EXPECT_EQ(encode(spec, map).message(), "");
+    EXPECT_EQ(std::memcmp(&map, &expected, sizeof map), 0);
+    EXPECT_EQ(current(), before);
+  });
 }
 
 }  // namespace
