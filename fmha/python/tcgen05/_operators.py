@@ -1,12 +1,19 @@
-"""The operators torch.ops.tcgen05.attention and torch.ops.tcgen05.merge.
+"""The operators under torch.ops.tcgen05.
 
-They check what the C++ library cannot know: each tensor's device, type and size.
+They check what the C++ library cannot know: each tensor's device, type and size. Each tells
+PyTorch's transforms how to trace it and map it, and that it has no derivative.
 """
+
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from tcgen05 import _native
+
+_Results = tuple[Tensor, Tensor]
 
 _TYPES = {
     torch.bfloat16: _native.Type.bf16,
@@ -62,7 +69,7 @@ def _pages(table: Tensor | None, device: torch.device, count: int) -> tuple[int,
     return address, columns, table.stride(0) if count > 1 else 0
 
 
-def _results(rows: Tensor, dim: int, dtype: torch.dtype | None) -> tuple[Tensor, Tensor]:
+def _results(rows: Tensor, dim: int, dtype: torch.dtype | None) -> _Results:
     batch, seq, heads, _ = rows.shape
     return (
         rows.new_empty((batch, seq, heads, dim), dtype=dtype or rows.dtype),
@@ -79,7 +86,6 @@ def _attention(
     key_offsets: Tensor | None,
     key_lengths: Tensor | None,
     page_table: Tensor | None,
-    faults: Tensor | None,
     mask: str,
     left: int | None,
     right: int | None,
@@ -88,11 +94,10 @@ def _attention(
     sinks: Tensor | None,
     splits: int | None,
     batch_invariant: bool,
-) -> tuple[Tensor, Tensor]:
+    faults: Tensor | None = None,
+) -> _Results:
     device = _require_gpu("q", q)
     views = _view("q", q, device), _view("k", k, device), _view("v", v, device)
-    if mask not in _native.Mask.__members__:
-        raise ValueError(f"mask is {mask!r} but must be one of {list(_native.Mask.__members__)}")
     count = q.shape[0] if query_offsets is None else max(query_offsets.numel() - 1, 0)
     out, lse = _results(q, v.shape[3], out_dtype)
     with torch.cuda.device(device):
@@ -116,16 +121,14 @@ def _attention(
             sinks=_address("sinks", sinks, device, torch.float32, q.shape[2]),
             splits=splits,
             batch_invariant=batch_invariant,
-            # PyTorch gives freed memory only to later work on the same stream.
+            # The workspace may be freed at once: PyTorch reuses it only later on the same stream.
             allocate=lambda size: q.new_empty(size, dtype=torch.uint8),
             stream=torch.cuda.current_stream(device).cuda_stream,
         )
     return out, lse
 
 
-def _merge(
-    outs: list[Tensor], lses: list[Tensor], out_dtype: torch.dtype | None
-) -> tuple[Tensor, Tensor]:
+def _merge(outs: list[Tensor], lses: list[Tensor], out_dtype: torch.dtype | None) -> _Results:
     device = _require_gpu("parts[0].out", outs[0])
     parts = []
     for i, (part, part_lse) in enumerate(zip(outs, lses, strict=True)):
@@ -142,8 +145,92 @@ def _merge(
     return out, lse
 
 
-attention = torch.library.custom_op("tcgen05::attention", _attention, mutates_args=["faults"])
-attention.register_fake(lambda q, k, v, out_dtype, *_: _results(q, v.shape[3], out_dtype))
+def _empty_attention(
+    q: Tensor, k: Tensor, v: Tensor, out_dtype: torch.dtype | None, *options: object
+) -> _Results:
+    return _results(q, v.shape[3], out_dtype)
 
-merge = torch.library.custom_op("tcgen05::merge", _merge, mutates_args=[])
-merge.register_fake(lambda outs, lses, out_dtype: _results(outs[0], outs[0].shape[3], out_dtype))
+
+def _empty_merge(outs: list[Tensor], lses: list[Tensor], out_dtype: torch.dtype | None) -> _Results:
+    return _results(outs[0], outs[0].shape[3], out_dtype)
+
+
+def _tensors(arguments: tuple[Any, ...]) -> Iterator[Tensor]:
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            yield argument
+        elif isinstance(argument, list):
+            yield from argument
+
+
+def _refuse_derivatives(arguments: tuple[Any, ...]) -> None:
+    for tensor in _tensors(arguments):
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise NotImplementedError(
+                "tcgen05.fmha computes no gradients, but an input requires them; "
+                "call it under torch.no_grad() or torch.inference_mode()"
+            )
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError(
+                "tcgen05.fmha computes no forward-mode derivatives, but an input has a tangent"
+            )
+
+
+def _select(argument: Any, axis: Any, index: int) -> Any:
+    if isinstance(argument, list):
+        return [_select(*pair, index) for pair in zip(argument, axis, strict=True)]
+    return argument if axis is None else argument.select(axis, index)
+
+
+_LIBRARY = torch.library.Library("tcgen05", "DEF")
+
+
+def _define(
+    name: str, parameters: str, run: Callable[..., _Results], empty: Callable[..., _Results]
+) -> Any:
+    """Does the work of torch.library.custom_op, which would silently drop a forward tangent."""
+    schema = f"{name}({parameters}) -> (Tensor, Tensor)"
+    _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides])
+    operator = getattr(torch.ops.tcgen05, name).default
+
+    def autograd(keys: Any, *arguments: Any) -> Any:
+        _refuse_derivatives(arguments)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+    def fake(*arguments: Any) -> _Results:
+        # One meta tensor among real ones leads here too, and must not get uninitialised results.
+        devices = sorted({str(tensor.device) for tensor in _tensors(arguments)})
+        if len(devices) > 1:
+            raise ValueError(f"the tensors are on {' and '.join(devices)} but must share a device")
+        return empty(*arguments)
+
+    def vmap(info: Any, axes: tuple[Any, ...], *arguments: Any) -> tuple[_Results, tuple[int, int]]:
+        calls = [
+            operator(*(_select(*pair, index) for pair in zip(arguments, axes, strict=True)))
+            for index in range(info.batch_size)
+        ]
+        return (torch.stack([x for x, _ in calls]), torch.stack([x for _, x in calls])), (0, 0)
+
+    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, autograd, "Autograd", with_keyset=True)
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    torch.library.register_vmap(operator, vmap, lib=_LIBRARY)
+    return operator
+
+
+_ATTENTION = (
+    "Tensor q, Tensor k, Tensor v, ScalarType? out_dtype, Tensor? query_offsets, "
+    "Tensor? key_offsets, Tensor? key_lengths, Tensor? page_table, str mask, SymInt? left, "
+    "SymInt? right, float? scale, float? softcap, Tensor? sinks, SymInt? splits, "
+    "bool batch_invariant"
+)
+
+attention = _define("attention", _ATTENTION, _attention, _empty_attention)
+# This one stands apart because several transforms refuse any operator that may write to an input.
+attention_with_faults = _define(
+    "attention_with_faults", f"{_ATTENTION}, Tensor(a!) faults", _attention, _empty_attention
+)
+merge = _define(
+    "merge", "Tensor[] outs, Tensor[] lses, ScalarType? out_dtype", _merge, _empty_merge
+)

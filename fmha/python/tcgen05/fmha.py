@@ -2,7 +2,11 @@
 
 A call runs on its tensors' device and that device's current stream. It copies no input and does not
 synchronise, and works under torch.compile and in CUDA graphs. Any strides that are multiples of 16
-bytes serve, so give heads-first tensors as `q.transpose(1, 2)`. A bad argument raises ValueError.
+bytes serve, so give heads-first tensors as `q.transpose(1, 2)`. Under torch.autocast, q, k and v
+are first cast to its type.
+
+A bad argument raises ValueError. Offsets, lengths and pages are read on the device, so a bad one
+cannot raise: it makes its sequence's rows NaN.
 """
 
 from collections.abc import Sequence
@@ -15,7 +19,7 @@ except ModuleNotFoundError as error:
     raise
 from torch import Tensor
 
-from tcgen05 import _operators
+from tcgen05 import _arguments, _operators
 
 __all__ = ["Options", "Result", "attention", "merge", "packed_attention", "paged_attention"]
 
@@ -32,24 +36,24 @@ class Result(NamedTuple):
 class Options(TypedDict, total=False):
     """The keywords that all three kinds of attention take."""
 
-    mask: Literal["none", "causal", "causal_top_left"]
-    """With "causal", a sequence's last query owns its last key."""
-    window: tuple[int | None, int | None]
-    """How many earlier and later keys a query sees besides its own; None is all."""
+    mask: Literal["none", "causal", "causal_top_left"] | None
+    """The last query lines up with the last key; with "causal_top_left", the first ones do."""
+    window: tuple[int | None, int | None] | None
+    """How many keys a query sees before and after the one in line with it. None or -1 is all."""
     scale: float | None
     """Multiplies Q K^T. The default is 1 / sqrt(dim)."""
     softcap: float | None
-    """Turns each scaled score s into softcap * tanh(s / softcap)."""
+    """Turns each scaled score s into softcap * tanh(s / softcap). None or 0 is no cap."""
     sinks: Tensor | None
     """A float32 logit for each head, which joins each row's softmax but has no value."""
     out_dtype: torch.dtype | None
     """torch.float32, or by default q's."""
     splits: int | None
-    """Into how many parts the keys are split among SMs. By default, as many as keep them busy."""
+    """Into how many parts the keys are split among SMs. None or 0 lets the library choose."""
     batch_invariant: bool
     """Makes a row's bits independent of the batch, of paging, and of prefill or decode."""
     faults: Tensor | None
-    """One int32, in which a bad offset, length or page sets a bit of C++'s fmha::Fault."""
+    """One int32, in which a bad offset, length or page also sets a bit of C++'s fmha::Fault."""
     dropout: float
     """Must be 0."""
 
@@ -95,6 +99,7 @@ def packed_attention(
     """
     _require_axes(_DENSE if query_offsets is None else _PACKED, q=q)
     _require_axes(_PACKED, k=k, v=v)
+    _arguments.tensor("key_offsets", key_offsets)
     return _attend(q, k[None], v[None], options, query_offsets, key_offsets, key_lengths)
 
 
@@ -116,21 +121,28 @@ def paged_attention(
     """
     _require_axes(_DENSE if query_offsets is None else _PACKED, q=q)
     _require_axes(_PAGED, k_cache=k_cache, v_cache=v_cache)
+    _arguments.tensor("page_table", page_table)
+    _arguments.tensor("key_lengths", key_lengths)
     return _attend(q, k_cache, v_cache, options, query_offsets, None, key_lengths, page_table)
 
 
 def merge(
     parts: Sequence[tuple[Tensor, Tensor]], *, out_dtype: torch.dtype | None = None
 ) -> Result:
-    """Joins 1 to 64 results over different keys into the result over all of them.
+    """Combines 1 to 64 results over different keys into the result over all of them.
 
     Parts in float32 lose least. Give `sinks` to only one of them. `out_dtype` is by default the
     first part's.
     """
-    if len(parts) == 0:
-        raise ValueError("merge needs at least one part")
-    outs, lses = [out for out, _ in parts], [lse for _, lse in parts]
-    _refuse_gradients(*outs, *lses)
+    if not isinstance(parts, (list, tuple)) or len(parts) == 0:
+        raise ValueError("parts must be a list of at least one pair (out, lse)")
+    outs, lses = [], []
+    for i, part in enumerate(parts):
+        if not isinstance(part, (list, tuple)) or len(part) != 2:
+            raise ValueError(f"parts[{i}] must be a pair (out, lse)")
+        outs.append(_arguments.tensor(f"parts[{i}].out", part[0]))
+        lses.append(_arguments.tensor(f"parts[{i}].lse", part[1]))
+    out_dtype = _arguments.out_dtype(out_dtype)
     if outs[0].dim() != len(_PACKED):
         _require_axes(_DENSE, out=outs[0])
         return Result(*_operators.merge(outs, lses, out_dtype))
@@ -140,16 +152,16 @@ def merge(
 
 def _require_axes(axes: tuple[str, ...], **tensors: Tensor) -> None:
     for name, tensor in tensors.items():
-        if tensor.dim() != len(axes):
-            raise ValueError(f"{name} has {tensor.dim()} axes but must be ({', '.join(axes)})")
+        _arguments.tensor(name, tensor, axes)
 
 
-def _refuse_gradients(*tensors: Tensor | None) -> None:
-    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors):
-        raise NotImplementedError(
-            "tcgen05.fmha computes no gradients, but an input requires them; "
-            "call it under torch.no_grad() or torch.inference_mode()"
-        )
+def _autocast(tensor: Tensor) -> Tensor:
+    """Follows PyTorch's own attention, for which autocast leaves only float64 as it is."""
+    kind = tensor.device.type
+    if tensor.is_meta or not torch.is_autocast_enabled(kind):
+        return tensor
+    is_cast = tensor.is_floating_point() and tensor.dtype != torch.float64
+    return tensor.to(torch.get_autocast_dtype(kind)) if is_cast else tensor
 
 
 def _attend(
@@ -165,27 +177,28 @@ def _attend(
     for name in options:
         if name not in _OPTIONS:
             raise TypeError(f"{name} is no option; the options are {', '.join(_OPTIONS)}")
-    if options.get("dropout", 0) != 0:
+    if _arguments.number("dropout", options.get("dropout")):
         raise NotImplementedError("tcgen05.fmha is for inference, and has no dropout")
-    _refuse_gradients(q, k, v, options.get("sinks"))
-    left, right = options.get("window", (None, None))
-    out, lse = _operators.attention(
-        q if query_offsets is None else q[None],
-        k,
-        v,
-        options.get("out_dtype"),
-        query_offsets,
+    arguments = (
+        _autocast(q if query_offsets is None else q[None]),
+        _autocast(k),
+        _autocast(v),
+        _arguments.out_dtype(options.get("out_dtype")),
+        _arguments.optional_tensor("query_offsets", query_offsets),
         key_offsets,
-        key_lengths,
+        _arguments.optional_tensor("key_lengths", key_lengths),
         page_table,
-        options.get("faults"),
-        options.get("mask", "none"),
-        left,
-        right,
-        options.get("scale"),
-        options.get("softcap"),
-        options.get("sinks"),
-        options.get("splits"),
-        options.get("batch_invariant", False),
+        _arguments.mask(options.get("mask")),
+        *_arguments.window(options.get("window")),
+        _arguments.number("scale", options.get("scale")),
+        _arguments.softcap(options.get("softcap")),
+        _arguments.optional_tensor("sinks", options.get("sinks")),
+        _arguments.splits(options.get("splits")),
+        _arguments.flag("batch_invariant", options.get("batch_invariant", False)),
     )
+    faults = _arguments.optional_tensor("faults", options.get("faults"))
+    if faults is None:
+        out, lse = _operators.attention(*arguments)
+    else:
+        out, lse = _operators.attention_with_faults(*arguments, faults)
     return Result(out, lse) if query_offsets is None else Result(out[0], lse[0])

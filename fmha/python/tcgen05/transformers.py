@@ -1,117 +1,120 @@
-"""tcgen05.fmha as an attention implementation of Hugging Face Transformers 5."""
+"""tcgen05.fmha as an attention implementation of Hugging Face Transformers 5.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+A model gets the values of eager attention, or a NotImplementedError that says what is not served.
+Any argument or use of the mask that is not known here is refused.
+"""
+
+import functools
+import sys
+import warnings
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
 from tcgen05 import fmha
+from tcgen05._transformers_mask import CAUSAL, FULL, Mask, VisibleKeys, make_mask
 
 __all__ = ["register"]
 
-_Window = tuple[int | None, int | None]
-_MaskFunction = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
-
-# What some models pass, and would change the result.
-_UNSERVED = ("position_bias", "head_mask", "cu_seq_lens_q", "cache")
+# Models hand all their keywords down to attention. These are known to have no bearing on it, or
+# none beyond the mask, which was made from them.
+_IGNORED = frozenset(
+    {
+        "cache_position",
+        "deterministic",
+        "labels",
+        "logits_to_keep",
+        "num_items_in_batch",
+        "output_hidden_states",
+        "output_router_logits",
+        "position_ids",
+        "return_dict",
+        "token_type_ids",
+        "use_cache",
+    }
+)
 
 
 def register(name: str = "tcgen05") -> str:
     """Makes `name` a value for `attn_implementation`, and returns it."""
     AttentionInterface.register(name, _attend)
-    AttentionMaskInterface.register(name, _make_mask)
+    AttentionMaskInterface.register(name, make_mask)
+    _check_models_as_they_are_built()
     return name
 
 
-@dataclass(frozen=True)
-class _Mask:
-    """A band, within a run of keys for each batch entry. No matrix is ever built."""
+@functools.cache
+def _check_models_as_they_are_built() -> None:
+    """Transformers accepts a registered name for any model, and has no hook to say otherwise."""
+    choose = PreTrainedModel.get_correct_attn_implementation
 
-    window: _Window
-    starts: Tensor | None = None
-    lengths: Tensor | None = None
-    ndim: ClassVar[int] = 4  # Transformers takes a mask of two axes for padding.
+    @functools.wraps(choose)
+    def choose_and_check(model: PreTrainedModel, *args: Any, **kwargs: Any) -> Any:
+        name = choose(model, *args, **kwargs)
+        if AttentionMaskInterface().get(name) is make_mask:
+            _check_model(type(model), name)
+        return name
 
-
-def _can_read_on_host(tensor: Tensor) -> bool:
-    return not torch.compiler.is_compiling() and not (
-        tensor.is_cuda and torch.cuda.is_current_stream_capturing()
-    )
-
-
-def _require(holds: Tensor, message: str) -> None:
-    if not _can_read_on_host(holds):
-        torch._assert_async(holds.all(), message)
-    elif not holds.all():
-        raise NotImplementedError(message)
+    PreTrainedModel.get_correct_attn_implementation = choose_and_check
 
 
-def _require_band(
-    function: _MaskFunction, window: _Window, queries: Tensor, keys: range, batch: int
-) -> None:
-    """Asks a mask function about the keys on both sides of each end of each query's band."""
-    left, right = window
-    first = queries - left if left is not None else torch.full_like(queries, keys.start)
-    last = queries + right if right is not None else torch.full_like(queries, keys.stop)
-    first, last = first[:, None], last[:, None]
-    probes = torch.cat([first - 1, first, last, last + 1], 1).clamp(keys.start, keys.stop - 1)
-    entries = torch.arange(batch, device=queries.device)[:, None, None]
-    answers = function(entries, torch.zeros_like(entries), queries[:, None], probes)
-    _require(
-        answers == ((probes >= first) & (probes <= last)),
-        "tcgen05 serves causal, bidirectional and sliding masks; no chunks or packed position_ids",
-    )
+def _check_model(model: type[PreTrainedModel], name: str) -> None:
+    advice = 'give it, or its sub-config, attn_implementation="eager" or "sdpa"'
+
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(
+            f"tcgen05 cannot serve {model.__name__}, which has attention classes of its own "
+            f"instead of using AttentionInterface; {advice}"
+        )
+
+    # Older models look their attention class up by the name, and would raise a bare KeyError.
+    for label, table in getattr(sys.modules.get(model.__module__), "__dict__", {}).items():
+        if label.endswith("ATTENTION_CLASSES") and isinstance(table, dict):
+            table.setdefault(name, refuse)
+    if not model._can_set_attn_implementation():
+        warnings.warn(
+            f"{model.__name__} does not use AttentionInterface, so its own layers do not run "
+            f"tcgen05; {advice}",
+            stacklevel=1,
+        )
 
 
-def _make_mask(
-    *,
-    batch_size: int,
-    q_length: int,
-    kv_length: int,
-    q_offset: int | Tensor,
-    kv_offset: int,
-    mask_function: _MaskFunction,
-    attention_mask: Tensor | _Mask | None,
-    device: torch.device,
-    local_size: int | None = None,
-    use_vmap: bool = False,
-    **hints: object,
-) -> _Mask:
-    if isinstance(attention_mask, _Mask):  # generate() has made it ahead, for a static cache.
-        return attention_mask
-    if use_vmap:
-        raise NotImplementedError("tcgen05 serves no or_mask_function or and_mask_function")
-    causal = "allow_is_bidirectional_skip" not in hints
-    window = (local_size and local_size - 1, 0) if causal else (local_size, local_size)
-    queries = torch.arange(q_length, device=device) + q_offset
-    _require_band(
-        mask_function, window, queries, range(kv_offset, kv_offset + kv_length), batch_size
-    )
+def _visible_keys(
+    mask: object, q: Tensor, k: Tensor, is_causal: bool | None, sliding_window: int | None
+) -> VisibleKeys:
+    (batch, queries), keys = q.shape[:2], k.shape[1]
+    if mask is None:
+        # Eager attention then sees every key, but the flash back ends would follow these hints.
+        if sliding_window is not None and sliding_window < max(queries, keys):
+            raise NotImplementedError("tcgen05 serves a sliding_window only with its mask")
+        return VisibleKeys(CAUSAL if is_causal else FULL)
+    if not isinstance(mask, Mask):
+        raise NotImplementedError(
+            "tcgen05 takes an attention_mask of (batch, seq), and no other, but its caller or "
+            "the model has made a mask or bias of its own"
+        )
+    visible = mask.visible
+    if visible.refusal is not None:
+        raise NotImplementedError(visible.refusal)
+    made_batch, _, made_queries, made_keys = mask.shape
+    fits_queries = made_queries == queries or (made_queries == 1 and visible.window == FULL)
+    if made_batch not in (1, batch) or not fits_queries or made_keys != keys:
+        raise NotImplementedError(
+            f"tcgen05 got a mask for {made_batch} x {made_queries} queries and {made_keys} keys, "
+            f"but the model attends with {batch} x {queries} queries and {keys} keys"
+        )
+    return visible
 
-    # A band is aligned to the last key, so that must be the last query's own.
-    is_aligned = window != (None, None)
-    end = q_offset + q_length - kv_offset if is_aligned else kv_length
-    keys = torch.arange(kv_length, device=device)
-    used = (keys < end).expand(batch_size, kv_length)
-    if attention_mask is not None:
-        padding = attention_mask[:, kv_offset : kv_offset + kv_length]
-        used = used & torch.nn.functional.pad(padding, (0, kv_length - padding.shape[1]))
-    if _can_read_on_host(used) and used.all():
-        return _Mask(window)
 
-    starts, counts = (used.cumsum(1) == 0).sum(1), used.sum(1)
-    _require(
-        used == ((keys >= starts[:, None]) & (keys < (starts + counts)[:, None])),
-        "tcgen05 serves padding only at the ends of a sequence; pad on the left to generate",
-    )
-    # Under a causal mask, only padding sees the padding on its right.
-    lengths = (end - starts).clamp(min=0) if is_aligned else counts
-    if is_aligned and not causal:
-        _require(lengths == counts, "under a two-sided window, tcgen05 serves only left padding")
-    return _Mask(window, starts.int(), lengths.int())
+def _tokens_first(name: str, tensor: Tensor) -> Tensor:
+    """Copies only a tensor whose strides the kernels cannot follow."""
+    if tensor.dim() != 4:
+        raise NotImplementedError(f"tcgen05 serves only a {name} of (batch, heads, seq, dim)")
+    tensor = tensor.transpose(1, 2)
+    fits = tensor.stride(3) == 1 and all(stride % 8 == 0 for stride in tensor.stride()[:3])
+    return tensor if fits else tensor.contiguous()
 
 
 def _tokens_per_entry(tensor: Tensor) -> int | None:
@@ -125,24 +128,54 @@ def _tokens_per_entry(tensor: Tensor) -> int | None:
     )
 
 
-def _pack(k: Tensor, v: Tensor, starts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Views padded keys and values as packed ones, with gaps, so that no cache is copied."""
+def _pack(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
+    """Views padded keys and values as packed ones with gaps, so that no cache is copied.
+
+    Also returns how many tokens apart the batch entries start.
+    """
     batch, seq = k.shape[:2]
     step = _tokens_per_entry(k)
     if step is None or step != _tokens_per_entry(v):
-        k, v, step = k.flatten(0, 1)[None], v.flatten(0, 1)[None], seq
+        return k.flatten(0, 1), v.flatten(0, 1), seq
     tokens = (batch - 1) * step + seq
     k, v = (x.as_strided((tokens, *x.shape[2:]), x.stride()[1:]) for x in (k, v))
-    firsts = torch.arange(batch, dtype=torch.int32, device=starts.device) * step + starts
-    return k, v, torch.nn.functional.pad(firsts, (0, 1), value=tokens)
+    return k, v, step
 
 
-def _default_mask(module: object, arguments: dict[str, Any]) -> _Mask:
-    causal, size = arguments.get("is_causal"), arguments.get("sliding_window")
-    if causal is None:
-        causal = getattr(module, "is_causal", True)
-    reach = None if size is None else size - 1
-    return _Mask((reach, 0 if causal else reach))
+def _attend_padded(
+    q: Tensor, k: Tensor, v: Tensor, visible: VisibleKeys, options: fmha.Options
+) -> Tensor:
+    assert visible.starts is not None and visible.lengths is not None
+    batch, queries = q.shape[:2]
+    entries = torch.arange(batch, dtype=torch.int32, device=q.device)
+    k, v, step = _pack(k, v)
+    starts = entries * step + visible.starts.to(q.device)
+    lengths = visible.lengths.to(q.device).expand(batch).contiguous()
+
+    def offsets(firsts: Tensor, tokens: int) -> Tensor:
+        return torch.nn.functional.pad(firsts, (0, 1), value=tokens)
+
+    if visible.query_counts is None:
+        key_offsets = offsets(starts, k.shape[0])
+        return fmha.packed_attention(q, k, v, None, key_offsets, key_lengths=lengths, **options).out
+
+    # Padding on the right would shift the window. So each batch entry becomes two sequences: its
+    # queries up to the last key, and the padding after them, which gets no keys.
+    def interleave(tokens: Tensor, padding: Tensor) -> Tensor:
+        return torch.stack([tokens, padding], 1).flatten()
+
+    firsts = entries * queries
+    query_starts = interleave(firsts, firsts + visible.query_counts.to(q.device))
+    out, _ = fmha.packed_attention(
+        q.flatten(0, 1),
+        k,
+        v,
+        offsets(query_starts, batch * queries),
+        offsets(interleave(starts, starts + lengths.clamp(min=0)), k.shape[0]),
+        key_lengths=interleave(lengths, lengths.clamp(max=0)),
+        **options,
+    )
+    return out.unflatten(0, (batch, queries))
 
 
 def _attend(
@@ -150,32 +183,36 @@ def _attend(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Tensor | _Mask | None,
+    attention_mask: object,
     dropout: float = 0.0,
     scaling: float | None = None,
     softcap: float | None = None,
     s_aux: Tensor | None = None,
-    **arguments: Any,
+    is_causal: bool | None = None,
+    sliding_window: int | None = None,
+    output_attentions: bool | None = None,
+    **others: object,
 ) -> tuple[Tensor, None]:
-    for name in _UNSERVED:
-        if arguments.get(name) is not None:
-            raise NotImplementedError(f"tcgen05 serves no {name}")
-    if arguments.get("output_attentions"):
-        raise NotImplementedError("tcgen05 keeps no attention weights to output")
-    mask = _default_mask(module, arguments) if attention_mask is None else attention_mask
-    if not isinstance(mask, _Mask):
-        raise NotImplementedError("tcgen05 takes an attention_mask of (batch, seq), and no other")
+    """The function for AttentionInterface."""
+    for name, other in others.items():
+        if other is not None and name not in _IGNORED:
+            raise NotImplementedError(f"tcgen05 does not serve the attention argument `{name}`")
+    if output_attentions:
+        raise NotImplementedError("tcgen05 keeps no attention weights for output_attentions")
 
-    q, k, v = (x.transpose(1, 2) for x in (query, key, value))
+    q, k, v = (
+        _tokens_first("query", query),
+        _tokens_first("key", key),
+        _tokens_first("value", value),
+    )
+    visible = _visible_keys(attention_mask, q, k, is_causal, sliding_window)
     options: fmha.Options = {
-        "window": mask.window,
+        "window": visible.window,
         "scale": scaling,
         "softcap": softcap,
         "sinks": None if s_aux is None else s_aux.float(),
         "dropout": dropout,
     }
-    if mask.starts is None or mask.lengths is None:
+    if visible.starts is None:
         return fmha.attention(q, k, v, **options).out, None
-    k, v, offsets = _pack(k, v, mask.starts.to(q.device))
-    lengths = mask.lengths.to(q.device)
-    return fmha.packed_attention(q, k, v, None, offsets, key_lengths=lengths, **options).out, None
+    return _attend_padded(q, k, v, visible, options), None

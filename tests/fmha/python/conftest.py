@@ -1,7 +1,10 @@
-"""These tests use an installed package, on a GPU or under tcgen05-sim.
+"""These tests run on a GPU or under tcgen05-sim; run.sh starts them in either.
 
 PyTorch's own kernels have no PTX for the simulator. There, tensors are made and judged on the CPU.
 """
+
+import collections
+import contextlib
 
 import pytest
 import torch
@@ -21,27 +24,66 @@ def to_gpu(value):
     return storage.as_strided(value.shape, value.stride(), value.storage_offset())
 
 
+def on_gpu(function, *arguments, **options):
+    return function(*map(to_gpu, arguments), **{name: to_gpu(x) for name, x in options.items()})
+
+
+@contextlib.contextmanager
+def on_cpu_tensors(**operators):
+    """Gives our operators an implementation for CPU tensors, which they otherwise refuse."""
+    with torch.library._scoped_library("tcgen05", "IMPL") as library:
+        for name, function in operators.items():
+            library.impl(name, function, "CPU")
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(scope="session")
+def gpu():
+    if not torch.cuda.is_available():
+        pytest.skip("it needs a GPU, or tcgen05-sim")
+
+
+@pytest.fixture
+def real_gpu(gpu):
+    if is_simulated():
+        pytest.skip("it needs PyTorch's own kernels, and so a real GPU")
+
+
 @pytest.fixture(scope="module")
-def model_device():
-    """Under the simulator, a model stays on the CPU and only its attention goes to the GPU."""
+def device(gpu):
+    """Where PyTorch computes. Under the simulator that is the CPU, and only our calls leave it."""
     if not is_simulated():
         yield "cuda"
         return
 
-    def on_cpu(*arguments):
-        return tuple(x.cpu() for x in _operators.attention(*map(to_gpu, arguments)))
+    def attention(*arguments):
+        return tuple(x.cpu() for x in on_gpu(_operators.attention, *arguments))
 
-    with torch.library._scoped_library("tcgen05", "IMPL") as library:
-        library.impl("attention", on_cpu, "CPU")
+    def merge(outs, lses, out_dtype):
+        results = _operators.merge([*map(to_gpu, outs)], [*map(to_gpu, lses)], out_dtype)
+        return tuple(x.cpu() for x in results)
+
+    with on_cpu_tensors(attention=attention, merge=merge):
         yield "cpu"
 
 
-@pytest.fixture
-def real_gpu():
-    if is_simulated():
-        pytest.skip("it needs PyTorch's own kernels, and so a real GPU")
+def pytest_addoption(parser):
+    parser.addoption("--all-models", action="store_true", help="sweep every model type")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Counts the outcomes of the sweep over model types."""
+    outcomes = collections.Counter(
+        outcome
+        for status in ("passed", "skipped", "failed")
+        for report in terminalreporter.getreports(status)
+        for name, outcome in report.user_properties
+        if name == "sweep"
+    )
+    for outcome, count in outcomes.most_common():
+        terminalreporter.write_line(f"{count:4} model types: {outcome}")

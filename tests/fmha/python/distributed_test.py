@@ -9,7 +9,7 @@ from conftest import is_simulated
 EXAMPLE = Path(__file__).parents[3] / "fmha/python/examples/split_context.py"
 
 
-def test_two_processes_share_a_context():
+def test_two_processes_share_a_context(gpu):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     keys = 300 if is_simulated() else 16384

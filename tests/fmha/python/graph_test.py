@@ -7,6 +7,8 @@ from oracle import assert_matches, expect, ints, random
 
 from tcgen05 import fmha
 
+pytestmark = pytest.mark.usefixtures("gpu")
+
 
 def in_halves(q, k, v):
     half = k.shape[1] // 2

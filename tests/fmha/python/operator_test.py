@@ -1,13 +1,11 @@
 import pytest
 import torch
-from conftest import to_gpu
+from conftest import on_gpu, to_gpu
 from oracle import assert_matches, expect, ints, random
 
 from tcgen05 import fmha
 
-
-def on_gpu(function, *arguments, **options):
-    return function(*map(to_gpu, arguments), **{name: to_gpu(x) for name, x in options.items()})
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +106,29 @@ def test_empty_tensors():
         ({"dropout": 0.1}, NotImplementedError, "no dropout"),
         ({"causal": True}, TypeError, "causal is no option"),
         ({"mask": "up"}, ValueError, "mask is 'up'"),
-        ({"window": (-1, 0)}, ValueError, "window.left is -1"),
+        ({"mask": True}, ValueError, "mask is True but must be 'none', 'causal' or"),
+        ({"mask": torch.ones(8, 8).bool()}, ValueError, "mask is a Tensor but must be 'none'"),
+        ({"window": (-2, 0)}, ValueError, "window.left is -2"),
+        ({"window": (0, 2**63)}, ValueError, r"window.right is \d+ but must be a 64-bit count"),
+        ({"window": (1.5, 0)}, ValueError, "window.left is 1.5"),
+        ({"window": 4}, ValueError, "window is 4 but must be a pair"),
+        ({"window": (1, 2, 3)}, ValueError, "must be a pair"),
+        ({"scale": "1"}, ValueError, "scale is '1' but must be a number"),
+        ({"scale": torch.ones(1)}, ValueError, "scale is a Tensor but must be a number"),
+        ({"scale": 1e300}, ValueError, "scale is inf but must be finite"),
+        ({"softcap": -1}, ValueError, "softcap is -1"),
+        ({"softcap": 1e-300}, ValueError, "softcap is"),
+        ({"splits": 129}, ValueError, "splits is 129"),
+        ({"splits": 2**40}, ValueError, r"splits is \d+ but must be"),
+        ({"splits": True}, ValueError, "splits is True"),
+        ({"batch_invariant": "no"}, ValueError, "must be True or False"),
+        ({"out_dtype": "float32"}, ValueError, "out_dtype is 'float32'"),
+        ({"out_dtype": torch.int32}, ValueError, "out_dtype is torch.int32"),
+        ({"key_lengths": [8]}, ValueError, "key_lengths is a list but must be a tensor"),
+        ({"sinks": 1.0}, ValueError, "sinks is 1.0 but must be a tensor"),
+        ({"faults": 0}, ValueError, "faults is 0 but must be a tensor"),
+        ({"q": None}, ValueError, "q is None but must be a tensor"),
+        ({"v": random(1, 8, 2, 64).float().numpy()}, ValueError, "v is a ndarray but must be"),
         ({"splits": 2, "batch_invariant": True}, ValueError, "batch_invariant"),
         ({"k": random(1, 8, 2, 32)}, ValueError, "k.dim is 32 but q.dim is 64"),
         ({"k": random(8, 2, 64)}, ValueError, "k has 3 axes"),
@@ -122,6 +142,37 @@ def test_names_a_bad_argument(change, error, message):
     x = random(1, 8, 2, 64)
     with pytest.raises(error, match=message):
         on_gpu(fmha.attention, **{"q": x, "k": x, "v": x, **change})
+
+
+def test_names_a_missing_array_or_a_bad_part():
+    x, lengths = to_gpu(random(1, 16, 2, 64)), to_gpu(ints(16))
+    for call, message in (
+        (lambda: fmha.paged_attention(x, x, x, None, lengths), "page_table is None"),
+        (lambda: fmha.paged_attention(x, x, x, lengths[None], None), "key_lengths is None"),
+        (lambda: fmha.packed_attention(x, x[0], x[0], None, None), "key_offsets is None"),
+        (lambda: fmha.packed_attention(*[x[0]] * 3, [0, 16], lengths), "query_offsets is a list"),
+        (lambda: fmha.merge([]), "at least one pair"),
+        (lambda: fmha.merge(fmha.attention(x, x, x)), r"parts\[0\] must be a pair"),
+        (lambda: fmha.merge([(x, None)]), r"parts\[0\].lse is None"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ({"softcap": 0, "splits": 0, "window": None, "mask": None, "dropout": 0.0}, {}),
+        ({"softcap": 0.0, "window": (-1, -1)}, {}),
+        ({"window": -1}, {}),
+        ({"window": [-1, 0]}, {"mask": "causal"}),
+        ({"window": (3, -1)}, {"window": (3, None)}),
+        ({"window": (2**63 - 1, 2**63 - 1)}, {}),
+    ],
+)
+def test_takes_other_libraries_spellings_of_off(theirs, ours):
+    q, k, v = random(3, 1, 20, 2, 64)
+    assert_matches(on_gpu(fmha.attention, q, k, v, **theirs), expect(q, k, v, **ours))
 
 
 def test_refuses_host_tensors_and_gradients():

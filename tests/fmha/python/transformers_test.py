@@ -24,12 +24,24 @@ MODELS = {
     "mistral": {"sliding_window": 24},
     "gemma2": {"sliding_window": 24, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 16},
     "gpt_oss": {"sliding_window": 24, "num_local_experts": 1, "num_experts_per_tok": 1},
+    # It also makes a sliding mask of size 0, which no layer uses.
+    "qwen2_moe": {"mlp_only_layers": [0, 1]},
+}
+ENCODERS = {
+    "bert": {},
+    "modernbert": {
+        "head_dim": 32,
+        "local_attention": 16,
+        "bos_token_id": 1,
+        "cls_token_id": 1,
+        "sep_token_id": 2,
+    },
 }
 
 
 class Models:
     def __init__(self, kind, device, factory=transformers.AutoModelForCausalLM):
-        config = transformers.AutoConfig.for_model(kind, **SMALL, **MODELS.get(kind, {}))
+        config = transformers.AutoConfig.for_model(kind, **SMALL | (MODELS | ENCODERS)[kind])
 
         def build(attention, dtype):
             torch.manual_seed(1)
@@ -63,18 +75,27 @@ def left_padded(device):
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_prefill(kind, model_device):
-    models, (tokens, mask) = Models(kind, model_device), left_padded(model_device)
+def test_prefill(kind, device):
+    models, (tokens, mask) = Models(kind, device), left_padded(device)
     for padding in (mask, mask.flip(1), torch.ones_like(mask)):
         models.judge_prefill(tokens, padding)
 
 
-def test_encoder(model_device):
-    models, (tokens, mask) = (
-        Models("bert", model_device, transformers.AutoModel),
-        left_padded(model_device),
-    )
-    models.judge_prefill(tokens, mask.flip(1))
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_encoder(kind, device):
+    models, (tokens, mask) = Models(kind, device, transformers.AutoModel), left_padded(device)
+    for padding in (mask, mask.flip(1), mask.roll(-2, 1) * torch.ones_like(mask).tril(66)):
+        models.judge_prefill(tokens, padding)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt_oss"])
+def test_autocast_over_fp32_weights(kind, device):
+    models, (tokens, mask) = Models(kind, device), left_padded(device)
+    model = copy.deepcopy(models.exact)
+    model.set_attn_implementation("tcgen05")
+    with torch.autocast(device, torch.bfloat16):
+        logits = model(tokens, mask).logits[mask.bool()]
+    models.judge(logits, lambda model: model(tokens, mask).logits[mask.bool()])
 
 
 def judge_generation(models, tokens, mask, **options):
@@ -98,25 +119,23 @@ def judge_generation(models, tokens, mask, **options):
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 @pytest.mark.parametrize("kind", ["llama", "mistral", "gemma2"])
-def test_generation(kind, cache, model_device):
-    models = Models(kind, model_device)
-    judge_generation(
-        models, *left_padded(model_device), cache_implementation=cache, disable_compile=True
-    )
+def test_generation(kind, cache, device):
+    models = Models(kind, device)
+    judge_generation(models, *left_padded(device), cache_implementation=cache, disable_compile=True)
 
 
-def test_compiled_generation(model_device):
-    models = Models("llama", model_device)
+def test_compiled_generation(device):
+    models = Models("llama", device)
     config = transformers.CompileConfig(fullgraph=True)
     config._compile_all_devices = True
     judge_generation(
-        models, *left_padded(model_device), cache_implementation="static", compile_config=config
+        models, *left_padded(device), cache_implementation="static", compile_config=config
     )
     assert hasattr(models.ours, "_compiled_call")
 
 
-def test_padded_keys_and_values_with_unlike_strides(model_device):
-    models, (tokens, mask) = Models("llama", model_device), left_padded(model_device)
+def test_padded_keys_and_values_with_unlike_strides(device):
+    models, (tokens, mask) = Models("llama", device), left_padded(device)
     attend = transformers.AttentionInterface()["tcgen05"]
 
     def with_other_values(module, q, k, v, *arguments, **options):
@@ -127,19 +146,17 @@ def test_padded_keys_and_values_with_unlike_strides(model_device):
     models.judge_prefill(tokens, mask)
 
 
-def test_switches_a_loaded_model(model_device):
-    models, (tokens, mask) = Models("llama", model_device), left_padded(model_device)
+def test_switches_a_loaded_model(device):
+    models, (tokens, mask) = Models("llama", device), left_padded(device)
     model = copy.deepcopy(models.eager)
     model.set_attn_implementation(tcgen05.transformers.register())
     assert model(tokens, mask).logits.equal(models.ours(tokens, mask).logits)
 
 
-def test_refuses_what_it_would_get_wrong(model_device):
-    model, (tokens, mask) = Models("llama", model_device).ours, left_padded(model_device)
+def test_refuses_what_it_would_get_wrong(device):
+    model, (tokens, mask) = Models("llama", device).ours, left_padded(device)
     with pytest.raises(NotImplementedError, match="packed position_ids"):
-        model(
-            tokens, position_ids=torch.arange(70, device=model_device)[None] % 40, use_cache=False
-        )
+        model(tokens, position_ids=torch.arange(70, device=device)[None] % 40, use_cache=False)
     with pytest.raises(NotImplementedError, match="and no other"):
         model(tokens, attention_mask=mask.bool()[:, None, None].expand(3, 1, 70, 70))
     mask[0, 5] = 0
