@@ -14,10 +14,11 @@ CAPTURE := fmha/cli/gpt2-capture
 CUDA_LIBRARIES = $(dir $(shell sed -n 's/^CUDA_CUDART:FILEPATH=//p' build/CMakeCache.txt))
 CUTLASS := .cache/cutlass
 NEWER_TOOLS := .cache/newer-tools
+PYTORCH := .cache/pytorch
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
+.PHONY: run test python-test conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target tcgen05-fmha
@@ -28,6 +29,11 @@ run: configure ## Check attention against fp64, on a GPU or in the simulator
 
 test: build ## Build everything and run the tests
 	ctest --preset default --parallel $(JOBS)
+
+python-test: configure ## Test the Python package with the newest PyTorch; PYTEST gives pytest options
+	@$(SETUP) pytorch $(PYTORCH)
+	$(BUILD) --target fmha tcgen05-sim
+	PYTHON='$(CURDIR)/$(PYTORCH)/bin/python' sh tests/fmha/python/run.sh build $(PYTEST)
 
 conformance: configure ## Check the simulator and the layouts against CUTLASS, CUB and Triton
 	@$(SETUP) conformance $(CUTLASS)
@@ -60,6 +66,7 @@ release-check: build ## Run every mutant, and use the SDK from other CMake proje
 	sh tests/package/check.sh build
 	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
 	sh tests/package/wheel.sh
+	$(MAKE) python-test PYTEST=--all-models
 
 report: build ## Test and time this machine's card, and write build/report.md
 	python3 bench/report.py

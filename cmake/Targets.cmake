@@ -33,7 +33,12 @@ endif()
 
 # Declares one of the three libraries, whose headers are in ./include.
 function(tcgen05_add_library name)
-  add_library(${name} STATIC ${ARGN})
+  set(type STATIC)
+  # The wheel's module, command and CMake package then share one copy of the kernels.
+  if(SKBUILD AND tcgen05_IS_TOP_LEVEL AND name STREQUAL "fmha")
+    set(type SHARED)
+  endif()
+  add_library(${name} ${type} ${ARGN})
   add_library(tcgen05::${name} ALIAS ${name})
   target_include_directories(${name} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
 # Usage: setup.sh build | disassembler DIR | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
-#                 | newest-cuda DIR | release TOOLS_DIR
+#                 | newest-cuda DIR | pytorch DIR | release TOOLS_DIR
 set -eu
 
 missing=""
@@ -124,6 +124,16 @@ set_up_newest_cuda() {
   "$1/toolkit/bin/nvcc" --version | grep release
 }
 
+# An environment of its own, since PyTorch pins a Triton, and mypy would read all its sources.
+set_up_pytorch() {
+  need_python_headers
+  python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+  install_missing
+  [ -x "$1/bin/pip" ] || python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+    torch==2.16.0 transformers==5.27.1 pytest==9.2.0 nanobind==3.1.0
+}
+
 set_up_release() {
   need_program git git
   need_python_headers
@@ -140,6 +150,7 @@ case "$1" in
   lint) set_up_lint "$2" ;;
   conformance) set_up_conformance "$2" ;;
   newest-cuda) set_up_newest_cuda "$2" ;;
+  pytorch) set_up_pytorch "$2" ;;
   release) set_up_release "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;
 esac

@@ -12,10 +12,23 @@ target_compile_options(_native PRIVATE ${warnings})
 target_link_libraries(_native PRIVATE fmha)
 install(TARGETS _native LIBRARY DESTINATION .)
 
-# The runtime comes from the package nvidia-cuda-runtime, as PyTorch's does.
-set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/../nvidia/cu13/lib)
-set_target_properties(tcgen05-fmha PROPERTIES
-  INSTALL_RPATH $ORIGIN/../../nvidia/cu13/lib INSTALL_RPATH_USE_LINK_PATH OFF)
+# The CUDA runtime comes from the package nvidia-cuda-runtime, as PyTorch's does.
+set(cuda_runtime ../nvidia/cu13/lib)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/${cuda_runtime}")
+set_target_properties(fmha PROPERTIES INSTALL_RPATH $ORIGIN/../${cuda_runtime})
+
+# The wheel carries the other libraries that the commands use, in lib/bundled.
+set(commands tcgen05-fmha tcgen05-layout tcgen05-sim)
+set_target_properties(${commands} PROPERTIES INSTALL_RPATH $ORIGIN/../lib/bundled)
+set_target_properties(sim_launcher sim_runtime PROPERTIES INSTALL_RPATH $ORIGIN/../bundled)
+set_property(TARGET tcgen05-fmha APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib $ORIGIN/../${cuda_runtime})
+foreach(target ${commands} sim_launcher sim_runtime)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
+  # Unlike a RUNPATH, an RPATH also serves the dependencies of those libraries.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  install(CODE "list(APPEND binaries \"$<TARGET_FILE:${target}>\")")
+endforeach()
+install(SCRIPT bundle_libraries.cmake)
 
 # A wheel would turn the link libcuda.so.1 into a copy of the simulator, and so into a second GPU.
 # An empty library that depends on the first serves as well.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds a wheel from the last commit's git URL, installs it with PyTorch, and tests it there.
+# Builds a wheel from the last commit's git URL, and tests it with the oldest PyTorch that it allows.
 set -eu
 source=$(cd "$(dirname "$0")/../.." && pwd)
 environment="$source/.cache/wheel-venv"
@@ -14,8 +14,7 @@ pip wheel --quiet --no-deps --no-cache-dir "git+file://$source@$(git -C "$source
 pip install --quiet --force-reinstall --no-deps ./tcgen05-*.whl
 pip check
 
-tcgen05-layout eval '4:2'
-tcgen05-fmha --device sim --p tmem
+python -B "$source/tests/package/wheel_test.py"
 mypy --strict "$source/fmha/python/examples"
-tcgen05-sim --prefer-gpu --arch "${ARCH:-sm_100a}" --sms 4 -- \
+tcgen05-sim --prefer-gpu --strict --arch "${ARCH:-sm_100a}" --sms 4 -- \
   python -B -m pytest -q -rs -p no:cacheprovider "$source/tests/fmha/python"
