@@ -7,4 +7,10 @@ endif()
 
 if(TCGEN05_BUILD_TESTS)
   add_subdirectory(examples/gemm)
+
+  add_library(example-linear MODULE examples/pytorch/linear.cu)
+  target_link_libraries(example-linear PRIVATE layout tcgen05)
+  set_target_properties(example-linear PROPERTIES
+    CUDA_ARCHITECTURES 100f OUTPUT_NAME linear LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  add_dependencies(examples example-linear)
 endif()

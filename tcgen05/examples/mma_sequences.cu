@@ -2,8 +2,9 @@
 // sequences show it, first on constants and then on random inputs. What they must get right:
 //  - an MMA is asynchronous, so its result is there only after a commit and a wait;
 //  - it sees what threads stored in shared memory only after a proxy fence;
-//  - each warp reaches a quarter of TMEM's lanes, so all four fill A, and each does so whole;
-//  - a 16-bit A is packed two to a cell, so an fp32 result must pass through registers to be one.
+//  - each warp reaches a quarter of TMEM's lanes, so all four store A, with all their threads;
+//  - a 16-bit A is packed two to a cell, so an fp32 result is packed in registers before it is an
+//  A.
 
 #include <cuda_bf16.h>
 
@@ -170,8 +171,8 @@ __global__ void ts_twice(Data* data) {
   release<128>();
 }
 
-// A fifth warp issues the MMAs, and mbarriers take the place of sync_cta(). The fences that it
-// holds are then ours to write: one before a signal, and one after a wait.
+// A fifth warp issues the MMAs, and mbarriers take the place of sync_cta(). We must then write the
+// fences that sync_cta() includes: one before each arrival, and one after each wait.
 __global__ void across_warps(Data* data) {
   constexpr int kIssuer = kWarpgroupWarps;
   set_up<256>(*data);

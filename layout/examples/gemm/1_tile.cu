@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kM) one_tile(const Problem in) {
   for (int k = 0; k < in.size.k; k += kK) {
     a.fill(in.a, row, k, in.size.k);
     b.fill(in.b, column, k, in.size.k);
-    fence_proxy_async();  // MMAs read shared memory by another path than threads do.
+    fence_proxy_async();  // Without it an MMA may not see what threads stored.
     sync_cta();
     if (warp_index() == 0 && elect_one()) {
       constexpr auto kInstruction = instruction_descriptor<MmaSpec{.m = kM, .n = kN}>();

@@ -1,5 +1,5 @@
-// Step 2: TMA and swizzle. One thread has whole tiles copied, in the swizzled layout that an MMA
-// reads without bank conflicts. Typed tiles derive the tensor maps and every descriptor from it.
+// Step 2: TMA and swizzle. One thread issues TMA loads of whole tiles, in the swizzled layout that
+// an MMA reads without bank conflicts. Typed tiles derive the tensor maps and descriptors from it.
 
 #include "parts.cuh"
 
@@ -19,9 +19,8 @@ struct Shared {
 };
 
 __global__ void __launch_bounds__(kM) with_tma(const __grid_constant__ Arguments in) {
-  extern __shared__ Shared memory[];
-  auto& [a, b, loaded, multiplied, tmem] = *memory;
-  const Corner corner = Tiles<kM, kN>{in.size}[blockIdx.x];
+  auto& [a, b, loaded, multiplied, tmem] = shared_memory<Shared>();
+  const Origin origin = TileScheduler<kM, kN>{in.size}[blockIdx.x];
   if (warp_index() == 0) alloc<kN>(tmem), relinquish_alloc_permit();
   if (threadIdx.x == 0) init_barriers(1, loaded, multiplied);
   sync_cta();
@@ -31,8 +30,8 @@ __global__ void __launch_bounds__(kM) with_tma(const __grid_constant__ Arguments
     for (int k = 0; k < in.size.k; k += kK) {
       const int parity = k / kK % 2;
       loaded.arrive_expect(sizeof a + sizeof b);
-      load(a, in.a, loaded, Coordinates{k, corner.row});
-      load(b, in.b, loaded, Coordinates{k, corner.column});
+      load(a, in.a, loaded, Coordinates{k, origin.row});
+      load(b, in.b, loaded, Coordinates{k, origin.column});
       loaded.wait(parity);
       fence_after_thread_sync();
       mma(sums, a, b, Accumulate{k > 0});
@@ -43,13 +42,13 @@ __global__ void __launch_bounds__(kM) with_tma(const __grid_constant__ Arguments
   }
   __syncwarp();
   sync_cta();
-  write_out(sums, in, corner);
+  store_accumulator(sums, in, origin);
   sync_cta();
   if (warp_index() == 0) dealloc<kN>(sums.base);
 }
 
 void launch(const Problem& problem) {
-  launch_with<Shared>(with_tma, Tiles<kM, kN>{problem.size}.count(), kM,
+  launch_with<Shared>(with_tma, TileScheduler<kM, kN>{problem.size}.count(), kM,
                       arguments_of(problem, kA, kB));
 }
 

@@ -15,9 +15,9 @@ struct Stage {
   SmemTile<Bf16, kA> a;
   SmemTile<Bf16, kB> b;
 
-  __device__ void fill(const Arguments& in, Corner corner, int k, RemoteMbarrier loaded) {
-    load(a, in.a, loaded, Coordinates{k, corner.row});
-    load(b, in.b, loaded, Coordinates{k, corner.column + cluster_rank() * kN / 2});
+  __device__ void fill(const Arguments& in, Origin origin, int k, RemoteMbarrier loaded) {
+    load(a, in.a, loaded, Coordinates{k, origin.row});
+    load(b, in.b, loaded, Coordinates{k, origin.column + cluster_rank() * kN / 2});
   }
 
   __device__ void multiply(Address sums, Accumulate accumulate, Address /*tmem*/,

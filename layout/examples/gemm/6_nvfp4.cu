@@ -28,8 +28,9 @@ struct Stage {
   // Two values share a byte.
   static constexpr auto kA = layout::smem_tile(Type::u8, kRowsPerCta, kK / 2, Major::k);
   static constexpr auto kB = layout::smem_tile(Type::u8, kN / 2, kK / 2, Major::k);
-  // TMEM holds two accumulators, then each stage's scales. A copy is not ordered after earlier
-  // MMAs, so it may reuse columns only as its stage is reused.
+  // TMEM holds two accumulators, then each stage's scales. tcgen05.cp does not wait for earlier
+  // MMAs, so it could overwrite scales that they still read. A stage's own columns are safe: the
+  // stage was refilled only after its last MMAs had finished.
   static constexpr int kScaleColumnsPerMma = 2 * ScaleBlock::kColumns;
   static_assert(2 * kN + kCount * kMmas * kScaleColumnsPerMma <= kTmemColumns);
 
@@ -37,11 +38,11 @@ struct Stage {
   SmemTile<std::uint8_t, kB> b;
   ScaleBlock a_scales[kMmas], b_scales[kMmas];  // Each CTA has half of B, but all of its scales.
 
-  __device__ void fill(const ScaledArguments& in, Corner corner, int k, RemoteMbarrier loaded) {
-    load(a, in.a, loaded, Coordinates{k / 2, corner.row});
-    load(b, in.b, loaded, Coordinates{k / 2, corner.column + cluster_rank() * kN / 2});
-    tma_load(a_scales, in.a_scales, Coordinates{0, k / kMmaK, corner.row / 128}, loaded);
-    tma_load(b_scales, in.b_scales, Coordinates{0, k / kMmaK, corner.column / 128}, loaded);
+  __device__ void fill(const ScaledArguments& in, Origin origin, int k, RemoteMbarrier loaded) {
+    load(a, in.a, loaded, Coordinates{k / 2, origin.row});
+    load(b, in.b, loaded, Coordinates{k / 2, origin.column + cluster_rank() * kN / 2});
+    tma_load(a_scales, in.a_scales, Coordinates{0, k / kMmaK, origin.row / 128}, loaded);
+    tma_load(b_scales, in.b_scales, Coordinates{0, k / kMmaK, origin.column / 128}, loaded);
   }
 
   // An MMA is ordered after its thread's earlier copies, so nothing waits between them.

@@ -32,7 +32,7 @@ struct Problem {
 struct Step {
   std::string name;
   Extents tile;     // A problem's extents must be multiples of these.
-  Extents example;  // Quick to simulate, yet on three SMs it reuses every buffer and barrier.
+  Extents example;  // The default size: small, but enough to reuse every buffer on three SMs.
   void (*launch)(const Problem&);
   Format format = Format::bf16;
 };

@@ -1,5 +1,6 @@
-// The roles of a CTA pair, for steps 5 and 6. Each step brings a Stage, which gives its extents and
-// how many fit, and can fill and multiply itself.
+// The warp roles of a CTA pair, for steps 5 and 6. Each of those defines a Stage: one stage's
+// shared memory, with the tile's extents, the stage count, fill() to load it and multiply() to use
+// it.
 #pragma once
 
 #include "parts.cuh"
@@ -18,30 +19,33 @@ using PairAccumulator =
 template <class Stage>
 struct PairShared {
   Stage stages[Stage::kCount];
-  Ring<Stage::kCount> operands;  // Both CTAs' TMA fills the leader's; a commit empties each CTA's.
-  Ring<2> accumulators;          // A commit fills each CTA's; both epilogues empty the leader's.
+  // Both CTAs' loads count on the leader's `full`. A multicast commit arrives on each CTA's
+  // `empty`.
+  Ring<Stage::kCount> operands;
+  // A multicast commit arrives on each CTA's `full`. Both epilogues arrive on the leader's `empty`.
+  Ring<2> accumulators;
   Address tmem;
 };
 
-// Gives `work` the corner of this CTA's half of each of the pair's tiles.
+// Calls `work` with the origin of this CTA's half of each of the pair's tiles.
 template <int kN>
 __device__ void for_each_tile(const Arguments& in, const auto& work) {
-  const Tiles<2 * kRowsPerCta, kN> tiles{in.size};
+  const TileScheduler<2 * kRowsPerCta, kN> tiles{in.size};
   for (int tile = blockIdx.x / 2; tile < tiles.count(); tile += gridDim.x / 2) {
-    const Corner corner = tiles[tile];
-    work(Corner{.row = corner.row + cluster_rank() * kRowsPerCta, .column = corner.column});
+    const Origin origin = tiles[tile];
+    work(Origin{.row = origin.row + cluster_rank() * kRowsPerCta, .column = origin.column});
   }
 }
 
 template <class Stage>
 __device__ void load_tiles(PairShared<Stage>& shared, const auto& in) {
   RingCursor<Stage::kCount> at;
-  for_each_tile<Stage::kN>(in, [&](Corner corner) {
+  for_each_tile<Stage::kN>(in, [&](Origin origin) {
     for (int k = 0; k < in.size.k; k += Stage::kK, ++at) {
       shared.operands.template wait_empty<Scope::cluster>(at);
       Mbarrier& full = shared.operands.full(at);
       if (cluster_rank() == kLeader) full.arrive_expect(2 * sizeof(Stage));
-      shared.stages[at.stage()].fill(in, corner, k, full.in_cta(kLeader));
+      shared.stages[at.stage()].fill(in, origin, k, full.in_cta(kLeader));
     }
   });
   shared.operands.template drain<Scope::cluster>(at);
@@ -52,7 +56,7 @@ __device__ void multiply_tiles(PairShared<Stage>& shared, const Arguments& in, A
   Ring<2>& accumulators = shared.accumulators;
   RingCursor<Stage::kCount> at;
   RingCursor<2> into;
-  for_each_tile<Stage::kN>(in, [&](Corner) {
+  for_each_tile<Stage::kN>(in, [&](Origin) {
     accumulators.wait_empty<Scope::cluster>(into);
     const Address sums = tmem.offset(0, into.stage() * Stage::kN);
     for (int k = 0; k < in.size.k; k += Stage::kK, ++at) {
@@ -67,12 +71,12 @@ __device__ void multiply_tiles(PairShared<Stage>& shared, const Arguments& in, A
 }
 
 template <int kN>
-__device__ void write_tiles(Ring<2>& accumulators, const Arguments& in, Address tmem) {
+__device__ void epilogue(Ring<2>& accumulators, const Arguments& in, Address tmem) {
   RingCursor<2> from;
-  for_each_tile<kN>(in, [&](Corner corner) {
+  for_each_tile<kN>(in, [&](Origin origin) {
     accumulators.wait_full<Scope::cluster>(from);
     fence_after_thread_sync();
-    write_out(PairAccumulator<kN>{tmem.offset(0, from.stage() * kN)}, in, corner);
+    store_accumulator(PairAccumulator<kN>{tmem.offset(0, from.stage() * kN)}, in, origin);
     fence_before_thread_sync();
     // Only TMEM is handed back, so the arrival need not wait for the stores to D.
     accumulators.empty(from).in_cta(kLeader).arrive_relaxed();
@@ -81,10 +85,9 @@ __device__ void write_tiles(Ring<2>& accumulators, const Arguments& in, Address 
 }
 
 template <class Stage, class Parameters>
-__global__ void __cluster_dims__(2) __launch_bounds__(kThreadsOfAllRoles)
+__global__ void __cluster_dims__(2) __launch_bounds__(kThreads)
     paired(const __grid_constant__ Parameters in) {
-  extern __shared__ PairShared<Stage> memory[];
-  PairShared<Stage>& shared = *memory;
+  auto& shared = shared_memory<PairShared<Stage>>();
   const int warp = warp_index();
   if (threadIdx.x == 0) {
     shared.operands.init(1, 1);
@@ -97,12 +100,12 @@ __global__ void __cluster_dims__(2) __launch_bounds__(kThreadsOfAllRoles)
   sync_cluster();  // The leader's MMAs write the peer's columns too.
   const Address tmem = shared.tmem;
 
-  if (warp == kLoaderWarp) {
+  if (warp == kProducerWarp) {
     if (elect_one()) load_tiles(shared, in);
   } else if (warp == kMmaWarp) {
     if (cluster_rank() == kLeader && elect_one()) multiply_tiles(shared, in, tmem);
   } else {
-    write_tiles<Stage::kN>(shared.accumulators, in, tmem);
+    epilogue<Stage::kN>(shared.accumulators, in, tmem);
   }
   __syncwarp();
   sync_cluster();  // Neither CTA may free its columns or exit while the other needs it.
@@ -111,8 +114,8 @@ __global__ void __cluster_dims__(2) __launch_bounds__(kThreadsOfAllRoles)
 
 template <class Stage, class Parameters>
 void launch_pairs(const Parameters& in) {
-  const int ctas = Tiles<2 * kRowsPerCta, Stage::kN>{in.size}.resident_ctas(2);
-  launch_with<PairShared<Stage>>(paired<Stage, Parameters>, ctas, kThreadsOfAllRoles, in);
+  const int ctas = TileScheduler<2 * kRowsPerCta, Stage::kN>{in.size}.persistent_grid(2);
+  launch_with<PairShared<Stage>>(paired<Stage, Parameters>, ctas, kThreads, in);
 }
 
 }  // namespace gemm

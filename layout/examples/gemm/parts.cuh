@@ -14,10 +14,11 @@ using namespace tcgen05;
 using Bf16 = __nv_bfloat16;
 using layout::SmemTile, layout::TmemTile;
 
-// Warps 0 to 3 are the epilogue, since each reaches a quarter of TMEM's lanes.
-constexpr int kLoaderWarp = 4;
+// The warp roles from step 3 on. The epilogue takes warps 0 to 3, since a warp can reach only its
+// own quarter of TMEM's lanes.
+constexpr int kProducerWarp = 4;
 constexpr int kMmaWarp = 5;
-constexpr int kThreadsOfAllRoles = 6 * kWarpThreads;
+constexpr int kThreads = 6 * kWarpThreads;
 
 struct Arguments {
   CUtensorMap a, b;
@@ -25,10 +26,13 @@ struct Arguments {
   Bf16* d;
 };
 
+inline void check(const Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.message());
+}
+
 inline CUtensorMap map_of(const TensorMapSpec& spec) {
   CUtensorMap map;
-  if (const Status status = encode(spec, map); !status.ok())
-    throw std::runtime_error(status.message());
+  check(encode(spec, map));
   return map;
 }
 
@@ -44,44 +48,47 @@ inline Arguments arguments_of(const Problem& problem, const layout::SmemLayout& 
 }
 
 template <class Shared, class Parameters>
-void launch_with(void (*kernel)(Parameters), int ctas, int threads, const Parameters& parameters) {
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared)));
-  kernel<<<ctas, threads, sizeof(Shared)>>>(parameters);
+void launch_with(void (*kernel)(Parameters), dim3 ctas, dim3 threads,
+                 const Parameters& parameters) {
+  check(tcgen05::launch(kernel, {.grid = ctas, .block = threads, .shared_bytes = sizeof(Shared)},
+                        parameters));
 }
 
-struct Corner {
+// The first element of a tile of D.
+struct Origin {
   int row, column;
 };
 
-// The tiles of D. They are numbered down bands of eight, so that those in work at one time share
-// their operands in the L2 cache.
+// Numbers the tiles of D in groups of eight tile rows, column by column within a group. The tiles
+// that run at one time then form a block, and share their operands in the L2 cache.
 template <int kM, int kN>
-struct Tiles {
+struct TileScheduler {
   Extents size;
 
   [[nodiscard]] __host__ __device__ int count() const { return size.m / kM * (size.n / kN); }
 
-  __device__ Corner operator[](int index) const {
-    const int per_band = 8 * (size.n / kN);
-    const int top = index / per_band * 8;
+  __device__ Origin operator[](int index) const {
+    const int per_group = 8 * (size.n / kN);
+    const int top = index / per_group * 8;
     const int height = min(8, size.m / kM - top);
-    return {.row = (top + index % per_band % height) * kM,
-            .column = index % per_band / height * kN};
+    return {.row = (top + index % per_group % height) * kM,
+            .column = index % per_group / height * kN};
   }
 
-  // The grid of a persistent kernel: as many workers as fit at once.
-  [[nodiscard]] int resident_ctas(int ctas_per_worker) const {
+  // The grid of a persistent kernel: a CTA for each SM, but no more than have a tile.
+  [[nodiscard]] int persistent_grid(int ctas_per_tile) const {
     int sms = 0;
     check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
-    return std::clamp(sms / ctas_per_worker, 1, count()) * ctas_per_worker;
+    return std::clamp(sms / ctas_per_tile, 1, count()) * ctas_per_tile;
   }
 };
 
 // Rounds an accumulator into D, a row to each thread. Its loads are complete when it returns.
 template <layout::Fragment kFragment>
-__device__ void write_out(TmemTile<float, kFragment> sums, const Arguments& in, Corner corner) {
+__device__ void store_accumulator(TmemTile<float, kFragment> sums, const Arguments& in,
+                                  Origin origin) {
   constexpr int kN = kFragment.n();
-  Bf16* row = in.d + static_cast<std::size_t>(corner.row + threadIdx.x) * in.size.n + corner.column;
+  Bf16* row = in.d + static_cast<std::size_t>(origin.row + threadIdx.x) * in.size.n + origin.column;
   for (int first = 0; first < kN; first += 64) {
     const auto values = layout::load_row<64>(sums, first);
 #pragma unroll

@@ -1,4 +1,4 @@
-// A ring of stages between a loader and the MMAs, for steps 3 and 4.
+// A ring of stages between the producer and the MMA warp, for steps 3 and 4.
 #pragma once
 
 #include "parts.cuh"
@@ -17,15 +17,15 @@ struct Pipeline {
   };
 
   Stage stages[kStages];
-  Ring<kStages> ring;  // Filled by TMA, emptied by the MMAs' commit.
+  Ring<kStages> ring;  // TMA arrives on `full`, and the MMAs' commit on `empty`.
 
-  __device__ void load_tile(RingCursor<kStages>& at, const Arguments& in, Corner corner) {
+  __device__ void load_tile(RingCursor<kStages>& at, const Arguments& in, Origin origin) {
     for (int k = 0; k < in.size.k; k += kK, ++at) {
       auto& [a, b] = stages[at.stage()];
       ring.wait_empty(at);
       ring.full(at).arrive_expect(sizeof(Stage));
-      load(a, in.a, ring.full(at), Coordinates{k, corner.row});
-      load(b, in.b, ring.full(at), Coordinates{k, corner.column});
+      load(a, in.a, ring.full(at), Coordinates{k, origin.row});
+      load(b, in.b, ring.full(at), Coordinates{k, origin.column});
     }
   }
 

@@ -1,4 +1,4 @@
-"""Typed tiles that do not fit together must not compile, and the first error must state the rule."""
+"""Typed tiles that do not fit together must not compile, and the first error states the rule."""
 
 import unittest
 
