@@ -18,7 +18,7 @@ target_link_libraries(sim_report PUBLIC sim_io PRIVATE nlohmann_json::nlohmann_j
 target_compile_options(sim_report PRIVATE -O1)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ptx/*.cpp numerics/*.cpp program/*.cpp memory/*.cpp
-  events/*.cpp machine/*.cpp units/*.cpp decode/*.cpp instructions/*.cpp check/*.cpp timing/*.cpp)
+  events/*.cpp machine/*.cpp units/*.cpp decode/*.cpp instructions/*.cpp check/*.cpp trace/*.cpp)
 add_library(sim_core STATIC ${core_sources})
 target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
 # Registers and memory are viewed as many types, and each float operation rounds as it is written.

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "sim/machine/instructions/fast_f32.hpp"
+#include "sim/instructions/fast_f32.hpp"
 #include "support/ptx_machine.hpp"
 
 namespace sim {

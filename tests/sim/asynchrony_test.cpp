@@ -121,15 +121,26 @@ class Recorder final : public Observer {
   std::vector<string>& log_;
 };
 
+class Recording final : public LaunchObserver {
+ public:
+  explicit Recording(std::vector<string>& log) : log_(log) {}
+
+  Observers observe(Cluster& /*cluster*/) override {
+    Observers observers;
+    observers.push_back(std::make_unique<Recorder>(log_));
+    return observers;
+  }
+
+ private:
+  std::vector<string>& log_;
+};
+
 TEST(Asynchrony, ALoadCompletesAtItsWaitOrItsFirstUse) {
   std::vector<string> log;
   support::PtxMachine machine;
   machine.launch.options.checks = false;
-  machine.launch.make_observers = [&](Cluster&) {
-    std::vector<std::unique_ptr<Observer>> observers;
-    observers.push_back(std::make_unique<Recorder>(log));
-    return observers;
-  };
+  Recording recording(log);
+  machine.launch.observers = {&recording};
   machine.run(
       R"(tcgen05.ld.sync.aligned.32x32b.x2.b32 {r1, r2}, [4]; tcgen05.ld.sync.aligned.16x256b.x1.b32 {r3, r4, r5, r6}, [8];
     st.global.u32 [mine], r2; tcgen05.wait::ld.sync.aligned; st.global.v4.u32 [data], {r3, r4, r5, r6};)");

@@ -7,7 +7,7 @@
 
 #include "sim/check/checks.hpp"
 #include "sim/decode/module.hpp"
-#include "sim/machine/launch.hpp"
+#include "sim/instructions/instruction_set.hpp"
 #include "sim/ptx/parser.hpp"
 
 namespace support {
@@ -22,13 +22,14 @@ struct PtxMachine {
 
   std::vector<std::uint32_t> words = std::vector<std::uint32_t>(256);
   std::string functions{};  // On one line.
+  std::string bounds{};     // The kernel's directives, such as .maxntid.
   sim::Launch launch{.block = {32, 1, 1}};
   sim::Checker checker{};
 
   sim::Outcome run(const std::string& statements) {
     sim::GlobalMemory memory;
     sim::Module module(sim::ptx::parse_module("test.ptx", wrap(statements)), memory,
-                       launch.options.arch);
+                       launch.options.arch, sim::find_instruction);
     const std::size_t bytes = words.size() * sizeof words[0];
     std::byte* data = memory.allocate(bytes);
     std::memcpy(data, words.data(), bytes);
@@ -56,7 +57,8 @@ struct PtxMachine {
  private:
   [[nodiscard]] std::string wrap(const std::string& statements) const {
     return ".version 9.0 .target sm_100a .address_size 64 " + functions + R"(
-      .entry test(.param .u64 words) {
+      .entry test(.param .u64 words) )" +
+           bounds + R"( {
       .reg .b32 r<16>, thread, cta; .reg .b64 a<4>, data, mine; .reg .pred p, q;
       .shared .align 1024 .b8 shared[16384]; .shared .b64 bar; mov.u32 r0, shared;
       mov.u32 thread, %tid.x; mov.u32 cta, %ctaid.x; mad.lo.u32 r0, cta, %ntid.x, thread;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "sim/decode/lanewise.hpp"
-#include "sim/instructions/instruction_set.hpp"
 #include "sim/machine/special_registers.hpp"
 
 namespace sim {
@@ -91,18 +90,28 @@ std::optional<Rounding> Decoder::take_rounding() {
   return index ? std::optional(static_cast<Rounding>(*index)) : std::nullopt;
 }
 
-MemoryOrder Decoder::take_ordering() {
-  const int order =
-      take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"}).value_or(0);
-  return {.is_strong = order != 0,
-          .is_relaxed = order == 2,
-          .releases = order >= 4,
-          .is_wider_than_cta = take_any({"cta", "cluster", "gpu", "sys"}).value_or(0) != 0};
+MemoryOrder Decoder::take_ordering(MemoryOrder order) {
+  enum class Semantics : std::uint8_t { weak, is_volatile, relaxed, acquire, release, acq_rel, sc };
+  if (const auto index =
+          take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc"})) {
+    const auto given = static_cast<Semantics>(*index);
+    order.is_strong = given != Semantics::weak;
+    order.acquires = given == Semantics::acquire || given >= Semantics::acq_rel;
+    order.releases = given >= Semantics::release;
+  }
+  if (const auto scope = take_any({"cta", "cluster", "gpu", "sys", "gl"}))
+    order.scope = std::min(static_cast<Scope>(*scope), Scope::gpu);
+  return order;
+}
+
+Caching Decoder::take_caching() {
+  if (take("nc")) return Caching::non_coherent;
+  return take_any({"cg", "cv"}) ? Caching::l2 : Caching::l1;
 }
 
 bool Decoder::take_cache_hints() {
   const bool has_policy = take("L2::cache_hint");
-  while (take_any({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc"}) || take_prefixed("L1::") ||
+  while (take_any({"ca", "cg", "cs", "lu", "cv", "wb", "wt"}) || take_prefixed("L1::") ||
          take_prefixed("L2::")) {
   }
   return has_policy;
@@ -264,10 +273,10 @@ void Decoder::write_pair(const ptx::Type& first, const ptx::Type& second) {
   write(parts.size() == 2 ? parts[1] : ptx::Operand{.kind = Kind::sink}, second);
 }
 
-Op& Decoder::emit(Action action, Gather gather) {
+Op& Decoder::emit(Action action, Convergence convergence) {
   Op op{.action = action,
         .args = std::exchange(args_, {}),
-        .gather = gather,
+        .convergence = convergence,
         .mnemonic = instruction_.mnemonic,
         .ptx_line = instruction_.ptx_line,
         .source_line = instruction_.source_line};
@@ -293,7 +302,7 @@ void Decoder::require_all_taken() const {
 void decode_instruction(FunctionContext& context, const ptx::Instruction& instruction) {
   const auto ops_before = std::ssize(context.ops);
   try {
-    const auto [opcode, decode] = find_instruction(instruction.mnemonic);
+    const auto [opcode, decode] = context.builder.module().find_instruction(instruction.mnemonic);
     Decoder decoder(context, instruction, opcode);
     decode(decoder);
     decoder.require_all_taken();

@@ -13,14 +13,6 @@
 
 namespace sim {
 
-/// What an instruction's memory order and scope say.
-struct MemoryOrder {
-  bool is_strong = false;  // Other threads may poll what it touches.
-  bool is_relaxed = false;
-  bool releases = false;
-  bool is_wider_than_cta = false;
-};
-
 /// Turns one instruction into ops. Its decoding function takes each modifier that it honours, adds
 /// operands in the order that its action expects, and emits. Any modifier or operand left over
 /// makes the instruction unsupported, so nothing is ever ignored by accident.
@@ -40,7 +32,9 @@ class Decoder {
   Space take_space();
   int take_vector();
   std::optional<Rounding> take_rounding();
-  MemoryOrder take_ordering();
+  /// Takes the semantics and the scope. `order` has the instruction's defaults for both.
+  MemoryOrder take_ordering(MemoryOrder order = {});
+  Caching take_caching();
   /// Takes the hints that only steer caches. Returns whether a cache-policy operand follows.
   bool take_cache_hints();
   /// 1 or 2; 0 if it is not given.
@@ -54,7 +48,7 @@ class Decoder {
   std::span<const ptx::Operand> next_parts();
   std::int64_t next_immediate();
 
-  // Each of these adds an operand to the op in the making, and returns its index there.
+  // Each of these adds an operand to the op being built, and returns its index there.
   // `at_least` admits a register that is wider than the type, as ld, st and cvt do.
   enum class Width : std::uint8_t { exactly, at_least };
   int read(const ptx::Operand& operand, const ptx::Type& type, Width width = Width::exactly);
@@ -73,7 +67,7 @@ class Decoder {
   /// Adds both results of `a|b`, or of a lone `a` and a sink.
   void write_pair(const ptx::Type& first, const ptx::Type& second);
 
-  Op& emit(Action action, Gather gather = Gather::none);
+  Op& emit(Action action, Convergence convergence = Convergence::none);
 
   [[noreturn]] void refuse(std::string_view reason) const;
   void require(bool holds, std::string_view reason) const {
@@ -89,7 +83,7 @@ class Decoder {
   Arg value_of(const ptx::Operand& operand, const ptx::Type& type);
   Arg address_constant(const Symbol& symbol, std::int64_t offset, std::uint8_t slots);
   Arg sized(Arg arg, const ptx::Type& type, Width width) const;
-  /// Emits an op that computes a new register from `source`, ahead of the op in the making.
+  /// Emits an op that computes a new register from `source`, ahead of the op being built.
   Arg derive(Arg source, Action action, const ptx::Type& type = ptx::kB32);
   /// A variable's address in its own state space.
   Arg address_of_variable(const Symbol& symbol, std::int64_t offset, std::uint8_t slots);

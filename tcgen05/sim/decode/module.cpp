@@ -28,8 +28,8 @@ std::uint64_t literal_bits(const ptx::Operand& literal, const ptx::Type& type) {
   return literal.value;
 }
 
-Module::Module(ptx::Module syntax, GlobalMemory& memory, int arch)
-    : syntax_(std::move(syntax)), memory_(memory), arch_(arch) {
+Module::Module(ptx::Module syntax, GlobalMemory& memory, int arch, InstructionLookup lookup)
+    : syntax_(std::move(syntax)), memory_(memory), arch_(arch), lookup_(lookup) {
   for (const ptx::Variable& variable : syntax_.variables) {
     if (variable.external || (variable.space != Space::global && variable.space != Space::constant))
       continue;

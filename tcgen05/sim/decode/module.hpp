@@ -14,16 +14,27 @@ namespace sim {
 
 inline constexpr std::uint64_t kDefaultRecursionBytes = std::uint64_t{16} * 1024;
 
+class Decoder;
+
+/// An opcode, which may span several dotted words, and the function that decodes it.
+using InstructionEntry = std::pair<std::string_view, void (*)(Decoder&)>;
+/// Finds the entry for a mnemonic, or throws Unsupported.
+using InstructionLookup = InstructionEntry (*)(std::string_view mnemonic);
+
 /// PTX on the device: its variables have memory, and its kernels are decoded when first asked for.
 class Module {
  public:
-  Module(ptx::Module syntax, GlobalMemory& memory, int arch);
+  Module(ptx::Module syntax, GlobalMemory& memory, int arch, InstructionLookup lookup);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();
 
   [[nodiscard]] const ptx::Module& syntax() const { return syntax_; }
   [[nodiscard]] int arch() const { return arch_; }
+
+  [[nodiscard]] InstructionEntry find_instruction(std::string_view mnemonic) const {
+    return lookup_(mnemonic);
+  }
 
   /// Null if the module has no such kernel.
   const Program* kernel(std::string_view name);
@@ -42,6 +53,7 @@ class Module {
   ptx::Module syntax_;
   GlobalMemory& memory_;
   int arch_;
+  InstructionLookup lookup_;
   std::map<std::string_view, std::span<std::byte>> variables_;
   std::vector<const ptx::Function*> pointed_to_;
   bool has_searched_code_ = false;

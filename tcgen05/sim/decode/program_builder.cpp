@@ -135,13 +135,14 @@ Symbol ProgramBuilder::place(const ptx::Variable& variable) {
   }
   if (variable.space == Space::shared && variable.external) {
     dynamic_alignment_ = std::max(dynamic_alignment_, variable.alignment);
+    program_.dynamic_shared_name = variable.name;
     return {.space = Space::shared, .is_dynamic_shared = true};
   }
   if (variable.space == Space::shared) {
-    return symbols_[&variable] = {.space = Space::shared,
-                                  .address = append(program_.static_shared_end, variable,
-                                                    kReservedSharedBytes + kMaxSharedBytes)
-                                                 .offset};
+    const Storage storage =
+        append(program_.static_shared_end, variable, kReservedSharedBytes + kMaxSharedBytes);
+    program_.shared_variables.push_back({.name = variable.name, .storage = storage});
+    return symbols_[&variable] = {.space = Space::shared, .address = storage.offset};
   }
   const auto storage = module_.variable(variable.name);
   if (!storage)

@@ -13,7 +13,7 @@ enum class Severity : std::uint8_t { error, warning, note };
 
 /// The rule of every finding that is the simulator's limit and not the program's fault.
 inline constexpr std::string_view kUnsupportedRule = "unsupported";
-/// That of the answers to --at.
+/// The rule of the notes that answer --at.
 inline constexpr std::string_view kInspectionRule = "inspection";
 
 struct Location {

@@ -40,6 +40,7 @@ inline constexpr auto kRules = std::to_array<std::string_view>({"accumulator-as-
                                                                 "tcgen05-fence",
                                                                 "tensor-map-fence",
                                                                 "tensor-map-race",
+                                                                "tma-store-overrun",
                                                                 "tmem-allocation",
                                                                 "tmem-bad-free",
                                                                 "tmem-leak",

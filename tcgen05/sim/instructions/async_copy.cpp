@@ -8,6 +8,7 @@ namespace sim {
 namespace {
 
 void decode_copy(Decoder& decoder) {
+  const Caching caching = decoder.take_caching();
   const bool has_policy = decoder.take_cache_hints();
   const AddressOperand destination = decoder.address(decoder.take_space());
   const AddressOperand source = decoder.address(decoder.take_space());
@@ -24,6 +25,7 @@ void decode_copy(Decoder& decoder) {
       Target to;
       Target from;
       std::uint32_t copied;
+      int lane;
     };
     std::vector<Piece> pieces;
     for (const int lane : warp.lanes()) {
@@ -32,7 +34,8 @@ void decode_copy(Decoder& decoder) {
       pieces.push_back(
           {.to = resolve(warp, op, lane, destination, bytes, bytes),
            .from = copied == 0 ? Target{} : resolve(warp, op, lane, source, copied, bytes),
-           .copied = copied});
+           .copied = copied,
+           .lane = lane});
     }
     const Operation operation = warp.issue(warp.site(op), Unit::copy, [=](const Operation&) {
       for (const Piece& piece : pieces) {
@@ -40,11 +43,13 @@ void decode_copy(Decoder& decoder) {
                   std::byte{0});
       }
     });
-    AccessLog reads(operation, Access::Kind::read, Proxy::generic);
-    for (const Piece& piece : pieces) reads.add(piece.from.range(piece.copied));
+    AccessLog reads(operation, Access::Kind::read, Proxy::generic, {.caching = caching});
+    for (const Piece& piece : pieces) {
+      if (piece.copied > 0) reads.add(piece.from.range(piece.copied), piece.lane);
+    }
     reads.publish();
     AccessLog writes(operation, Access::Kind::write, Proxy::generic);
-    for (const Piece& piece : pieces) writes.add(piece.to.range(bytes));
+    for (const Piece& piece : pieces) writes.add(piece.to.range(bytes), piece.lane);
     writes.publish();
   });
 }
@@ -64,20 +69,20 @@ void decode_copy_arrive(Decoder& decoder) {
   });
 }
 
-Gather take_gather(Decoder& decoder) {
-  return decoder.take("sync") && decoder.take("aligned") ? Gather::warp : Gather::none;
+Convergence take_convergence(Decoder& decoder) {
+  return decoder.take("sync") && decoder.take("aligned") ? Convergence::warp : Convergence::none;
 }
 
 template <Unit kUnit>
 void decode_commit_group(Decoder& decoder) {
-  decoder.emit([](Warp& warp, const Op&) { warp.commit_group(kUnit); }, take_gather(decoder));
+  decoder.emit([](Warp& warp, const Op&) { warp.commit_group(kUnit); }, take_convergence(decoder));
 }
 
 template <Unit kUnit>
 void decode_wait_group(Decoder& decoder) {
   const bool awaits_writes = kUnit == Unit::bulk_store && !decoder.take("read");
   decoder.emit([=, open = decoder.next_immediate()](Warp& warp, const Op& op) {
-    warp.wait_groups(op, kUnit, open);
+    warp.wait_groups(op, kUnit, open, awaits_writes);
     return awaits_writes && warp.cluster().has_deferred_changes() ? Flow::defer : Flow::next;
   });
 }

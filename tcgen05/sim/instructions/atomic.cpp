@@ -12,8 +12,8 @@ struct Atomic {
   Reduction reduction;
   AddressOperand address;
   int elements;
-  bool releases;
-  bool is_wide;  // Of 128 bits, which `reduction` cannot hold.
+  MemoryOrder order;
+  bool is_wide;  // It has 128 bits, more than `reduction` handles.
 
   void update(Warp& warp, const Op& op, int lane, const Target& target) const {
     const std::size_t size = reduction.bits / 8;
@@ -48,23 +48,21 @@ struct Atomic {
     if (must_run_between_rounds(warp, op, address)) return Flow::defer;
     const std::size_t bytes = is_wide ? sizeof(__uint128_t) : elements * reduction.bits / 8;
     AccessLog log(warp.site(op), Access::Kind::update);
-    std::uint64_t flags = 0;
     for (const int lane : warp.lanes()) {
       const Target target = resolve(warp, op, lane, address, bytes, bytes);
       log.add(target.range(bytes), lane);
-      flags |= flag_bit(target);
       is_wide ? exchange_wide(warp, op, lane, target) : update(warp, op, lane, target);
     }
-    log.as({.is_strong = true}).publish();
-    if (address.arg > 0) warp.announce(op, Sync::Kind::flag_read, flags);
-    if (releases || warp.has_fenced) warp.announce(op, Sync::Kind::flag_write, flags);
+    if (address.arg > 0) log.announce(Sync::Kind::flag_read, order);  // A red acquires nothing.
+    log.as({.is_strong = true, .scope = order.scope, .caching = Caching::l2}).publish();
+    log.announce(Sync::Kind::flag_update, order);
     return Flow::next;
   }
 };
 
 template <bool kReturnsOld>
 void decode_atomic(Decoder& decoder) {
-  const bool releases = decoder.take_ordering().releases;
+  const MemoryOrder order = decoder.take_ordering(MemoryOrder::relaxed(Scope::gpu));
   decoder.take("noftz");
   const bool has_policy = decoder.take_cache_hints();
   const int elements = decoder.take_vector();
@@ -91,7 +89,7 @@ void decode_atomic(Decoder& decoder) {
   decoder.emit(Atomic{.reduction = {operation, is_wide ? ptx::kB64 : type},
                       .address = address,
                       .elements = elements,
-                      .releases = releases,
+                      .order = order,
                       .is_wide = is_wide});
 }
 

@@ -28,7 +28,7 @@ Flow wait_for_generation(Warp& warp, const Op& op, const Barrier& barrier,
   }
   sync.site = {.warp = &warp, .op = &op, .lanes = ready};
   if (ready != 0) {
-    warp.note_meeting();
+    warp.note_reconvergence();
     warp.cluster().notify(&Observer::on_sync, sync);
   }
   return warp.proceed(op, ready);
@@ -74,9 +74,9 @@ void decode_barrier(Decoder& decoder) {
   decoder.operands_left() > (result == nullptr ? 0 : 1) ? decoder.read(ptx::kB32)
                                                         : decoder.literal(0);
   result == nullptr ? decoder.literal(0) : decoder.read(ptx::kPred);
-  // Lanes that do not wait must not lap their siblings.
+  // bar.arrive does not wait, so a lane could arrive twice before its siblings had arrived once.
   decoder.emit([](Warp& warp, const Op& op) { arrive_at_barrier(warp, op); },
-               mode == Mode::arrive ? Gather::live_lanes : Gather::none);
+               mode == Mode::arrive ? Convergence::live_lanes : Convergence::none);
   if (mode == Mode::arrive) return;
 
   decoder.read(generation);
@@ -89,7 +89,8 @@ void decode_barrier(Decoder& decoder) {
                                    {.site = {},
                                     .kind = Sync::Kind::barrier_wait,
                                     .cta = warp.cta().rank(),
-                                    .object = number});
+                                    .object = number,
+                                    .order = MemoryOrder::acquire(Scope::cta)});
       })
       .explain_wait = [](Warp& warp, const Op& op, int lane) {
     const uint32_t number = warp.get(op.args[1], lane);
@@ -101,29 +102,32 @@ void decode_barrier(Decoder& decoder) {
 
 // The two halves are separate instructions, so the generation lives in a slot of the program's.
 Arg cluster_generation(Decoder& decoder) {
-  decoder.take_ordering();
   decoder.take("aligned");
   return decoder.context().builder.constant("cluster generation", 1,
                                             [](const Warp&, int) { return 0; });
 }
 
 void decode_cluster_arrive(Decoder& decoder) {
-  if (!decoder.take_ordering().is_relaxed) emit_announcement(decoder, Sync::Kind::cluster_fence);
+  const MemoryOrder order = decoder.take_ordering(MemoryOrder::release(Scope::cluster));
   decoder.write(cluster_generation(decoder));
-  decoder.emit([](Warp& warp, const Op& op) {
+  decoder.emit([order](Warp& warp, const Op& op) {
     for (const int lane : warp.lanes())
       warp.set_bits(op.args[0], lane, warp.cluster().barrier().generation());
-    warp.cluster().arrive(warp.site(op), warp.active());
+    warp.cluster().arrive(warp.site(op), warp.active(), order);
   });
 }
 
 void decode_cluster_wait(Decoder& decoder) {
+  const MemoryOrder order = decoder.take_ordering(MemoryOrder::acquire(Scope::cluster));
   decoder.read(cluster_generation(decoder));
   decoder
-      .emit([](Warp& warp, const Op& op) {
-        return wait_for_generation(
-            warp, op, warp.cluster().barrier(), warp.cells<uint32_t>(op.args[0]),
-            {.site = {}, .kind = Sync::Kind::barrier_wait, .object = Sync::kClusterBarrier});
+      .emit([order](Warp& warp, const Op& op) {
+        return wait_for_generation(warp, op, warp.cluster().barrier(),
+                                   warp.cells<uint32_t>(op.args[0]),
+                                   {.site = {},
+                                    .kind = Sync::Kind::barrier_wait,
+                                    .object = Sync::kClusterBarrier,
+                                    .order = order});
       })
       .explain_wait = [](Warp& warp, const Op&, int) {
     return describe(warp.cluster().barrier(), "the cluster's barrier",

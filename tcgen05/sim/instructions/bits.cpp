@@ -107,7 +107,7 @@ void decode_shf(Decoder& decoder) {
   }));
 }
 
-// An instruction that finds a 32-bit fact about a value of the given width.
+// An instruction such as popc or clz, whose result has 32 bits whatever its source's width.
 template <uint64_t (*kCompute)(uint64_t, int)>
 void decode_count(Decoder& decoder) {
   const ptx::Type type = take_word_type(decoder);
@@ -205,7 +205,7 @@ void decode_szext(Decoder& decoder) {
 }
 
 void decode_prmt(Decoder& decoder) {
-  // A mode offers four sets of selectors.
+  // Each prmt mode has four sets of selectors.
   static constexpr uint64_t kModes[][4] = {
       {0x3210, 0x4321, 0x5432, 0x6543}, {0x5670, 0x6701, 0x7012, 0x0123},
       {0x0000, 0x1111, 0x2222, 0x3333}, {0x3210, 0x3211, 0x3222, 0x3333},

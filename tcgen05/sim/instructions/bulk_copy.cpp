@@ -8,7 +8,7 @@
 #include "sim/units/mbarrier.hpp"
 #include "sim/units/shared_span.hpp"
 
-// The copies of the TMA unit: runs of bytes, and boxes of tensors. Each thread makes its own.
+// The copies of the TMA unit: runs of bytes, and boxes of tensors. Each thread issues its own.
 namespace sim {
 namespace {
 
@@ -70,13 +70,43 @@ BoxOperand take_box(Decoder& decoder) {
   return box;
 }
 
-void log_global(const Operation& operation, Access::Kind kind, const TensorBox& box) {
-  AccessLog log(operation, kind, Proxy::async);
+AccessLog log_of_store(const Operation& operation, bool reduces) {
+  return {operation,
+          reduces ? Access::Kind::update : Access::Kind::write,
+          Proxy::async,
+          {.is_strong = reduces}};
+}
+
+// What a store will write, for the checks. Empty if none is watching, or if the store reduces.
+Bytes values_of_store(const SharedSpan& source, bool reduces) {
+  return reduces || !source.owner().cluster().is_watched(Space::global) ? Bytes{} : source.read();
+}
+
+// `values` has the box's rows for a store that does not reduce, and is otherwise empty.
+void log_global(AccessLog log, const TensorBox& box, const Bytes& values = {}) {
   if (!log.wants(Space::global)) return;
-  box.for_each_run([&](std::uint64_t address, uint32_t, uint32_t size) {
-    log.add({.begin = address, .end = address + size});
+  box.for_each_run([&](std::uint64_t address, uint32_t offset, uint32_t size) {
+    log.add({.begin = address,
+             .end = address + size,
+             .values = values.empty() ? nullptr : &values[offset]});
   });
   log.publish();
+}
+
+void check_overrun(const Site& site, const TensorBox& box) {
+  Cluster& cluster = site.warp->cluster();
+  if (!cluster.launch().options.checks || box.overrun_bytes() == 0 ||
+      !cluster.is_first("tma-store-overrun", site.op))
+    return;
+  cluster.report(
+      {.rule = "tma-store-overrun",
+       .severity = Severity::warning,
+       .message = fmt::format("a TMA store overwrites the {} bytes that follow each row of the "
+                              "tensor, because it writes the whole 16 bytes in which a row ends",
+                              box.overrun_bytes()),
+       .parties = {site.party()},
+       .fix = "make the tensor's rows a multiple of 16 bytes long, or store their ends with "
+              "ordinary instructions"});
 }
 
 // The operands that say which CTAs receive a load, and where it signals.
@@ -85,7 +115,8 @@ struct Delivery {
   int mask_arg;  // -1 without multicast.
   bool may_signal_peer;
 
-  // Issues an operation for each receiver, which `fill(destination)` completes. Returns the last.
+  // Issues an operation for each receiver, which `fill(destination)` completes. Returns the one
+  // that stands for the read of the source: that of the issuer's own CTA, if it receives.
   Operation issue(const Site& site, const SharedSpan& span, Access::Kind kind,
                   const std::function<void(const SharedSpan&)>& fill) const {
     Cluster& cluster = site.warp->cluster();
@@ -93,20 +124,22 @@ struct Delivery {
     const uint32_t receivers =
         mask_arg < 0 ? 1U << span.owner().rank() : word_of(site, mask_arg) & 0xFFFF;
     if (receivers == 0) throw Fault("illegal-operand", "a multicast's mask names no CTA");
-    Operation operation;
+    Operation reader;
     for (const int rank : SetBits(receivers)) {
       const SharedSpan destination = span.in(cluster.cta(rank));
       const int signalled = may_signal_peer ? (rank & ~1) | (named.owner().rank() & 1) : rank;
       const Mbarrier done = mask_arg < 0 ? named : named.in(cluster.cta(signalled));
-      // The old contents may vanish at any time from now on, so a late reader must not find them.
+      // The copy may land at any time from now on. Poison makes a late reader's results wrong.
       if (kind == Access::Kind::write) destination.poison();
-      operation = site.warp->issue(site, Unit::bulk_load, [=](const Operation& self) {
-        fill(destination);
-        done.complete_bytes(self.site, destination.bytes(), self.id);
-      });
+      const Operation operation =
+          site.warp->issue(site, Unit::bulk_load, [=](const Operation& self) {
+            fill(destination);
+            done.complete_bytes(self.site, destination.bytes(), self.id);
+          });
       destination.log(operation, kind);
+      if (reader.id == 0 || rank == site.cta()) reader = operation;
     }
-    return operation;
+    return reader;
   }
 };
 
@@ -171,7 +204,16 @@ void emit_run_store(Decoder& decoder, const Run& run, const std::optional<Reduct
             if ((mask >> i % kChunk & 1) != 0) to.data[i] = data[i];
           }
         });
-    AccessLog(operation, Access::Kind::write, Proxy::async).add(to.range(bytes)).publish();
+    const Bytes values = values_of_store(from, reduction.has_value());
+    AccessLog log = log_of_store(operation, reduction.has_value());
+    const uint32_t step = mask == 0xFFFF ? bytes : 1;
+    for (uint32_t i = 0; i < bytes; i += step) {
+      if ((mask >> i % kChunk & 1) == 0) continue;
+      log.add({.begin = to.address + i,
+               .end = to.address + i + step,
+               .values = values.empty() ? nullptr : &values[i]});
+    }
+    log.publish();
   });
 }
 
@@ -234,7 +276,9 @@ void emit_box_store(Decoder& decoder, std::optional<Reduction::Operation> reduce
           });
         });
     to.log(operation);
-    log_global(operation, Access::Kind::write, *box);
+    log_global(log_of_store(operation, reduce.has_value()), *box,
+               values_of_store(source, reduce.has_value()));
+    check_overrun(site, *box);
   });
 }
 
@@ -253,7 +297,7 @@ void decode_box(Decoder& decoder) {
         site, SharedSpan(target_of(site, to, 0, kBoxAlignment), *box), Access::Kind::write,
         [box](const SharedSpan& destination) { destination.write(box->gather()); });
     from.log(operation);
-    log_global(operation, Access::Kind::read, *box);
+    log_global({operation, Access::Kind::read, Proxy::async}, *box);
   });
 }
 

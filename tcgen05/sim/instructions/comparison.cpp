@@ -23,14 +23,14 @@ uint32_t outcome(T a, T b) {
 }
 
 uint32_t take_comparison(Decoder& decoder) {
-  // Each name's place in its list, plus one, is its set of outcomes.
+  // The names are in such an order that a name's index plus one is its bit mask of outcomes.
   if (const auto found = decoder.take_any({"lo", "eq", "ls", "hi", "ne", "hs"})) return *found + 1;
   return decoder.take_one({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu",
                            "gtu", "neu", "geu"}) +
          1;
 }
 
-// Any form of setp and set, a lane at a time.
+// The slow path, which handles every form of setp and set one lane at a time.
 struct Comparison {
   enum class Combine : std::uint8_t { conjunction, disjunction, difference };
 

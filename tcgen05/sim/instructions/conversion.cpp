@@ -71,7 +71,7 @@ Action integer_to_float(Decoder& decoder, FloatFormat to, Integer from) {
 }
 
 Action float_to_integer(Decoder& decoder, Integer to, FloatFormat from) {
-  decoder.take("sat");  // Saturation is the only behaviour.
+  decoder.take("sat");  // These conversions always saturate.
   return each_lane([=, rounding = take_whole_rounding(decoder).value_or(Rounding::toward_zero),
                     ftz = decoder.take("ftz")](const Sources& s) {
     const double value = number(from, s[0], ftz);

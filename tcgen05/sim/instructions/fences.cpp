@@ -6,30 +6,36 @@ namespace sim {
 namespace {
 
 void decode_memory_fence(Decoder& decoder) {
-  const bool is_wide = decoder.take_ordering().is_wider_than_cta || decoder.take("gl");
-  decoder.take_any({"sc", "mbarrier_init"});
+  const MemoryOrder order =
+      decoder.take_ordering({.is_strong = true, .acquires = true, .releases = true});
+  const Sync::Kind kind =
+      decoder.take("mbarrier_init") ? Sync::Kind::mbarrier_init_fence : Sync::Kind::fence;
   decoder.take_prefixed("sync_restrict::");
-  decoder.emit([is_wide](Warp& warp, const Op& op) {
-    warp.has_fenced = true;
-    if (is_wide) warp.announce(op, Sync::Kind::cluster_fence);
-  });
+  decoder.emit([=](Warp& warp, const Op& op) { warp.announce(op, kind, 0, order); });
 }
 
 void decode_proxy_fence(Decoder& decoder) {
   decoder.take_ordering();
-  decoder.take_prefixed("sync_restrict::");
-  // One for global memory alone does nothing for the shared memory that the checks follow.
-  if (decoder.take_space() != Space::global) emit_announcement(decoder, Sync::Kind::proxy_fence);
+  const Space space =
+      decoder.take_prefixed("sync_restrict::") ? Space::shared : decoder.take_space();
+  if (space != Space::global) emit_announcement(decoder, Sync::Kind::shared_proxy_fence);
+  if (space == Space::global || space == Space::generic)
+    emit_announcement(decoder, Sync::Kind::global_proxy_fence);
 }
 
 void decode_tensor_map_fence(Decoder& decoder) {
-  decoder.take_ordering();
-  if (!decoder.has_operand()) return;  // The releasing half.
+  const MemoryOrder order = decoder.take_ordering(MemoryOrder::release(Scope::gpu));
+  if (!decoder.has_operand()) {
+    decoder.emit([order](Warp& warp, const Op& op) {
+      warp.announce(op, Sync::Kind::tensor_map_release, 0, order);
+    });
+    return;
+  }
   const AddressOperand map = decoder.address(Space::generic);
   decoder.next_immediate();
-  decoder.emit([map](Warp& warp, const Op& op) {
+  decoder.emit([=](Warp& warp, const Op& op) {
     for (const int lane : warp.lanes())
-      warp.announce(op, Sync::Kind::tensor_map_fence, map.value(warp, op, lane));
+      warp.announce(op, Sync::Kind::tensor_map_acquire, map.value(warp, op, lane), order);
   });
 }
 
@@ -52,7 +58,7 @@ InstructionGroup fence_instructions() {
       {"tcgen05.fence::before_thread_sync", decode_announced<fence_before_thread_sync>},
       {"tcgen05.fence::after_thread_sync", decode_announced<fence_after_thread_sync>},
       {"griddepcontrol.wait", decode_announced<grid_wait>},
-      {"griddepcontrol.launch_dependents", ignore_operands},
+      {"griddepcontrol.launch_dependents", decode_announced<launch_dependents>},
   };
 }
 

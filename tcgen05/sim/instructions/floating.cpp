@@ -77,7 +77,7 @@ double compute_f64(Formula formula, double a, double b, double c, Rounding round
   return result;
 }
 
-// Any form of any formula, a lane at a time.
+// The slow path, which handles every operation and modifier one lane at a time.
 struct Form {
   Formula formula;
   FloatFormat format;
@@ -90,7 +90,7 @@ struct Form {
   bool nan_wins;
   bool by_magnitude;
   bool xorsign;
-  std::optional<FloatFormat> narrow;  // In mixed precision, of all sources but the last.
+  std::optional<FloatFormat> narrow;  // In mixed precision, the type of all sources but the last.
 
   uint64_t operator()(const Sources& packed) const {
     uint64_t result = 0;

@@ -8,8 +8,6 @@
 
 namespace sim {
 
-/// An opcode, which may span several dotted words, and the function that decodes it.
-using InstructionEntry = std::pair<std::string_view, void (*)(Decoder&)>;
 using InstructionGroup = std::vector<InstructionEntry>;
 
 // One group to each file of this folder.

@@ -191,7 +191,7 @@ void decode_dot(Decoder& decoder) {
   }));
 }
 
-// Of the video instructions, the toolkit's intrinsics compile only to these.
+// These are the only video instructions that the toolkit's intrinsics compile to.
 template <int kParts>
 void decode_vabsdiff(Decoder& decoder) {
   decoder.take_type();

@@ -17,18 +17,24 @@ struct Transfer {
   int elements;
   int element_bytes;
   bool is_signed;
-  bool is_strong;
+  MemoryOrder order;
+  Caching caching;
+
+  static constexpr int kMaxBytes = 32;
 
   [[nodiscard]] uint64_t bytes() const { return static_cast<uint64_t>(elements) * element_bytes; }
+  [[nodiscard]] View view() const {
+    return {.is_strong = order.is_strong,
+            .scope = order.scope,
+            .caching = order.is_strong ? Caching::l2 : caching};
+  }
 
   Flow load(Warp& warp, const Op& op) const {
-    if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
+    if (order.is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
     AccessLog log(warp.site(op), Access::Kind::read);
-    uint64_t flags = 0;
     for (const int lane : warp.lanes()) {
       const Target source = resolve(warp, op, lane, address, bytes(), bytes());
       log.add(source.range(bytes()), lane);
-      flags |= flag_bit(source);
       for (int i = 0; i < elements; ++i) {
         uint64_t halves[2] = {};
         std::memcpy(halves, source.data + static_cast<std::ptrdiff_t>(i) * element_bytes,
@@ -38,34 +44,34 @@ struct Transfer {
         if (element_bytes == 16) warp.set_bits(op.args[first + i], lane + kWarpLanes, halves[1]);
       }
     }
-    log.as({.is_strong = is_strong}).publish();
-    if (is_strong) warp.announce(op, Sync::Kind::flag_read, flags);
-    return is_strong ? Flow::yield : Flow::next;  // A strong load is likely to be a poll.
+    if (order.is_strong) log.announce(Sync::Kind::flag_read, order);
+    log.as(view()).publish();
+    return order.is_strong ? Flow::yield : Flow::next;  // A strong load is likely to be a poll.
   }
 
   Flow store(Warp& warp, const Op& op) const {
-    if (is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
+    if (order.is_strong && must_run_between_rounds(warp, op, address)) return Flow::defer;
     AccessLog log(warp.site(op), Access::Kind::write);
-    uint64_t flags = 0;
+    std::byte values[kWarpLanes][kMaxBytes];
     for (const int lane : warp.lanes()) {
       const Target destination = resolve(warp, op, lane, address, bytes(), bytes());
       if (destination.space == Space::param)
         throw Fault("illegal-operand", "a kernel's parameters cannot be written");
       if (destination.space != Space::local) warp.cluster().note_progress();
-      bool unchanged = destination.space == Space::shared && log.wants(Space::shared);
       for (int i = 0; i < elements; ++i) {
         const Arg& value = op.args[first + i];
         const uint64_t halves[2] = {warp.bits(value, lane),
                                     element_bytes == 16 ? warp.bits(value, lane + kWarpLanes) : 0};
-        std::byte* element = destination.data + static_cast<std::ptrdiff_t>(i) * element_bytes;
-        unchanged = unchanged && std::memcmp(element, halves, element_bytes) == 0;
-        std::memcpy(element, halves, element_bytes);
+        std::memcpy(&values[lane][static_cast<std::ptrdiff_t>(i) * element_bytes], halves,
+                    element_bytes);
       }
-      log.add(destination.range(bytes()), lane, unchanged);
-      flags |= flag_bit(destination);
+      const bool unchanged = destination.space == Space::shared && log.wants(Space::shared) &&
+                             std::memcmp(destination.data, values[lane], bytes()) == 0;
+      std::memcpy(destination.data, values[lane], bytes());
+      log.add(destination.range(bytes()), lane, unchanged, values[lane]);
     }
-    log.as({.is_strong = is_strong}).publish();
-    if (is_strong) warp.announce(op, Sync::Kind::flag_write, flags);
+    log.as(view()).publish();
+    if (order.is_strong) log.announce(Sync::Kind::flag_write, order);
     return Flow::next;
   }
 };
@@ -74,13 +80,16 @@ template <bool kLoads>
 void decode_transfer(Decoder& decoder) {
   const Space space = decoder.take_space();
   const ptx::Type type = decoder.take_type();
+  const Caching caching = decoder.take_caching();
   const bool has_policy = decoder.take_cache_hints();
   Transfer transfer{.address = {},
                     .first = kLoads ? 0 : 1,
                     .elements = decoder.take_vector(),
                     .element_bytes = type.bytes(),
                     .is_signed = type.is_signed(),
-                    .is_strong = decoder.take_ordering().is_strong};
+                    .order = decoder.take_ordering(),
+                    .caching = caching};
+  decoder.require(transfer.bytes() <= Transfer::kMaxBytes, "it moves more than 32 bytes");
   if (!kLoads) transfer.address = decoder.address(space);
   const auto registers = decoder.next_parts();
   decoder.require(std::ssize(registers) == transfer.elements, "its vector has the wrong length");
@@ -134,7 +143,7 @@ void decode_matrix(Decoder& decoder) {
           log.add(rows[lane].range(16), lane, !kLoads && !changed[lane]);
         log.publish();
       },
-      Gather::warp);
+      Convergence::warp);
 }
 
 void decode_clear(Decoder& decoder) {
@@ -151,13 +160,13 @@ void decode_clear(Decoder& decoder) {
       if (target.space != Space::shared || bytes % 8 != 0)
         throw Fault("illegal-operand", "st.bulk clears a multiple of 8 bytes of shared memory");
       std::fill_n(target.data, bytes, std::byte{0});
-      log.add(target.range(bytes));
+      log.add(target.range(bytes), lane);
     }
     log.publish();
   });
 }
 
-// The bytes are indeterminate afterwards, which poison shows.
+// The ISA leaves the bytes indeterminate, so they become poison.
 void decode_discard(Decoder& decoder) {
   constexpr std::int64_t kLineBytes = 128;
   decoder.take_one({"L2"});

@@ -31,8 +31,9 @@ void decode_init(Decoder& decoder) {
 }
 
 void decode_inval(Decoder& decoder) {
-  emit_counted(decoder,
-               [](const Mbarrier& barrier, const Site&, uint32_t) { barrier.invalidate(); });
+  emit_counted(decoder, [](const Mbarrier& barrier, const Site& site, uint32_t) {
+    barrier.invalidate(site);
+  });
 }
 
 void decode_expect_tx(Decoder& decoder) {
@@ -43,7 +44,7 @@ void decode_expect_tx(Decoder& decoder) {
 
 void decode_complete_tx(Decoder& decoder) {
   emit_counted(decoder, [](const Mbarrier& barrier, const Site& site, uint32_t bytes) {
-    barrier.complete_bytes(site, bytes);
+    barrier.complete_bytes(site, bytes, 0, MemoryOrder::relaxed(Scope::cta));
   });
 }
 
@@ -52,18 +53,16 @@ void decode_complete_tx(Decoder& decoder) {
 template <bool kDrops>
 void decode_arrive(Decoder& decoder) {
   decoder.take("noComplete");
-  if (const MemoryOrder order = decoder.take_ordering();
-      order.is_wider_than_cta && !order.is_relaxed)
-    emit_announcement(decoder, Sync::Kind::cluster_fence);
+  const MemoryOrder order = decoder.take_ordering(MemoryOrder::release(Scope::cta));
   decoder.write(ptx::kB64);
-  emit_counted(decoder, [expects = decoder.take("expect_tx")](const Mbarrier& barrier,
-                                                              const Site& site, uint32_t operand) {
+  emit_counted(decoder, [order, expects = decoder.take("expect_tx")](
+                            const Mbarrier& barrier, const Site& site, uint32_t operand) {
     const uint32_t count = expects ? 1 : operand;
     site.warp->set_bits(site.op->args[0], first_lane(site.lanes),
                         barrier.pending() << 1 | barrier.parity());
     if (expects) barrier.expect_bytes(operand);
     if (kDrops) barrier.drop(count);
-    barrier.arrive(site, count);
+    barrier.arrive(site, count, 0, order);
   });
 }
 
@@ -80,6 +79,7 @@ void decode_pending_count(Decoder& decoder) {
 // A try_wait sleeps until its phase ends, and gives up only when nothing else can happen.
 template <bool kSleeps>
 void decode_wait(Decoder& decoder) {
+  const MemoryOrder order = decoder.take_ordering(MemoryOrder::acquire(Scope::cta));
   decoder.write(ptx::kPred);
   const AddressOperand address = decoder.address(take_qualifiers(decoder));
   const int phase = decoder.read(decoder.take("parity") ? ptx::kB32 : ptx::kB64);
@@ -94,7 +94,7 @@ void decode_wait(Decoder& decoder) {
       const Mbarrier barrier(warp, op, lane, address);
       if (barrier.parity() != warp.bits(op.args[phase], lane) % 2) {
         ended |= alike;
-        barrier.note_wait({.warp = &warp, .op = &op, .lanes = alike});
+        barrier.note_wait({.warp = &warp, .op = &op, .lanes = alike}, order);
       }
       rest &= ~alike;
     }

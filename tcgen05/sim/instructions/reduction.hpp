@@ -6,7 +6,7 @@
 
 namespace sim {
 
-/// How atom, red, redux and the reducing copies join an old value and a new one.
+/// How atom, red, redux and the reducing copies combine an old value and a new one.
 struct Reduction {
   enum class Operation : std::uint8_t {
     add,
@@ -29,14 +29,14 @@ struct Reduction {
   [[nodiscard]] std::uint64_t operator()(std::uint64_t old, std::uint64_t operand,
                                          std::uint64_t replacement = 0) const;
 
-  /// Joins each element of `operands` to the one at its place in `target`.
+  /// Combines each element of `operands` into the matching element of `target`.
   void apply(std::byte* target, std::span<const std::byte> operands) const;
 
   Operation operation;
   int bits;
   bool is_signed;
   bool is_float;
-  bool is_global = false;  // There, f64 passes a NaN on untouched, and f32 flushes subnormals,
+  bool is_global = false;  // In global memory f64 passes NaNs on, and f32 flushes subnormals,
   bool keeps_subnormals = false;  // except in a bulk copy, whatever the ISA says.
   FloatFormat format;
 

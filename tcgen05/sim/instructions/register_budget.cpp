@@ -2,7 +2,7 @@
 
 #include "sim/instructions/instruction_set.hpp"
 
-// setmaxnreg, by which the warps of a CTA trade registers.
+// setmaxnreg, which moves registers between the warps of a CTA.
 namespace sim {
 namespace {
 
@@ -12,10 +12,12 @@ constexpr uint32_t kRegistersPerSm = 65536;
 constexpr uint32_t kStep = 8;
 constexpr uint32_t kMaxRegisters = 256;
 
-// A kernel that trades registers starts with all that its bounds allow. 0 if it has none.
+// A kernel that uses setmaxnreg starts with all the registers that its bounds allow. Returns 0 if
+// they fix no count: a bound on threads does so only together with one on CTAs.
 uint32_t entry_registers(const ptx::Function& entry) {
   const auto threads = entry.required_threads ? entry.required_threads : entry.max_threads;
-  if (!threads) return entry.max_registers.value_or(0);
+  if (!threads || !(entry.min_ctas_per_sm || entry.max_registers))
+    return entry.max_registers.value_or(0);
   // Each of the SM's four schedulers has a quarter of the registers.
   const uint64_t warps =
       (volume(*threads) + kWarpLanes - 1) / kWarpLanes * entry.min_ctas_per_sm.value_or(1);
@@ -35,13 +37,13 @@ void report(Warp& warp, const Op& op, Severity severity, const std::string& mess
                          .fix = fix});
 }
 
-Flow trade(Warp& warp, const Op& op, bool grows, uint32_t wanted) {
+Flow set_register_count(Warp& warp, const Op& op, bool grows, uint32_t wanted) {
   const uint32_t at_entry = entry_registers(*warp.cluster().program().entry);
   if (at_entry == 0) {
     report(warp, op, Severity::warning,
-           "the kernel has no bound on its threads or registers, so the assembler may drop this "
-           "instruction",
-           "give the kernel __launch_bounds__(threads, 1)");
+           "ptxas ignores this instruction, because the kernel's launch bounds do not fix how many "
+           "registers it starts with",
+           "give the kernel __launch_bounds__(threads, 1), with both arguments");
     return Flow::next;
   }
   const uint32_t held = warp.register_limit == 0 ? at_entry : warp.register_limit;
@@ -78,7 +80,8 @@ void decode_setmaxnreg(Decoder& decoder) {
   decoder.require(wanted >= 24 && wanted <= kMaxRegisters && wanted % kStep == 0,
                   "its count must be a multiple of 8 from 24 to 256");
   decoder
-      .emit([=](Warp& warp, const Op& op) { return trade(warp, op, grows, wanted); }, Gather::warp)
+      .emit([=](Warp& warp, const Op& op) { return set_register_count(warp, op, grows, wanted); },
+            Convergence::warp)
       .explain_wait = [](Warp&, const Op&, int) { return "waits for registers"; };
 }
 

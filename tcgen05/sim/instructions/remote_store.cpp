@@ -28,7 +28,8 @@ struct RemoteStore {
           warp.site(op, lane), Unit::bulk_load,
           [=, *this, done = Mbarrier(warp, op, lane, barrier)](const Operation& self) {
             reduction ? reduction->apply(to.data, data) : void(std::ranges::copy(data, to.data));
-            done.complete_bytes(self.site, static_cast<std::uint32_t>(data.size()), self.id);
+            done.complete_bytes(self.site, static_cast<std::uint32_t>(data.size()), self.id,
+                                MemoryOrder::release(Scope::cluster));
           });
       AccessLog(operation, reduction ? Access::Kind::update : Access::Kind::write, Proxy::generic,
                 {.is_strong = reduction.has_value()})

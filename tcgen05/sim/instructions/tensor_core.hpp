@@ -4,7 +4,7 @@
 
 #include "sim/decode/decoder.hpp"
 
-// What the files of the tcgen05 family share.
+// Decoding helpers for the tcgen05 instructions.
 namespace sim {
 
 inline void require_blackwell(Decoder& decoder) {

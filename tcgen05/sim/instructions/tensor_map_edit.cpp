@@ -23,7 +23,7 @@ enum class Field : std::uint8_t {
   fill_mode,
 };
 
-// A value that is too large stays too large, so that the map's next use is refused.
+// A value that is too large saturates and does not wrap, so that the map's next use is refused.
 template <class T>
 void set(T& field, std::uint64_t value) {
   field =
@@ -48,10 +48,9 @@ void replace(TensorMap& map, Field field, int axis, std::uint64_t value) {
 }
 
 void log_write(const Site& site, const Target& map) {
-  AccessLog(site, Access::Kind::write)
-      .as({.role = Role::tensor_map})
-      .add(map.range(kBytes))
-      .publish();
+  Range bytes = map.range(kBytes);
+  if (std::has_single_bit(site.lanes)) bytes.threads = site.lanes;
+  AccessLog(site, Access::Kind::write).as({.role = Role::tensor_map}).add(bytes).publish();
 }
 
 void decode_replace(Decoder& decoder) {
@@ -82,7 +81,7 @@ void decode_replace(Decoder& decoder) {
 void decode_publish(Decoder& decoder) {
   for (const char* modifier : {"tensormap::generic", "sync", "aligned"})
     decoder.take_one({modifier});
-  decoder.take_ordering();
+  const MemoryOrder order = decoder.take_ordering();
   const AddressOperand to = decoder.address(decoder.take_space());
   const AddressOperand from = decoder.address(decoder.take_space());
   decoder.require(decoder.next_immediate() == kBytes, "its size must be 128");
@@ -94,8 +93,9 @@ void decode_publish(Decoder& decoder) {
         std::memmove(destination.data, source.data, kBytes);
         AccessLog(warp.site(op), Access::Kind::read).add(source.range(kBytes)).publish();
         log_write(warp.site(op), destination);
+        warp.announce(op, Sync::Kind::tensor_map_release, 0, order);
       },
-      Gather::warp);
+      Convergence::warp);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ bool take_is_paired(Decoder& decoder) {
   return take_tcgen05_group(decoder) == 2;
 }
 
-// A paired request may wait for the peer's, or may not. Odd seeds make it wait.
+// The ISA lets a `cta_group::2` request wait for the peer's or not. Odd seeds make it wait.
 bool awaits_peer(Warp& warp) {
   Cta& own = warp.cta();
   const Cta& peer = *ctas_of_group(warp, 2)[1 - own.rank() % 2];
@@ -68,8 +68,8 @@ void decode_alloc(Decoder& decoder) {
                     .is_paired = is_paired});
     return Flow::next;
   };
-  decoder.emit(allocate, Gather::warp).explain_wait = [=](Warp& warp, const Op& op,
-                                                          int lane) -> std::string {
+  decoder.emit(allocate, Convergence::warp).explain_wait = [=](Warp& warp, const Op& op,
+                                                               int lane) -> std::string {
     if (is_paired && awaits_peer(warp)) return kAwaitsPeer;
     return fmt::format("waits for {} free columns of tensor memory",
                        warp.get(op.args.back(), lane));
@@ -97,7 +97,7 @@ void decode_dealloc(Decoder& decoder) {
     warp.cta().tmem().release(address.column, count);
     return Flow::next;
   };
-  decoder.emit(release, Gather::warp).explain_wait = [](Warp&, const Op&, int) {
+  decoder.emit(release, Convergence::warp).explain_wait = [](Warp&, const Op&, int) {
     return kAwaitsPeer;
   };
 }
@@ -110,7 +110,7 @@ void decode_relinquish(Decoder& decoder) {
             &Observer::on_tmem_request,
             TmemRequest{.site = warp.site(op), .kind = TmemRequest::Kind::relinquish});
       },
-      Gather::warp);
+      Convergence::warp);
 }
 
 }  // namespace

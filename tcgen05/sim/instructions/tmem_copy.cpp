@@ -4,7 +4,7 @@
 #include "sim/instructions/tensor_core.hpp"
 #include "sim/units/shared_matrix.hpp"
 
-// The tensor core's own moves: tcgen05.cp from shared memory, and tcgen05.shift.
+// The tensor core's data movement: tcgen05.cp from shared memory, and tcgen05.shift.
 namespace sim {
 namespace {
 

@@ -12,7 +12,7 @@ namespace {
 
 using std::uint32_t;
 
-// What ld.red makes of the values that a thread loads.
+// The minimum or maximum that ld.red computes over the values that a thread loads.
 struct Extreme {
   enum class Type : std::uint8_t { none, f32, u32, s32 };
 
@@ -55,7 +55,7 @@ struct Transfer {
 
   [[nodiscard]] int lanes() const { return shape == Shape::k32x32b ? 32 : 16; }
 
-  // Of each access; 16x32bx2 makes two.
+  // The columns of one access; 16x32bx2 makes two.
   [[nodiscard]] int columns() const {
     return registers * cells_per_register * (lanes() == 32 || shape == Shape::k16x32bx2 ? 1 : 2);
   }
@@ -129,7 +129,7 @@ struct Transfer {
             warp.set_bits(op.args[registers], t, value);
           }
         });
-    warp.owe_results(operation);
+    warp.mark_results_pending(operation);
     log(operation, Access::Kind::read, from);
   }
 
@@ -187,7 +187,7 @@ void decode_transfer(Decoder& decoder) {
       [transfer](Warp& warp, const Op& op) {
         kLoads ? transfer.load(warp, op) : transfer.store(warp, op);
       },
-      Gather::warp);
+      Convergence::warp);
 }
 
 template <Unit kUnit>
@@ -197,7 +197,7 @@ void decode_wait(Decoder& decoder) {
       [](Warp& warp, const Op& op) {
         warp.wait_for(op, kUnit, warp.groups(kUnit, first_lane(warp.active())).last_issued, warp);
       },
-      Gather::warp);
+      Convergence::warp);
 }
 
 }  // namespace

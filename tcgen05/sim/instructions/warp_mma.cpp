@@ -156,7 +156,7 @@ void decode_mma(Decoder& decoder) {
        {mma.input_registers(rows), mma.input_registers(kColumns), mma.sum_registers()}) {
     for (const ptx::Operand& operand : registers(count)) decoder.read(operand, word);
   }
-  decoder.emit(mma, Gather::warp);
+  decoder.emit(mma, Convergence::warp);
 }
 
 void decode_movmatrix(Decoder& decoder) {
@@ -172,7 +172,7 @@ void decode_movmatrix(Decoder& decoder) {
           result[i / 2] |= uint32_t{source[i % 8 * 8 + i / 8]} << i % 2 * 16;
         warp.set(op.args[0], result);
       },
-      Gather::warp);
+      Convergence::warp);
 }
 
 }  // namespace sim

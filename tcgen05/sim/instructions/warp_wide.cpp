@@ -32,7 +32,7 @@ void emit_collective(Decoder& decoder, const auto& answer) {
         warp.set(op.args[0], values);
         warp.set(op.args[1], flags);
       },
-      Gather::last_arg);
+      Convergence::member_mask);
 }
 
 void decode_shfl(Decoder& decoder) {

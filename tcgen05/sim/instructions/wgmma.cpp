@@ -69,7 +69,7 @@ struct Wgmma {
                                                                .b_depth = depth()});
           multiply(warp, *self.site.op, scratch, accumulates);
         });
-    warp.owe_results(operation);
+    warp.mark_results_pending(operation);
     ++warp.wgmma_count;
     warp.recent_wgmmas.push_back(operation.id);
     if (warp.recent_wgmmas.size() > kMaxInFlight) warp.recent_wgmmas.pop_front();
@@ -172,7 +172,7 @@ void decode_mma(Decoder& decoder) {
   for (int i = 0; on_floats && i < 2; ++i) wgmma.negate ^= decoder.next_immediate() < 0;
   wgmma.a_mn_major = bits == 16 && a.size() == 1 && decoder.next_immediate() != 0;
   wgmma.b_mn_major = bits == 16 && decoder.next_immediate() != 0;
-  decoder.emit(wgmma, Gather::warp).queues_behind_writers = true;
+  decoder.emit(wgmma, Convergence::warp).accumulates_in_order = true;
 }
 
 // The four warps share each read of B, so a wgmma that is complete in one is complete in all.
@@ -201,7 +201,7 @@ void decode_wait(Decoder& decoder) {
   decoder
       .emit([open = decoder.next_immediate()](
                 Warp& warp, const Op& op) { return wait_for_warpgroup(warp, op, open); },
-            Gather::warp)
+            Convergence::warp)
       .explain_wait = [](Warp&, const Op&, int) {
     return "waits for the other warps of its warpgroup to issue the same wgmma";
   };
@@ -210,7 +210,7 @@ void decode_wait(Decoder& decoder) {
 // Register writes are never late here, so there is nothing to order.
 void decode_fence(Decoder& decoder) {
   take_sync(decoder);
-  decoder.emit([](Warp&, const Op&) {}, Gather::warp);
+  decoder.emit([](Warp&, const Op&) {}, Convergence::warp);
 }
 
 }  // namespace

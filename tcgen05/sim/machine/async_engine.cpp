@@ -8,7 +8,7 @@
 namespace sim {
 namespace {
 
-// In scheduler passes: long enough that a warp which does not wait gets there first.
+// In scheduler passes: long enough that a warp which skips a wait sees the old data.
 constexpr std::uint64_t kLatency = 64;
 
 Unit queue_of(Unit unit) { return unit == Unit::tmem_store ? Unit::tmem_load : unit; }

@@ -13,7 +13,7 @@ namespace sim {
 /// lanes have.
 class Barrier {
  public:
-  /// The predicates that `bar.red` brought.
+  /// The count of the predicates given to `bar.red`.
   struct Tally {
     std::uint32_t votes = 0;
     std::uint32_t voters = 0;
@@ -29,7 +29,7 @@ class Barrier {
     tally_.votes += std::popcount(voters & in_favour);
   }
 
-  /// Counts `lanes` in; none, when a warp only has fewer `live` lanes than before.
+  /// Records the arrival of `lanes`, which is 0 if the call only reports that lanes have exited.
   /// Returns whether that ended the phase.
   bool arrive(std::size_t warp, LaneMask lanes, LaneMask live) {
     Member& member = members_[warp];
@@ -56,7 +56,7 @@ class Barrier {
         members_, [](const Member& member) { return !member.arrived && !member.exited; });
   }
 
-  /// Whether a warp has yet to arrive in this phase, if the phase is to have it.
+  /// Whether a warp is still running and has not arrived in this phase.
   [[nodiscard]] bool is_absent(std::size_t warp) const {
     return !members_[warp].arrived && !members_[warp].exited;
   }
@@ -67,7 +67,7 @@ class Barrier {
 
  private:
   struct Member {
-    LaneMask lanes = 0;  // Those that are in, while others are not.
+    LaneMask lanes = 0;  // The lanes that have arrived, until all live ones have.
     bool arrived = false;
     bool exited = false;
   };

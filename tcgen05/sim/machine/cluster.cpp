@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint32_t kTurnInstructions = 512;
 constexpr std::uint64_t kRoundInstructions = 50'000;
 constexpr int kRoundPasses = 256;
-// A try_wait may be a mere peek, so only many fruitless time-outs in a row are a hang.
+// A kernel may go on after a try_wait times out, so only many time-outs in a row are a hang.
 constexpr int kMaxTimeoutsInARow = 200;
 constexpr int kTimeoutsUntilStuck = 8;
 // Values from skipped instructions may keep a kernel going for ever.
@@ -65,7 +65,8 @@ void Cta::arrive(const Site& site, std::uint32_t barrier_id, LaneMask lanes) {
             .kind = Sync::Kind::barrier_arrive,
             .cta = rank_,
             .object = barrier_id,
-            .count = barrier(barrier_id).expected() * kWarpLanes};
+            .count = barrier(barrier_id).expected() * kWarpLanes,
+            .order = MemoryOrder::release(Scope::cta)};
   if (lanes != 0) cluster_.notify(&Observer::on_sync, sync);
   if (!barrier(barrier_id).arrive(site.warp->index(), lanes, site.warp->live())) return;
   sync.kind = Sync::Kind::barrier_phase_end;
@@ -76,7 +77,7 @@ void Cta::arrive(const Site& site, std::uint32_t barrier_id, LaneMask lanes) {
 void Cta::on_exit(const Site& site) {
   cluster_.notify(&Observer::on_sync, Sync{.site = site, .kind = Sync::Kind::exit, .cta = rank_});
   for (std::uint32_t id = 0; id < kBarriersPerCta; ++id) arrive(site, id, 0);
-  cluster_.arrive(site, 0);
+  cluster_.arrive(site, 0, {});
   cluster_.wake();
   if (exited()) cluster_.notify(&Observer::on_cta_exit, *this);
 }
@@ -97,7 +98,8 @@ void Cluster::start() {
     if (is_shuffled() && volume(launch_.cluster) > 1)
       ctas_.back().passes_until_start = static_cast<int>(random(kMaxStartDelay >> random(8)));
   }
-  if (launch_.make_observers) observers_ = launch_.make_observers(*this);
+  for (LaunchObserver* observer : launch_.observers)
+    std::ranges::move(observer->observe(*this), std::back_inserter(observers_));
   for (const Space space : {Space::global, Space::shared, Space::tensor}) {
     if (std::ranges::any_of(observers_,
                             [&](const auto& observer) { return observer->watches(space); })) {
@@ -113,8 +115,11 @@ Cta& Cluster::cta(std::uint64_t rank) {
   return ctas_[rank];
 }
 
-void Cluster::arrive(const Site& site, LaneMask lanes) {
-  Sync sync{.site = site, .kind = Sync::Kind::barrier_arrive, .object = Sync::kClusterBarrier};
+void Cluster::arrive(const Site& site, LaneMask lanes, MemoryOrder order) {
+  Sync sync{.site = site,
+            .kind = Sync::Kind::barrier_arrive,
+            .object = Sync::kClusterBarrier,
+            .order = order};
   if (lanes != 0) notify(&Observer::on_sync, sync);
   const std::size_t member = site.cta() * warps_per_cta(launch_) + site.warp->index();
   if (!barrier_.arrive(member, lanes, site.warp->live())) return;
@@ -181,7 +186,7 @@ bool Cluster::run_pass() {
   return ran > 0 || epoch_ != epoch_before || awaits_start;
 }
 
-// A hang that follows a skipped instruction is most likely its doing, and no news.
+// A skipped instruction most likely caused a hang that follows it, and has been reported already.
 void Cluster::stop_at_hang() {
   if (skipped_faults_ == 0)
     report(describe_hang(*this, "every remaining warp waits, and nothing is in flight"));

@@ -50,14 +50,14 @@ class Cta {
   void arrive(const Site& site, std::uint32_t barrier_id, LaneMask lanes);
   void on_exit(const Site& site);
 
-  /// What reports say of an mbarrier, and its eight bytes have no room for.
-  struct MbarrierStory {
+  /// What reports need to know of an mbarrier beyond its eight bytes.
+  struct MbarrierDebugInfo {
     Site init;
     std::uint32_t phases = 0;
   };
-  std::unordered_map<std::uint64_t, MbarrierStory> mbarriers;  // By address.
+  std::unordered_map<std::uint64_t, MbarrierDebugInfo> mbarriers;  // By address.
   std::uint32_t spare_registers = 0;  // For each lane: what setmaxnreg has freed.
-  /// The paired allocations and frees that it has begun, and ended.
+  /// Counts of its `cta_group::2` allocations and frees, to match them with its peer's.
   std::uint32_t paired_requests_begun = 0;
   std::uint32_t paired_requests_ended = 0;
   int passes_until_start = 0;
@@ -102,7 +102,7 @@ class Cluster {
   Cta& cta(std::uint64_t rank);
   AsyncEngine& async() { return async_; }
   Barrier& barrier() { return barrier_; }
-  void arrive(const Site& site, LaneMask lanes);
+  void arrive(const Site& site, LaneMask lanes, MemoryOrder order);
 
   /// The queue of unstarted clusters; null except between rounds.
   [[nodiscard]] ClusterQueue* between_rounds() const { return queue_; }
@@ -135,7 +135,7 @@ class Cluster {
   [[nodiscard]] bool is_shuffled() const { return launch_.options.seed != 0; }
   std::uint64_t random(std::uint64_t bound) { return random_() % bound; }
 
-  /// Whether a rule has not yet been broken at these ops, so that a repeat need not be worded.
+  /// True the first time that a rule is broken at these ops. Callers skip formatting a repeat.
   bool is_first(std::string_view rule, const Op* op, const Op* other = nullptr) {
     return broken_rules_.emplace(rule, op, other).second;
   }

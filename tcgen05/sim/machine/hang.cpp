@@ -14,7 +14,7 @@ Finding describe_hang(Cluster& cluster, std::string_view cause) {
       for (const Warp::Path& path : warp.paths()) {
         const Op& op = cluster.program().ops[path.pc];
         std::string wait = "running";
-        if (path.state == Warp::Path::State::gathering) {
+        if (path.state == Warp::Path::State::converging) {
           wait = "waits for other lanes of its warp, which must run this instruction together";
         } else if (path.state == Warp::Path::State::blocked) {
           wait = op.explain_wait(warp, op, first_lane(path.lanes));

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -11,12 +10,12 @@
 
 #include "sim/events/events.hpp"
 #include "sim/memory/global_memory.hpp"
+#include "sim/memory/shared_memory.hpp"
 #include "sim/program/program.hpp"
 #include "sim/session/options.hpp"
 
 namespace sim {
 
-class Cluster;
 using ptx::Extents;
 
 constexpr std::uint64_t volume(const Extents& extents) {
@@ -30,10 +29,6 @@ constexpr Extents coordinate(std::uint64_t index, const Extents& extents) {
           static_cast<std::uint32_t>(index / extents[0] / extents[1])};
 }
 
-/// The system keeps the first KiB of a CTA's shared memory.
-inline constexpr std::uint32_t kReservedSharedBytes = 1024;
-inline constexpr std::uint32_t kMaxSharedBytes = 227 * 1024;
-
 struct Launch {
   const Program* program = nullptr;
   GlobalMemory* memory = nullptr;
@@ -42,9 +37,10 @@ struct Launch {
   Extents block{1, 1, 1};
   Extents cluster{1, 1, 1};
   std::uint32_t dynamic_shared_bytes = 0;
-  bool is_dependent = false;  // It may begin before the previous kernel has ended.
+  std::uint64_t stream = 0;   // Any number that is equal for the launches of one stream.
+  bool is_dependent = false;  // It may begin before its stream's previous kernel has ended.
   std::vector<std::byte> parameters{};
-  std::function<std::vector<std::unique_ptr<Observer>>(Cluster&)> make_observers{};
+  std::vector<LaunchObserver*> observers{};
   std::set<const Op*> breakpoints{};
   std::function<void(std::string_view)> print{};
 
@@ -73,18 +69,5 @@ class ClusterQueue {
   std::uint64_t count_;
   std::uint64_t next_ = 0;
 };
-
-struct Outcome {
-  std::vector<Finding> findings;
-  std::string_view stopped_by{};  // The rule, if the kernel did not run to its end.
-  std::uint64_t warp_instructions = 0;
-};
-
-/// Runs a grid to its end, one CTA to each SM at a time.
-///
-/// Resident clusters advance in rounds, on all cores. Whatever one cluster can see of another
-/// (atomics, flags, stolen work, printed text) takes effect between rounds, in an order that the
-/// seed fixes, so a run replays exactly.
-Outcome run(const Launch& launch);
 
 }  // namespace sim

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "sim/machine/cluster.hpp"
 
@@ -81,11 +82,6 @@ inline bool must_run_between_rounds(Warp& warp, const Op& op, const AddressOpera
   return false;
 }
 
-/// The bit that stands for a flag in a Sync.
-constexpr std::uint64_t flag_bit(const Target& target) {
-  return std::uint64_t{1} << (target.address / 4 * 0x9E3779B97F4A7C15 >> 58);
-}
-
 /// Collects the ranges that one op touches, and tells the observers.
 class AccessLog {
  public:
@@ -109,12 +105,11 @@ class AccessLog {
     return access_.site.warp->cluster().is_watched(space);
   }
 
-  /// One lane's bytes.
-  AccessLog& add(Range range, int thread, bool unchanged = false) {
-    if (range.space == Space::shared) {
-      range.thread = thread;
-      range.unchanged = unchanged;
-    }
+  /// One lane's bytes. A store also gives its `values`, which must last until publish().
+  AccessLog& add(Range range, int lane, bool unchanged = false, const std::byte* values = nullptr) {
+    range.threads = lane_bit(lane);
+    range.unchanged = unchanged;
+    range.values = values;
     return add(range);
   }
 
@@ -129,17 +124,27 @@ class AccessLog {
     if (!ranges().empty()) access_.site.warp->cluster().notify(&Observer::on_access, access_);
   }
 
+  /// Tells the observers that the ranges are flags, accessed with this order.
+  void announce(Sync::Kind kind, MemoryOrder order) const {
+    if (ranges().empty()) return;
+    access_.site.warp->cluster().notify(
+        &Observer::on_sync,
+        Sync{.site = access_.site, .kind = kind, .order = order, .flags = ranges()});
+  }
+
  private:
   static bool absorb(Range& last, const Range& next) {
-    if (next.space == Space::tensor || last.space != next.space || last.cta != next.cta)
-      return false;
     const bool repeats = last.begin == next.begin && last.end == next.end;
-    const bool extends =
-        last.thread == next.thread && last.begin <= next.begin && next.begin <= last.end;
-    if (!repeats && !extends) return false;
+    const bool extends = last.threads == next.threads && next.values == nullptr &&
+                         last.begin <= next.begin && next.begin <= last.end;
+    if ((!repeats && !extends) || next.space == Space::tensor || last.space != next.space ||
+        last.cta != next.cta)
+      return false;
+    if (next.values != nullptr && std::memcmp(last.values, next.values, next.end - next.begin) != 0)
+      return false;
     last.end = std::max(last.end, next.end);
     last.unchanged &= next.unchanged;
-    if (last.thread != next.thread) last.thread = Range::kSeveralThreads;
+    last.threads |= next.threads;
     return true;
   }
 

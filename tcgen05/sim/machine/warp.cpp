@@ -1,7 +1,6 @@
 #include "sim/machine/warp.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>
@@ -14,16 +13,12 @@ using State = Warp::Path::State;
 
 int Site::cta() const { return warp->cta().rank(); }
 
-Party Site::party(const std::string& role) const {
-  const std::string who =
-      std::has_single_bit(lanes)
-          ? fmt::format("thread {}", warp->index() * kWarpLanes + first_lane(lanes))
-          : fmt::format("warp {}{}", warp->index(),
-                        lanes == kAllLanes ? "" : fmt::format(" (lanes {:#010x})", lanes));
-  return {.description =
-              fmt::format("{} of CTA ({}), at {}{}{}", who, fmt::join(warp->cta().index(), ", "),
-                          op->mnemonic, role.empty() ? "" : ": ", role),
-          .stack = warp->cluster().program().inline_stack(*op)};
+SavedSite Site::saved() const {
+  return {.program = &warp->cluster().program(),
+          .cta = warp->cta().index(),
+          .op = warp->pc(*op),
+          .lanes = lanes,
+          .warp = warp->index()};
 }
 
 Warp::Warp(Cta& cta, int index)
@@ -33,7 +28,7 @@ Warp::Warp(Cta& cta, int index)
       index_(index),
       has_breakpoints_(!cluster_->launch().breakpoints.empty()),
       slots_(cluster_->program().slot_count),
-      owed_by_(slots_.size()),
+      pending_writer_(slots_.size()),
       local_bytes_(cluster_->program().local_bytes),
       local_(kWarpLanes * local_bytes_, kPoison) {
   const auto threads = static_cast<int>(volume(cluster_->launch().block)) - index * kWarpLanes;
@@ -69,7 +64,7 @@ void Warp::run_deferred() {
   }
 }
 
-// The earliest op goes first, which brings lanes back together after a branch.
+// The path at the earliest op goes first, which brings lanes back together after a branch.
 bool Warp::take_path(Path& path) {
   auto best = paths_.end();
   for (auto candidate = paths_.begin(); candidate != paths_.end(); ++candidate) {
@@ -86,22 +81,22 @@ bool Warp::take_path(Path& path) {
 
 void Warp::put_path(Path path) {
   if (path.lanes == 0) return;
-  const auto twin = std::ranges::find(paths_, path.pc, &Path::pc);
-  if (twin == paths_.end()) {
+  const auto same_op = std::ranges::find(paths_, path.pc, &Path::pc);
+  if (same_op == paths_.end()) {
     paths_.push_back(path);
   } else {
-    *twin = {.pc = path.pc, .lanes = path.lanes | twin->lanes, .yielded = path.yielded};
+    *same_op = {.pc = path.pc, .lanes = path.lanes | same_op->lanes, .yielded = path.yielded};
   }
 }
 
 void Warp::send(LaneMask lanes, std::uint32_t pc) {
-  put_path({.pc = pc, .lanes = lanes, .yielded = out_of_turn_});
+  put_path({.pc = pc, .lanes = lanes, .yielded = is_last_of_turn_});
 }
 
 Flow Warp::exit(const Op& op) {
   live_ &= ~active_;
   for (Path& path : paths_) {
-    if (path.state == State::gathering) path.state = State::ready;
+    if (path.state == State::converging) path.state = State::ready;
   }
   cta_->on_exit(site(op));
   return Flow::moved;
@@ -122,7 +117,9 @@ Flow Warp::rendezvous(const Op& op, const Arg& members) {
     if ((group & ~at_rendezvous_) != 0) continue;
     at_rendezvous_ &= ~group;
     past_rendezvous_ |= group;
-    note_meeting();
+    note_reconvergence();
+    cluster_->notify(&Observer::on_sync, Sync{.site = {.warp = this, .op = &op, .lanes = group},
+                                              .kind = Sync::Kind::warp_sync});
     if ((group & ~active_) != 0) cluster_->retry_blocked();
   }
   const LaneMask ready = active_ & past_rendezvous_;
@@ -131,23 +128,27 @@ Flow Warp::rendezvous(const Op& op, const Arg& members) {
 }
 
 std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
-  std::uint32_t meeting = UINT32_MAX;
+  std::uint32_t rejoin_pc = UINT32_MAX;
   for (const Path& other : paths_) {
-    if (other.pc > path.pc) meeting = std::min(meeting, other.pc);
+    if (other.pc > path.pc) rejoin_pc = std::min(rejoin_pc, other.pc);
   }
 
   std::uint32_t pc = path.pc;
   std::uint32_t spent = 0;
-  for (; pc != meeting && spent < budget; ++pc, ++spent) {
+  for (; pc != rejoin_pc && spent < budget; ++pc, ++spent) {
     const Op& op = ops_[pc];
     active_ = path.lanes;
     if (op.guard) active_ &= op.guard_negated ? ~true_lanes(*op.guard) : true_lanes(*op.guard);
+    if (active_ != 0 && last_pending_.id > last_awaited_) complete_pending_results(op);
+    if (step_observers > 0)
+      cluster_->notify(&Observer::on_step, Site{.warp = this, .op = &op, .lanes = path.lanes});
     if (active_ == 0) continue;
 
     const LaneMask ran = active_;
-    out_of_turn_ = spent + 1 == budget;
-    const bool goes_alone = path.goes_alone && pc == path.pc;
-    const bool incomplete = op.gather != Gather::none && !goes_alone && missing_lanes(op) != 0;
+    is_last_of_turn_ = spent + 1 == budget;
+    const bool runs_diverged = path.runs_diverged && pc == path.pc;
+    const bool incomplete =
+        op.convergence != Convergence::none && !runs_diverged && missing_lanes(op) != 0;
     const Flow flow = incomplete ? Flow::block : execute(op);
     if (has_breakpoints_ && flow != Flow::block && flow != Flow::defer) check_breakpoint(op, ran);
     if (flow == Flow::next) continue;
@@ -158,7 +159,7 @@ std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
     if (flow != Flow::block) return spent + 1;
     put_path({.pc = pc,
               .lanes = ran,
-              .state = incomplete ? State::gathering : State::blocked,
+              .state = incomplete ? State::converging : State::blocked,
               .blocked_in = cluster_->epoch()});
     return spent;
   }
@@ -167,13 +168,12 @@ std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
 }
 
 Flow Warp::execute(const Op& op) {
-  if (last_owing_.id > last_settled_) collect_owed(op);
   try {
-    if (op.gather == Gather::none) return op.action(*this, op);
-    if (op.gather == Gather::warp && active_ != launched_) report_divergence(op, active_);
-    note_meeting();
+    if (op.convergence == Convergence::none) return op.action(*this, op);
+    if (op.convergence == Convergence::warp && active_ != launched_) report_divergence(op, active_);
+    note_reconvergence();
     const Flow flow = op.action(*this, op);
-    note_meeting();
+    note_reconvergence();
     return flow;
   } catch (const Fault& fault) {
     cluster_->report_fault(fault, site(op), op.falls_through);
@@ -202,14 +202,15 @@ void Warp::report_divergence(const Op& op, LaneMask lanes) {
   cluster_->report(std::move(finding));
 }
 
-// When most lanes wait for one that is stuck at an mbarrier, it is that one that hangs.
+// If most lanes are converging while a few wait at an mbarrier, the fault is a hang at the
+// mbarrier.
 bool Warp::release_divergent() {
   const bool awaits_mbarrier = std::ranges::any_of(paths_, [&](const Path& path) {
-    return path.state != State::gathering && ops_[path.pc].mnemonic.starts_with("mbarrier");
+    return path.state != State::converging && ops_[path.pc].mnemonic.starts_with("mbarrier");
   });
   Path* fewest = nullptr;
   for (Path& path : paths_) {
-    if (path.state == State::gathering && ops_[path.pc].gather == Gather::warp &&
+    if (path.state == State::converging && ops_[path.pc].convergence == Convergence::warp &&
         (fewest == nullptr || std::popcount(path.lanes) < std::popcount(fewest->lanes)))
       fewest = &path;
   }
@@ -217,13 +218,13 @@ bool Warp::release_divergent() {
       (awaits_mbarrier && 2 * std::popcount(fewest->lanes) > std::popcount(live_)))
     return false;
   fewest->state = State::ready;
-  fewest->goes_alone = true;
+  fewest->runs_diverged = true;
   return true;
 }
 
 LaneMask Warp::missing_lanes(const Op& op) {
   LaneMask wanted = kAllLanes;
-  if (op.gather == Gather::last_arg) {
+  if (op.convergence == Convergence::member_mask) {
     wanted = 0;
     for (const int lane : lanes()) wanted |= get(op.args.back(), lane);
   }
@@ -249,34 +250,37 @@ LaneMask Warp::lanes_like(int lane, const Arg& arg) {
   return alike;
 }
 
-// A mov is no use of a result, since the assembler removes it: it only passes the debt on.
-void Warp::collect_owed(const Op& op) {
+// Touching a register that an operation has yet to write completes that operation. Most movs are
+// renamings that the assembler removes, so their destination is pending in its turn.
+void Warp::complete_pending_results(const Op& op) {
   AsyncId touched = 0;
   AsyncId used = 0;
   for (const Arg& arg : op.args) {
-    if (op.queues_behind_writers && arg.written) continue;
-    const AsyncId id = std::max(owed_by_[arg.slot], owed_by_[arg.slot + arg.slots - 1]);
+    if (op.accumulates_in_order && arg.written) continue;
+    const AsyncId id =
+        std::max(pending_writer_[arg.slot], pending_writer_[arg.slot + arg.slots - 1]);
     touched = std::max(touched, id);
     if (arg.read) used = std::max(used, id);
   }
-  if (touched <= last_settled_) return;
-  cluster_->async().finish(*this, last_owing_.unit, touched);
+  if (touched <= last_awaited_) return;
+  cluster_->async().finish(*this, last_pending_.unit, touched);
   for (const Arg& arg : op.args) {
-    if (arg.written) std::fill_n(&owed_by_[arg.slot], arg.slots, used);
+    if (arg.written) std::fill_n(&pending_writer_[arg.slot], arg.slots, used);
   }
-  if (used <= last_settled_ || op.mnemonic.starts_with("mov.")) return;
-  last_settled_ = used;
-  cluster_->notify(&Observer::on_sync, Sync{.site = site(op),
-                                            .kind = Sync::Kind::register_use,
-                                            .object = static_cast<std::uint64_t>(last_owing_.unit),
-                                            .operation = used,
-                                            .issuer = this});
+  if (used <= last_awaited_ || (op.mnemonic.starts_with("mov.") && !op.is_snapshot)) return;
+  last_awaited_ = used;
+  cluster_->notify(&Observer::on_sync,
+                   Sync{.site = site(op),
+                        .kind = Sync::Kind::register_use,
+                        .object = static_cast<std::uint64_t>(last_pending_.unit),
+                        .operation = used,
+                        .issuer = this});
 }
 
-void Warp::owe_results(const Operation& operation) {
-  last_owing_ = operation;
+void Warp::mark_results_pending(const Operation& operation) {
+  last_pending_ = operation;
   for (const Arg& arg : operation.site.op->args) {
-    if (arg.written) owed_by_[arg.slot] = operation.id;
+    if (arg.written) pending_writer_[arg.slot] = operation.id;
   }
 }
 
@@ -297,29 +301,44 @@ void Warp::commit_group(Unit unit) {
     groups(unit, lane).committed.push_back(groups(unit, lane).last_issued);
 }
 
-void Warp::wait_groups(const Op& op, Unit unit, std::size_t open) {
-  AsyncId last = 0;
+void Warp::wait_groups(const Op& op, Unit unit, std::size_t open, bool awaits_writes) {
+  Sync wait{.site = {.warp = this, .op = &op},
+            .kind = Sync::Kind::unit_wait,
+            .object = static_cast<std::uint64_t>(unit),
+            .issuer = this};
   for (const int lane : lanes()) {
     Groups& own = groups(unit, lane);
-    last = std::max(last, own.last_before(open));
+    own.last_awaited = std::max(own.last_awaited, own.last_before(open));
     while (own.committed.size() > open) own.committed.pop_front();
+    if (own.last_awaited != 0) wait.site.lanes |= lane_bit(lane);
+    wait.operation = std::max(wait.operation, own.last_awaited);
   }
-  wait_for(op, unit, last, *this);
+  if (wait.site.lanes == 0) wait.site.lanes = active_;
+  complete(wait);
+  wait.kind = Sync::Kind::bulk_write_wait;
+  if (awaits_writes) cluster_->notify(&Observer::on_sync, wait);
 }
 
 void Warp::wait_for(const Op& op, Unit unit, AsyncId last, Warp& issuer) {
-  cluster_->async().finish(issuer, unit, last);
-  if (&issuer == this && unit == last_owing_.unit) last_settled_ = std::max(last_settled_, last);
-  cluster_->notify(&Observer::on_sync, Sync{.site = site(op),
-                                            .kind = Sync::Kind::unit_wait,
-                                            .object = static_cast<std::uint64_t>(unit),
-                                            .operation = last,
-                                            .issuer = &issuer});
+  complete({.site = site(op),
+            .kind = Sync::Kind::unit_wait,
+            .object = static_cast<std::uint64_t>(unit),
+            .operation = last,
+            .issuer = &issuer});
 }
 
-void Warp::announce(const Op& op, Sync::Kind kind, std::uint64_t object) {
-  cluster_->notify(&Observer::on_sync,
-                   Sync{.site = site(op), .kind = kind, .cta = cta_->rank(), .object = object});
+void Warp::complete(const Sync& wait) {
+  const auto unit = static_cast<Unit>(wait.object);
+  cluster_->async().finish(*wait.issuer, unit, wait.operation);
+  if (wait.issuer == this && unit == last_pending_.unit)
+    last_awaited_ = std::max(last_awaited_, wait.operation);
+  cluster_->notify(&Observer::on_sync, wait);
+}
+
+void Warp::announce(const Op& op, Sync::Kind kind, std::uint64_t object, MemoryOrder order) {
+  cluster_->notify(
+      &Observer::on_sync,
+      Sync{.site = site(op), .kind = kind, .cta = cta_->rank(), .object = object, .order = order});
 }
 
 }  // namespace sim

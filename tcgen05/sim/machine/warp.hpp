@@ -45,19 +45,21 @@ constexpr Cell<T> to_cell(T value) {
 class Warp {
  public:
   struct Path {
-    enum class State : std::uint8_t { ready, blocked, gathering, deferred };
+    enum class State : std::uint8_t { ready, blocked, converging, deferred };
 
     std::uint32_t pc = 0;
     LaneMask lanes = 0;
     State state = State::ready;
     bool yielded = false;
-    bool goes_alone = false;  // Its next op has been reported as divergent, and runs all the same.
-    std::uint64_t blocked_in = 0;  // The cluster's epoch then.
+    bool runs_diverged =
+        false;  // Its next op has been reported as divergent, and runs all the same.
+    std::uint64_t blocked_in = 0;  // The cluster's epoch when it blocked.
   };
 
-  /// A thread's operations on a unit that has commit groups, each by its last id.
+  /// A thread's commit groups on one unit. Each is known by the id of its last operation.
   struct Groups {
     AsyncId last_issued = 0;
+    AsyncId last_awaited = 0;
     std::deque<AsyncId> committed{};
 
     /// The last operation in all but the newest `open` groups.
@@ -84,9 +86,9 @@ class Warp {
   /// will never come, and lets them run it. Returns whether there were any.
   bool release_divergent();
   /// Counts the times that the lanes were certainly together.
-  [[nodiscard]] std::uint32_t meetings() const { return meetings_; }
+  [[nodiscard]] std::uint32_t reconvergences() const { return reconvergences_; }
 
-  // The rest serves the op that is running.
+  // The rest is for the action of the op that is running.
 
   [[nodiscard]] LaneMask active() const { return active_; }
   [[nodiscard]] SetBits lanes() const { return SetBits(active_); }
@@ -103,7 +105,7 @@ class Warp {
   Flow exit(const Op& op);
   /// Lets the `ready` lanes go on, and blocks the other active ones.
   Flow proceed(const Op& op, LaneMask ready);
-  /// `bar.warp.sync`, which lanes may meet at from different ops.
+  /// `bar.warp.sync`. Lanes may synchronise from different copies of the instruction.
   Flow rendezvous(const Op& op, const Arg& members);
 
   template <class T>
@@ -153,27 +155,28 @@ class Warp {
 
   /// Records that an operation will write the op's result registers, so that using one completes
   /// it.
-  void owe_results(const Operation& operation);
+  void mark_results_pending(const Operation& operation);
 
   /// Issues an operation, and counts it in the open group of each of its threads.
   Operation issue(const Site& site, Unit unit, std::function<void(const Operation&)> effect);
   void commit_group(Unit unit);
-  /// Completes all but the newest `open` groups of each active thread.
-  void wait_groups(const Op& op, Unit unit, std::size_t open);
+  /// Completes all but the newest `open` groups of each active thread. A wait for bulk stores
+  /// covers their reads, and their writes only if it says so.
+  void wait_groups(const Op& op, Unit unit, std::size_t open, bool awaits_writes = false);
   /// Completes the operations of `issuer`, which is this warp or another of its warpgroup.
   void wait_for(const Op& op, Unit unit, AsyncId last, Warp& issuer);
   Groups& groups(Unit unit, int lane);
   /// Tells the observers that the active lanes synchronise.
-  void announce(const Op& op, Sync::Kind kind, std::uint64_t object = 0);
-  void note_meeting() { ++meetings_; }
+  void announce(const Op& op, Sync::Kind kind, std::uint64_t object = 0, MemoryOrder order = {});
+  void note_reconvergence() { ++reconvergences_; }
 
   [[nodiscard]] std::byte* local_memory(int lane) { return local_.data() + lane * local_bytes_; }
 
-  GlobalMemory::Allocation last_allocation;  // Spares most global accesses a search.
+  GlobalMemory::Allocation last_allocation;  // Saves most global accesses a search.
   std::deque<AsyncId> recent_wgmmas;         // The last of `wgmma_count`.
   std::uint64_t wgmma_count = 0;
   std::uint32_t register_limit = 0;  // What setmaxnreg has left it; 0 before the first.
-  bool has_fenced = false;           // So that a relaxed atomic may be part of a release.
+  int step_observers = 0;            // How many observers want on_step().
   LaneMask carry = 0;                // The flag of add.cc and its kin.
   std::vector<Range> ranges;         // Scratch, for an op's Access event.
 
@@ -187,7 +190,8 @@ class Warp {
   std::uint32_t run_path(Path path, std::uint32_t budget);
   Flow execute(const Op& op);
   [[nodiscard]] LaneMask missing_lanes(const Op& op);
-  void collect_owed(const Op& op);
+  void complete_pending_results(const Op& op);
+  void complete(const Sync& wait);
   void check_breakpoint(const Op& op, LaneMask lanes);
   void report_divergence(const Op& op, LaneMask lanes);
 
@@ -199,15 +203,15 @@ class Warp {
   LaneMask launched_;
   LaneMask live_;
   LaneMask active_ = 0;
-  bool out_of_turn_ = false;  // The running op is the last that its path may run for now.
+  bool is_last_of_turn_ = false;  // The running op is the last that its path may run for now.
   LaneMask at_rendezvous_ = 0;
   LaneMask past_rendezvous_ = 0;
   std::vector<Path> paths_;
   std::vector<Slot> slots_;
-  std::vector<AsyncId> owed_by_;  // For each slot.
-  Operation last_owing_;
-  AsyncId last_settled_ = 0;  // The operations up to this one owe nothing any more.
-  std::uint32_t meetings_ = 0;
+  std::vector<AsyncId> pending_writer_;  // For each slot.
+  Operation last_pending_;
+  AsyncId last_awaited_ = 0;  // Operations up to this one have written their results.
+  std::uint32_t reconvergences_ = 0;
   std::size_t local_bytes_;
   std::vector<std::byte> local_;
   std::array<std::vector<Groups>, kUnitCount> groups_;

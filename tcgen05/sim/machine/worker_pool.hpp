@@ -14,10 +14,10 @@ namespace sim {
 class WorkerPool {
  public:
   /// `size` counts the calling thread.
-  explicit WorkerPool(std::size_t size) : meeting_(static_cast<std::ptrdiff_t>(size)) {
+  explicit WorkerPool(std::size_t size) : barrier_(static_cast<std::ptrdiff_t>(size)) {
     for (std::size_t i = 1; i < size; ++i) {
       threads_.emplace_back([this] {
-        for (meeting_.arrive_and_wait(); body_ != nullptr; meeting_.arrive_and_wait()) work();
+        for (barrier_.arrive_and_wait(); body_ != nullptr; barrier_.arrive_and_wait()) work();
       });
     }
   }
@@ -27,7 +27,7 @@ class WorkerPool {
 
   ~WorkerPool() {
     body_ = nullptr;
-    meeting_.arrive_and_wait();
+    barrier_.arrive_and_wait();
   }
 
   /// `body` must not throw.
@@ -35,20 +35,20 @@ class WorkerPool {
     body_ = &body;
     count_ = count;
     next_ = 0;
-    meeting_.arrive_and_wait();
+    barrier_.arrive_and_wait();
     work();
   }
 
  private:
   void work() {
     for (std::size_t i = next_++; i < count_; i = next_++) (*body_)(i);
-    meeting_.arrive_and_wait();
+    barrier_.arrive_and_wait();
   }
 
   const std::function<void(std::size_t)>* body_ = nullptr;
   std::size_t count_ = 0;
   std::atomic<std::size_t> next_ = 0;
-  std::barrier<> meeting_;
+  std::barrier<> barrier_;
   std::vector<std::jthread> threads_;
 };
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "sim/findings/finding.hpp"
-#include "sim/machine/launch.hpp"
+#include "sim/memory/shared_memory.hpp"
 #include "sim/numerics/float_format.hpp"
 
 namespace sim {
@@ -14,7 +14,7 @@ namespace {
 
 using Element = TensorMap::Element;
 
-// Repeated, it is a NaN of every width.
+// A run of this value reads as NaN in every float type of 16 bits or more.
 constexpr std::uint16_t kNanFill = 0x7FF7;
 
 void require_usable(const TensorMap& map, const TensorBox::Place& place) {
@@ -54,7 +54,8 @@ TensorBox::TensorBox(const TensorMap& map, const Place& place, const GlobalMemor
   skipped_bytes_ = static_cast<std::uint32_t>((first - column) * bits / 8);
   inside_bytes_ = static_cast<std::uint32_t>(std::max<std::int64_t>(end - first, 0) * bits / 8);
   // Hopper writes the whole 16 bytes in which a row of the tensor ends.
-  if (place.is_store) inside_bytes_ = (inside_bytes_ + 15) / 16 * 16;
+  if (place.is_store) overrun_bytes_ = (16 - inside_bytes_ % 16) % 16;
+  inside_bytes_ += overrun_bytes_;
 
   rows_ = {inside_bytes_ == 0 ? 0 : map.address + first * bits / 8};
   for (int axis = 1; axis < place.rank; ++axis) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -30,6 +31,12 @@ class TensorBox {
     return static_cast<std::uint32_t>(rows_.size()) * row_bytes_;
   }
 
+  /// How many bytes past the end of the tensor's rows a store writes.
+  [[nodiscard]] std::uint32_t overrun_bytes() const {
+    return std::ranges::any_of(rows_, [](std::uint64_t row) { return row != 0; }) ? overrun_bytes_
+                                                                                  : 0;
+  }
+
   /// Calls `visit(global address, offset in the box, bytes)` for each run that lies inside the
   /// tensor.
   void for_each_run(const auto& visit) const {
@@ -50,6 +57,7 @@ class TensorBox {
   std::uint32_t row_bytes_ = 0;
   std::uint32_t skipped_bytes_ = 0;
   std::uint32_t inside_bytes_ = 0;
+  std::uint32_t overrun_bytes_ = 0;
 };
 
 }  // namespace sim

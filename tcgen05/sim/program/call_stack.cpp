@@ -7,7 +7,7 @@
 namespace sim {
 
 std::uint32_t lay_out_stack(const CallGraph& calls, Frame& entry, std::uint64_t recursion_bytes) {
-  // Settles frames from the leaves up. Those that remain are in a cycle, or lead to one.
+  // Sizes the frames from the leaves up. Any left over are recursive, or call a recursive function.
   CallGraph callers;
   std::map<Frame*, std::size_t> unsettled_callees;
   std::vector<Frame*> settled;

@@ -87,11 +87,11 @@ struct Arg {
 };
 
 /// Which lanes must be at an op together.
-enum class Gather : std::uint8_t {
+enum class Convergence : std::uint8_t {
   none,
   warp,  // All, so none may have exited.
   live_lanes,
-  last_arg,
+  member_mask,  // Those that its last operand names.
 };
 
 struct Op {
@@ -99,11 +99,13 @@ struct Op {
   std::vector<Arg> args{};
   std::optional<Arg> guard{};
   bool guard_negated = false;
-  Gather gather = Gather::none;
+  Convergence convergence = Convergence::none;
   bool falls_through = true;
-  bool is_copy = false;  // Can go if its two registers share a slot.
-  bool queues_behind_writers =
-      false;  // Its results may still be owed by an earlier op of its unit.
+  bool is_copy = false;  // A mov, which is removed if its two registers share a slot.
+  /// A mov that keeps the present value of a wgmma's accumulator, and is no mere renaming.
+  bool is_snapshot = false;
+  /// It may be issued while an earlier op of its unit has yet to write its result registers.
+  bool accumulates_in_order = false;
   std::vector<std::uint32_t> targets{};
   std::function<std::string(Warp&, const Op&, int lane)>
       explain_wait{};  // For an op that can block.
@@ -128,6 +130,12 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+/// A variable in shared memory, for reports.
+struct SharedVariable {
+  std::string_view name;
+  Storage storage;
+};
+
 /// A function's part of a thread's stack, which is its local memory.
 struct Frame {
   std::uint32_t start = 0;  // The function's first op.
@@ -137,7 +145,7 @@ struct Frame {
   std::vector<Storage> results{};
   std::uint32_t bytes = 0;
   std::uint64_t alignment = 16;
-  /// Each function has slots of its own. One that may recur saves them below its base.
+  /// Each function has slots of its own. A recursive one saves them below its frame's base.
   std::vector<Arg> registers{};
   std::uint32_t saved_bytes = 0;
 };
@@ -156,6 +164,8 @@ struct Program {
   std::vector<ptx::SourceLine> source_lines{};
   std::map<std::uint64_t, Frame> frames{};  // By address_of(). Ops point into it.
   std::vector<Storage> parameters{};
+  std::vector<SharedVariable> shared_variables{};
+  std::string_view dynamic_shared_name{};
   std::vector<std::string> refusals{};  // Why ops could not be decoded, should a warp reach one.
   std::uint32_t slot_count = 0;
   std::uint32_t parameter_bytes = 0;

@@ -163,8 +163,8 @@ void coalesce(std::vector<Op>& ops, std::vector<Lifetime>& lifetimes) {
   for (Op& op : ops) for_each_register(op, [&](Arg& arg) { arg.slot = root(arg.slot); });
 }
 
-// Results that nothing reads all go to one place that nobody waits for. Otherwise the next user of
-// their slot would seem to use them, and complete their operation early.
+// Results that nothing reads all share one scratch slot. Otherwise the next register in
+// their slot would look like a use of them, and complete their operation early.
 void discard_unread(std::vector<Op>& ops, std::vector<Lifetime>& lifetimes,
                     std::uint32_t& slot_count) {
   constexpr std::uint32_t kWidestRegister = 4;

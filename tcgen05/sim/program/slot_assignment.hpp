@@ -11,7 +11,7 @@ namespace sim {
 ///
 /// Registers that are never live together share a slot, so that a warp's state stays in the CPU's
 /// cache. Copies between them are removed, as ptxas would: a copy of a register that an
-/// asynchronous instruction still owes must not count as a use.
+/// asynchronous instruction has yet to write must not count as a use.
 void assign_slots(std::vector<Op>& ops, std::uint32_t register_count, std::uint32_t& slot_count);
 
 }  // namespace sim

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "sim/instructions/instruction_set.hpp"
 #include "sim/ptx/fatbin.hpp"
 #include "sim/ptx/parser.hpp"
 #include "sim/runtime/device.hpp"
@@ -46,7 +47,8 @@ Image& Device::add_image(const void* wrapper) { return images_.emplace_back(ptx:
 Image& Device::load(const std::string& name, std::string_view code) {
   ptx::Module syntax = ptx::parse_module(name, ptx::ptx_in(name, code, options().arch));
   require_runnable(syntax, options().arch);
-  auto module = std::make_unique<Module>(std::move(syntax), memory_, options().arch);
+  auto module =
+      std::make_unique<Module>(std::move(syntax), memory_, options().arch, find_instruction);
   return images_.emplace_back(nullptr, std::move(module));
 }
 
@@ -94,7 +96,7 @@ Module& Device::module_of(Image& image) {
   if (!image.module) {
     std::string text = ptx::extract_ptx(ptx::fatbin_at(image.fatbin), options().arch);
     image.module = std::make_unique<Module>(parse_embedded(std::move(text), session_.ptx_folder),
-                                            memory_, options().arch);
+                                            memory_, options().arch, find_instruction);
   }
   return *image.module;
 }

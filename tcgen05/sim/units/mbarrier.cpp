@@ -8,7 +8,7 @@ namespace sim {
 namespace {
 
 constexpr std::int64_t kMaxCount = (1 << 20) - 1;
-constexpr unsigned kValid = 2;  // Neither zeroed nor poisoned memory has it.
+constexpr unsigned kValid = 2;  // The tag of an initialised mbarrier; not 0 or all ones.
 
 [[noreturn]] void misuse(const std::string& message) { throw Fault("mbarrier-misuse", message); }
 
@@ -45,15 +45,17 @@ void Mbarrier::store(State state) const {
   std::memcpy(target_.data, &state, kBytes);
 }
 
-Cta::MbarrierStory& Mbarrier::story() const { return owner().mbarriers[target_.address]; }
+Cta::MbarrierDebugInfo& Mbarrier::debug_info() const { return owner().mbarriers[target_.address]; }
 
-void Mbarrier::notify(const Site& site, Sync::Kind kind, AsyncId operation) const {
+void Mbarrier::notify(const Site& site, Sync::Kind kind, AsyncId operation,
+                      MemoryOrder order) const {
   owner().cluster().notify(&Observer::on_sync, Sync{.site = site,
                                                     .kind = kind,
                                                     .cta = owner().rank(),
                                                     .object = target_.address,
                                                     .operation = operation,
-                                                    .count = story().phases});
+                                                    .count = debug_info().phases,
+                                                    .order = order});
 }
 
 void Mbarrier::store_and_advance(State state, const Site& site, AsyncId operation) const {
@@ -62,7 +64,7 @@ void Mbarrier::store_and_advance(State state, const Site& site, AsyncId operatio
     state.pending = state.expected;
     state.parity ^= 1;
     notify(site, Sync::Kind::mbarrier_phase_end, operation);
-    ++story().phases;
+    ++debug_info().phases;
     owner().cluster().wake();
   }
   store(state);
@@ -72,7 +74,7 @@ void Mbarrier::init(const Site& site, std::uint32_t count) const {
   if (count == 0 || count > kMaxCount)
     misuse(fmt::format("an mbarrier's count is {} but must be from 1 to 2^20 - 1", count));
   store({.expected = count, .pending = count, .bytes = 0, .parity = 0, .tag = kValid});
-  story() = {.init = site};
+  debug_info() = {.init = site};
   AccessLog(site, Access::Kind::write)
       .as({.role = Role::barrier_init})
       .add(target_.range(kBytes))
@@ -81,7 +83,10 @@ void Mbarrier::init(const Site& site, std::uint32_t count) const {
   owner().cluster().wake();
 }
 
-void Mbarrier::invalidate() const { std::fill_n(target_.data, kBytes, kPoison); }
+void Mbarrier::invalidate(const Site& site) const {
+  std::fill_n(target_.data, kBytes, kPoison);
+  notify(site, Sync::Kind::mbarrier_inval, 0);
+}
 
 void Mbarrier::drop(std::uint32_t count) const {
   State state = load();
@@ -101,19 +106,21 @@ void Mbarrier::expect_bytes(std::uint32_t bytes) const {
   store(state);
 }
 
-void Mbarrier::arrive(const Site& site, std::uint32_t count, AsyncId operation) const {
+void Mbarrier::arrive(const Site& site, std::uint32_t count, AsyncId operation,
+                      MemoryOrder order) const {
   State state = load();
   if (count > state.pending)
     misuse(fmt::format("{} more arrivals are too many: {}", count, describe()));
   state.pending -= count;
-  notify(site, Sync::Kind::mbarrier_arrive, operation);
+  notify(site, Sync::Kind::mbarrier_arrive, operation, order);
   store_and_advance(state, site, operation);
 }
 
-void Mbarrier::complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation) const {
+void Mbarrier::complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation,
+                              MemoryOrder order) const {
   State state = load();
   state.bytes = checked_bytes(std::int64_t{state.bytes} - bytes);
-  notify(site, Sync::Kind::mbarrier_complete_bytes, operation);
+  notify(site, Sync::Kind::mbarrier_complete_bytes, operation, order);
   store_and_advance(state, site, operation);
 }
 
@@ -124,13 +131,13 @@ std::uint32_t Mbarrier::pending() const { return load().pending; }
 std::string Mbarrier::describe() const {
   const State state = load();
   const std::int64_t bytes = state.bytes;
-  const Op* init = story().init.op;  // Null if the barrier was copied here.
+  const Op* init = debug_info().init.op;  // Null if the barrier was copied here.
   const Location origin =
       init == nullptr ? Location{} : owner().cluster().program().inline_stack(*init).back();
   return fmt::format(
       "the mbarrier at shared address {}, set up at {}:{}, is in phase {} (parity {}), which lacks "
       "{} of {} arrivals and {}",
-      target_.address, origin.file, origin.line, story().phases, std::uint64_t{state.parity},
+      target_.address, origin.file, origin.line, debug_info().phases, std::uint64_t{state.parity},
       std::uint64_t{state.pending}, std::uint64_t{state.expected},
       bytes < 0 ? fmt::format("has received {} bytes more than expected", -bytes)
                 : fmt::format("{} bytes", bytes));

@@ -21,22 +21,25 @@ class Mbarrier {
   [[nodiscard]] Mbarrier in(Cta& cta) const { return Mbarrier(target_.in(cta, kBytes)); }
 
   void init(const Site& site, std::uint32_t count) const;
-  void invalidate() const;
+  void invalidate(const Site& site) const;
   /// Makes later phases expect fewer arrivals.
   void drop(std::uint32_t count) const;
   /// Makes this phase expect one more arrival.
   void expect_arrival() const;
   void expect_bytes(std::uint32_t bytes) const;
-  void arrive(const Site& site, std::uint32_t count, AsyncId operation = 0) const;
-  void complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation = 0) const;
+  /// `operation` is the asynchronous operation that signals, or 0 if the thread itself does.
+  void arrive(const Site& site, std::uint32_t count, AsyncId operation,
+              MemoryOrder order = {}) const;
+  void complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation,
+                      MemoryOrder order = {}) const;
 
   /// The parity of the phase in progress.
   [[nodiscard]] std::uint32_t parity() const;
-  /// The arrivals that it lacks.
+  /// The arrivals that the phase in progress still needs.
   [[nodiscard]] std::uint32_t pending() const;
-  void note_wait(const Site& site) const {
-    site.warp->note_meeting();
-    notify(site, Sync::Kind::mbarrier_wait, 0);
+  void note_wait(const Site& site, MemoryOrder order) const {
+    site.warp->note_reconvergence();
+    notify(site, Sync::Kind::mbarrier_wait, 0, order);
   }
   /// What the phase in progress still lacks.
   [[nodiscard]] std::string describe() const;
@@ -44,11 +47,11 @@ class Mbarrier {
  private:
   struct State;
 
-  [[nodiscard]] Cta::MbarrierStory& story() const;
+  [[nodiscard]] Cta::MbarrierDebugInfo& debug_info() const;
   [[nodiscard]] State load() const;
   void store(State state) const;
   void store_and_advance(State state, const Site& site, AsyncId operation) const;
-  void notify(const Site& site, Sync::Kind kind, AsyncId operation) const;
+  void notify(const Site& site, Sync::Kind kind, AsyncId operation, MemoryOrder order = {}) const;
 
   Target target_;
 };

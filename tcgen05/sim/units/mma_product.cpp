@@ -190,7 +190,7 @@ void MmaProduct::update_lane(TensorMemory& tmem, int row, int part, MmaScratch& 
     product.add_to(sums, shape_.sum);
     return;
   }
-  // A lane of D finds its scales in its own quarter of the lanes.
+  // The scales for a lane of D are in the same quarter of tensor memory's lanes.
   const auto scales_of = [&](TmemAddress origin, int index, int id) {
     return tmem[lane / 32 * 32 + index % 32][origin.column + index / 32] >> 8 * id;
   };

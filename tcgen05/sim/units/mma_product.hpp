@@ -23,7 +23,7 @@ class MmaProduct {
     std::uint32_t b_scales = 0;
     std::bitset<std::size_t{2} * kTmemLanes> masked_lanes{};
     bool accumulates = false;
-    int halvings = 0;  // Of the old D.
+    int halvings = 0;  // The old D is divided by 2 this many times.
     std::uint64_t zero_columns = 0;
   };
 

@@ -21,7 +21,7 @@ uint32_t byte_field(std::uint64_t descriptor, int bit) {
               fmt::format("shared-memory descriptor {:#018x}: {}", descriptor, rule));
 }
 
-// Gives each of the 16 values that begin a chunk a byte of its own.
+// Widens the 16 values that are packed at the start of a chunk to a byte each.
 void spread(std::uint8_t* chunk, int bits) {
   __uint128_t packed = 0;
   std::memcpy(&packed, chunk, kChunk);

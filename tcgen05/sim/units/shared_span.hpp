@@ -36,7 +36,7 @@ class SharedSpan {
   void for_each_chunk(const auto& visit) const;
 
   Target start_;
-  std::uint32_t used_ = kChunk;  // Of each chunk; the rest is padding.
+  std::uint32_t used_ = kChunk;  // The bytes of data in each chunk; the rest is padding.
   std::uint32_t chunks_;
   std::uint32_t row_chunks_ = 1;
   std::uint32_t pitch_ = kChunk;

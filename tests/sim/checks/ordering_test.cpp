@@ -111,6 +111,19 @@ TEST(Ordering, AProxyFenceMustLieOnThePath) {
               ElementsAre("missing-proxy-fence"));
 }
 
+TEST(Setmaxnreg, WarnsUnlessTheBoundsFixTheRegisterCount) {
+  for (const auto& [bounds, is_kept] :
+       std::map<string, bool>{{"", false},
+                              {".maxntid 384", false},
+                              {".reqntid 32", false},
+                              {".maxntid 384 .minnctapersm 1", true},
+                              {".maxnreg 168", true}}) {
+    support::PtxMachine machine{.bounds = bounds};
+    const string report = machine.report("setmaxnreg.dec.sync.aligned.u32 40;");
+    EXPECT_EQ(report.starts_with("setmaxnreg: ptxas ignores"), !is_kept) << bounds << report;
+  }
+}
+
 TEST(Ordering, ASeedReplaysItsReport) {
   const auto report = [](std::uint64_t seed) {
     support::PtxMachine machine{

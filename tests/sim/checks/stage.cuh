@@ -24,7 +24,7 @@ using Accumulator = TmemTile<float, layout::c_fragment({.m = 128, .n = 64})>;
 using Packed = TmemTile<Bf16, layout::p_fragment({.m = 128, .n = 64, .column = 64})>;
 
 struct Arguments {
-  CUtensorMap* maps;  // One for each CTA.
+  CUtensorMap* maps;  // One for each CTA, and one whose rows end within 16 bytes.
   std::uint32_t* global;
   int sizes[4];
 };
@@ -71,12 +71,13 @@ inline int run(void (*kernel)(Arguments), void (*writer)(Arguments), bool is_dep
   void* matrix = nullptr;
   cudaMalloc(&matrix, sizeof(Shared::a));
   cudaMalloc(&arguments.global, sizeof(Shared::words));
-  cudaMalloc(&arguments.maps, 2 * sizeof(CUtensorMap));
-  CUtensorMap maps[2];
+  cudaMalloc(&arguments.maps, 3 * sizeof(CUtensorMap));
+  CUtensorMap maps[3];
   for (CUtensorMap& map : maps) {
     if (!encode({.data = matrix,
                  .rank = 2,
-                 .axes = {{.extent = 64, .box = 64}, {.extent = 128, .stride = 64, .box = 128}},
+                 .axes = {{.extent = &map == &maps[2] ? 60 : 64, .box = 64},
+                          {.extent = 128, .stride = 64, .box = 128}},
                  .swizzle = kA.swizzle},
                 map)
              .ok())

@@ -6,6 +6,7 @@
 
 #include "sim/check/checks.hpp"
 #include "sim/decode/module.hpp"
+#include "sim/instructions/instruction_set.hpp"
 #include "sim/ptx/parser.hpp"
 
 namespace {
@@ -57,10 +58,11 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
                             [](const auto& variable) { return variable.bytes > 1 << 20; }))
       return 0;
     sim::GlobalMemory memory;
-    sim::Module module(std::move(syntax), memory, arch);
+    sim::Module module(std::move(syntax), memory, arch, sim::find_instruction);
     for (const auto& [name, function] : module.syntax().functions) {
       const sim::Program* program = module.kernel(name);
-      if (program != nullptr && runs_straight(*program)) run_one_warp(*program, memory, arch);
+      if (program != nullptr && runs_straight(*program))
+        run_one_warp(*program, memory, arch, sim::find_instruction);
     }
   } catch (const sim::Unsupported&) {
     return 0;

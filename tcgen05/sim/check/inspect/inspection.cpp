@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "sim/check/order/history.hpp"
+#include "sim/check/order/shadow_memory.hpp"
 #include "sim/io/npy.hpp"
 #include "sim/numerics/dot_product.hpp"
 
@@ -40,8 +40,8 @@ void append_rows(npy::Array& matrix, const Factors& factors, int count, int dept
 
 class Inspector final : public Observer {
  public:
-  Inspector(const InspectionPlan& plan, std::uint64_t& visits, Cta& cta, History& history)
-      : plan_(plan), visits_(visits), cta_(cta), history_(history) {}
+  Inspector(const InspectionPlan& plan, std::uint64_t& visits, Cta& cta, ShadowMemory& shadow)
+      : plan_(plan), visits_(visits), cta_(cta), shadow_(shadow) {}
 
   void on_issue(const Operation& operation) override { last_issued_ = operation.id; }
 
@@ -111,18 +111,18 @@ class Inspector final : public Observer {
 
   void name_writer(const Site& site, const Range& place, const std::string& name) {
     const bool exists = place.space == Space::tensor || place.begin < cta_.all_shared().size();
-    const Deed* writer = exists ? history_.last_writer(place) : nullptr;
+    const AccessRecord* writer = exists ? shadow_.last_writer(place) : nullptr;
     if (writer == nullptr)
       return tell(name + (exists ? " has not been written" : " does not exist"),
-                  {site.party("is where you look")});
+                  {site.party("is the line given to --at")});
     tell(name + (writer->view.role == Role::freed ? " has been freed" : " has been written"),
-         {writer->site.party("was the last to do so"), site.party("is where you look")});
+         {writer->site.party("is the last writer"), site.party("is the line given to --at")});
   }
 
   const InspectionPlan& plan_;
   std::uint64_t& visits_;
   Cta& cta_;
-  History& history_;
+  ShadowMemory& shadow_;
   AsyncId last_issued_ = 0;
   AsyncId awaited_mma_ = 0;
   npy::Array a_{.dtype = "<f4", .shape = {0, 0}, .data = {}};
@@ -143,10 +143,10 @@ std::set<const Op*> Inspection::breakpoints_in(const Program& program) const {
   return ops;
 }
 
-std::unique_ptr<Observer> Inspection::observer_for(Cluster& cluster, History& history) {
+std::unique_ptr<Observer> Inspection::observer_for(Cluster& cluster, ShadowMemory& shadow) {
   const auto cta = std::ranges::find(cluster.ctas(), plan_.cta, &Cta::index);
   if (cluster.launch().breakpoints.empty() || cta == cluster.ctas().end()) return nullptr;
-  return std::make_unique<Inspector>(plan_, visits_, *cta, history);
+  return std::make_unique<Inspector>(plan_, visits_, *cta, shadow);
 }
 
 }  // namespace sim

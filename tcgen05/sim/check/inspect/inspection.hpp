@@ -7,7 +7,7 @@
 
 namespace sim {
 
-class History;
+class ShadowMemory;
 
 /// Looks inside one CTA, once in a program's run, and reports what it sees as a note.
 class Inspection {
@@ -17,7 +17,7 @@ class Inspection {
   /// The ops that count as visits: those of the line that do more than compute, if it has any.
   [[nodiscard]] std::set<const Op*> breakpoints_in(const Program& program) const;
   /// Null, unless the cluster has the CTA.
-  std::unique_ptr<Observer> observer_for(Cluster& cluster, History& history);
+  std::unique_ptr<Observer> observer_for(Cluster& cluster, ShadowMemory& shadow);
 
  private:
   InspectionPlan plan_;

@@ -2,10 +2,9 @@
 
 #include <optional>
 
-#include "sim/check/checks.hpp"
-#include "sim/machine/cluster.hpp"
+#include "sim/check/rules/rules.hpp"
 
-// Those who meet at a CTA's barrier agree on how many they are, and on where they meet.
+// The warps at a CTA's barrier must give the same thread count, and use the same instruction.
 namespace sim {
 namespace {
 
@@ -44,9 +43,9 @@ class BarrierUse final : public Observer {
         cluster_.is_first("barrier-count", &op, first.site.op)) {
       cluster_.report(
           {.rule = "barrier-count",
-           .message =
-               fmt::format("two warps that meet at barrier {} expect different numbers of threads",
-                           next.object),
+           .message = fmt::format(
+               "two warps that arrive at barrier {} expect different numbers of threads",
+               next.object),
            .parties = {next.site.party(fmt::format("expects {}", threads_of(next))),
                        first.site.party(fmt::format("expects {}", threads_of(first)))},
            .fix = "give all of them one count, or give each group a barrier of its own"});
@@ -58,7 +57,7 @@ class BarrierUse final : public Observer {
       cluster_.report(
           {.rule = "divergent-barrier",
            .severity = Severity::warning,
-           .message = fmt::format("a CTA meets at barrier {} from two instructions, though an "
+           .message = fmt::format("a CTA arrives at barrier {} from two instructions, though an "
                                   "aligned barrier must be one",
                                   next.object),
            .parties = {next.site.party(), first.site.party()},

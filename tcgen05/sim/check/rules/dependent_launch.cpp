@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
-#include "sim/check/checks.hpp"
-#include "sim/check/order/ordering.hpp"
+#include "sim/check/rules/rules.hpp"
 
 // A dependent kernel may begin before the previous one has written its results.
 namespace sim {
@@ -9,8 +8,7 @@ namespace {
 
 class DependentLaunch final : public Observer {
  public:
-  DependentLaunch(Cluster& cluster, Ordering& ordering, const Footprint& previous,
-                  Footprint& current)
+  DependentLaunch(Cluster& cluster, Ordering& ordering, const ByteSet& previous, ByteSet& current)
       : cluster_(cluster), ordering_(ordering), previous_(previous), current_(current) {}
   DependentLaunch(const DependentLaunch&) = delete;
   DependentLaunch& operator=(const DependentLaunch&) = delete;
@@ -21,7 +19,7 @@ class DependentLaunch final : public Observer {
 
   void on_access(const Access& access) override {
     const bool is_early = cluster_.launch().is_dependent &&
-                          !ordering_.knowledge(*access.site.warp).covers(Ordering::kPreviousGrid);
+                          !ordering_.clock(*access.site.warp).covers(Ordering::kPreviousGrid);
     for (const Range& range : access.ranges) {
       if (range.space != Space::global) continue;
       if (access.kind != Access::Kind::read) written_.add(range.begin, range.end);
@@ -47,16 +45,15 @@ class DependentLaunch final : public Observer {
 
   Cluster& cluster_;
   Ordering& ordering_;
-  const Footprint& previous_;
-  Footprint& current_;
-  Footprint written_;
+  const ByteSet& previous_;
+  ByteSet& current_;
+  ByteSet written_;
 };
 
 }  // namespace
 
 std::unique_ptr<Observer> make_dependent_launch_check(Cluster& cluster, Ordering& ordering,
-                                                      const Footprint& previous,
-                                                      Footprint& current) {
+                                                      const ByteSet& previous, ByteSet& current) {
   return std::make_unique<DependentLaunch>(cluster, ordering, previous, current);
 }
 

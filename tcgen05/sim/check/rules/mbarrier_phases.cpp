@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/check/checks.hpp"
-#include "sim/check/order/ordering.hpp"
+#include "sim/check/rules/rules.hpp"
 
 // A parity names only every other phase. So whoever arrives or waits must know which phase an
 // mbarrier is in, and nobody may end a second phase before a waiter has seen the first.
@@ -17,10 +16,10 @@ class MbarrierPhases final : public Observer {
   MbarrierPhases(Cluster& cluster, Ordering& ordering) : cluster_(cluster), ordering_(ordering) {}
 
   void on_sync(const Sync& sync) override {
-    if (sync.kind > Kind::mbarrier_wait) return;
+    if (sync.kind > Kind::mbarrier_wait || sync.kind == Kind::mbarrier_inval) return;
     Barrier& barrier = barriers_[{sync.cta, sync.object}];
     if (sync.kind == Kind::mbarrier_init) {
-      barrier = {.init = {.site = sync.site, .stamp = ordering_.now(*sync.site.warp)}};
+      barrier = {.init = {.site = sync.site, .epoch = ordering_.now(*sync.site.warp)}};
     } else if (sync.kind == Kind::mbarrier_phase_end) {
       end_phase(barrier, sync);
     } else if (barrier.init.site.op != nullptr && knows_init(barrier, sync)) {
@@ -31,7 +30,7 @@ class MbarrierPhases final : public Observer {
  private:
   struct Step {
     Site site;
-    Stamp stamp;
+    Epoch epoch;
   };
   using Steps = std::vector<Step>;  // The last of each agent.
 
@@ -44,18 +43,18 @@ class MbarrierPhases final : public Observer {
   };
 
   static void note(Steps& steps, const Step& step) {
-    const auto same = std::ranges::find(steps, step.stamp.agent,
-                                        [](const Step& each) { return each.stamp.agent; });
+    const auto same = std::ranges::find(steps, step.epoch.agent,
+                                        [](const Step& each) { return each.epoch.agent; });
     if (same == steps.end()) {
       steps.push_back(step);
-    } else if (step.stamp.clock >= same->stamp.clock) {
+    } else if (step.epoch.clock >= same->epoch.clock) {
       *same = step;
     }
   }
 
-  static const Step* first_unknown(const Steps& steps, const Knowledge& known) {
+  static const Step* first_unknown(const Steps& steps, const VectorClock& known) {
     const auto found =
-        std::ranges::find_if(steps, [&](const Step& step) { return !known.covers(step.stamp); });
+        std::ranges::find_if(steps, [&](const Step& step) { return !known.covers(step.epoch); });
     return found == steps.end() ? nullptr : &*found;
   }
 
@@ -74,9 +73,9 @@ class MbarrierPhases final : public Observer {
   }
 
   bool knows_init(const Barrier& barrier, const Sync& sync) {
-    const Knowledge& known = ordering_.knowledge(sync);
+    const VectorClock& known = ordering_.clock(sync);
     const Step& init = barrier.init;
-    if (!known.covers(init.stamp)) {
+    if (!known.covers(init.epoch)) {
       report(
           "mbarrier-init-race", Severity::error, sync, init,
           "{} is used, but nothing orders that after its initialisation", "initialises it",
@@ -84,7 +83,7 @@ class MbarrierPhases final : public Observer {
       return false;
     }
     if (sync.site.cta() != init.site.cta() &&
-        !known.covers(init.stamp, Knowledge::Grade::cluster_fenced)) {
+        !known.covers(init.epoch, VectorClock::FenceLevel::cluster_fenced)) {
       report("narrow-scope", Severity::warning, sync, init,
              "another CTA uses {}, whose initialisation was not released to the cluster",
              "initialises it",
@@ -94,12 +93,12 @@ class MbarrierPhases final : public Observer {
   }
 
   void arrive(Barrier& barrier, const Sync& sync) {
-    const Stamp stamp = ordering_.stamp(sync);
-    const Knowledge& known = ordering_.knowledge(sync);
+    const Epoch epoch = ordering_.epoch(sync);
+    const VectorClock& known = ordering_.clock(sync);
     for (const Step& earlier : barrier.last_arrivals) {
-      if (earlier.stamp.agent == stamp.agent && sync.kind == Kind::mbarrier_arrive)
+      if (earlier.epoch.agent == epoch.agent && sync.kind == Kind::mbarrier_arrive)
         continue;  // One queue keeps its order.
-      if (known.covers(earlier.stamp)) continue;
+      if (known.covers(earlier.epoch)) continue;
       report("wrong-phase", Severity::error, sync, earlier,
              fmt::format(
                  "this counts toward phase {} of {{}}, but under another schedule toward phase {}",
@@ -108,11 +107,11 @@ class MbarrierPhases final : public Observer {
              "signal again only after waiting for those who wait on the earlier phase");
       break;
     }
-    note(barrier.arrivals, {.site = sync.site, .stamp = stamp});
+    note(barrier.arrivals, {.site = sync.site, .epoch = epoch});
   }
 
   void wait(Barrier& barrier, const Sync& sync) {
-    if (const Step* unknown = first_unknown(barrier.earlier_arrivals, ordering_.knowledge(sync))) {
+    if (const Step* unknown = first_unknown(barrier.earlier_arrivals, ordering_.clock(sync))) {
       report("wrong-phase", Severity::error, sync, *unknown,
              fmt::format("a wait on {{}} is satisfied by phase {}, but under another schedule "
                          "passes before phase {} has ended",
@@ -120,7 +119,7 @@ class MbarrierPhases final : public Observer {
              fmt::format("belongs to phase {}, and is not known to have happened", sync.count - 2),
              "wait for every phase in turn, and flip the parity after each");
     }
-    note(barrier.waits, {.site = sync.site, .stamp = ordering_.now(*sync.site.warp)});
+    note(barrier.waits, {.site = sync.site, .epoch = ordering_.now(*sync.site.warp)});
   }
 
   void end_phase(Barrier& barrier, const Sync& sync) {

@@ -1,28 +1,27 @@
 #include <fmt/core.h>
 
-#include "sim/check/checks.hpp"
-#include "sim/check/order/history.hpp"
+#include "sim/check/rules/rules.hpp"
 
 // Two accesses to one place, of which one writes, must be ordered under every schedule.
 namespace sim {
 namespace {
 
-using Grade = Knowledge::Grade;
+using FenceLevel = VectorClock::FenceLevel;
 
-bool is_mma(const Deed& deed) {
-  return deed.view.role == Role::operand || deed.view.role == Role::side_input ||
-         deed.view.role == Role::accumulator;
+bool is_mma(const AccessRecord& record) {
+  return record.view.role == Role::operand || record.view.role == Role::side_input ||
+         record.view.role == Role::accumulator;
 }
 
-bool is_transfer(const Deed& deed) {
-  return deed.moment.is_on(Unit::tmem_load) || deed.moment.is_on(Unit::tmem_store);
+bool is_transfer(const AccessRecord& record) {
+  return record.interval.is_on(Unit::tmem_load) || record.interval.is_on(Unit::tmem_store);
 }
 
 // The pairs of accesses to tensor memory that the ISA keeps in their order of issue.
-bool are_pipelined(const Deed& first, const Deed& second) {
+bool are_pipelined(const AccessRecord& first, const AccessRecord& second) {
   const bool in_one_warp = first.site.warp == second.site.warp;
   if (is_transfer(first)) return is_transfer(second) && in_one_warp;
-  if (!first.moment.is_on(Unit::tensor_core) || !second.moment.is_on(Unit::tensor_core))
+  if (!first.interval.is_on(Unit::tensor_core) || !second.interval.is_on(Unit::tensor_core))
     return false;
   switch (first.view.role) {
     case Role::operand:
@@ -56,37 +55,38 @@ Advice advice_for(Unit unit) {
   return kAdvice[static_cast<int>(unit)];
 }
 
-class Races final : public Judge {
+class Races final : public ConflictCheck {
  public:
   Races(Cluster& cluster, Ordering& ordering) : cluster_(cluster), ordering_(ordering) {}
 
-  void on_encounter(const Deed& later, const Encounter& encounter) override {
-    const Deed& earlier = *encounter.earlier;
-    const Knowledge& known = ordering_.knowledge(*later.site.warp);
-    const Case found{.later = later, .earlier = earlier, .place = encounter.place, .known = known};
-    const bool in_tmem = encounter.place.space == Space::tensor;
-    if (known.covers(earlier.moment.end())) {
+  void on_conflict(const AccessRecord& later, const Conflict& conflict) override {
+    const AccessRecord& earlier = *conflict.earlier;
+    const VectorClock& known = ordering_.clock(*later.site.warp);
+    const Case found{.later = later, .earlier = earlier, .place = conflict.place, .known = known};
+    const bool in_tmem = conflict.place.space == Space::tensor;
+    if (known.covers(earlier.interval.end())) {
       in_tmem ? check_tcgen05_fences(found) : check_visibility(found);
-      if (encounter.by_other_lane) check_lanes(found);
-    } else if (in_tmem && known.covers(earlier.moment.issue) && is_transfer(later) &&
-               earlier.moment.is_on(Unit::tmem_store)) {
+      if (conflict.by_other_lane) check_lanes(found);
+    } else if (in_tmem && known.covers(earlier.interval.issue) && is_transfer(later) &&
+               earlier.interval.is_on(Unit::tmem_store)) {
       if (!are_pipelined(earlier, later)) {
         report(found, "unawaited-store", Severity::warning,
                "another warp uses {} after a store to them is issued, but not awaited",
                "run tcgen05.wait::st before telling other warps");
       }
-    } else if (!(in_tmem && known.covers(earlier.moment.issue) && are_pipelined(earlier, later)) &&
-               !encounter.changes_nothing) {
+    } else if (!(in_tmem && known.covers(earlier.interval.issue) &&
+                 are_pipelined(earlier, later)) &&
+               !conflict.changes_nothing) {
       report_race(found);
     }
   }
 
  private:
   struct Case {
-    const Deed& later;
-    const Deed& earlier;
+    const AccessRecord& later;
+    const AccessRecord& earlier;
     const Range& place;
-    const Knowledge& known;
+    const VectorClock& known;
   };
 
   // `pattern` has a {} for the place.
@@ -104,20 +104,21 @@ class Races final : public Judge {
   void report_race(const Case& found) {
     const std::string_view rule = found.place.space == Space::tensor ? "tmem-race" : "shared-race";
     if (!cluster_.is_first(rule, found.later.site.op, found.earlier.site.op)) return;
-    const Moment& moment = found.earlier.moment;
+    const Interval& interval = found.earlier.interval;
     std::string missing = "no barrier orders the two";
     std::string fix =
         "put a barrier between them: __syncthreads, a named barrier, or an mbarrier's arrival and "
         "wait";
-    if (moment.completion && ordering_.is_awaited(moment.end())) {
+    if (interval.completion && ordering_.is_awaited(interval.end())) {
       missing = fmt::format(
           "{} has been awaited, but not by this warp, nor by one that then signalled to it",
-          advice_for(moment.unit).operation);
-      fix = fmt::format("{}; and signal only after that", advice_for(moment.unit).wait);
-    } else if (moment.completion) {
-      missing = fmt::format("nothing waits for {} to complete", advice_for(moment.unit).operation);
-      fix = fmt::format("first {}", advice_for(moment.unit).wait);
-      if (!found.known.covers(moment.issue)) fix += ", and order this warp after that wait";
+          advice_for(interval.unit).operation);
+      fix = fmt::format("{}; and signal only after that", advice_for(interval.unit).wait);
+    } else if (interval.completion) {
+      missing =
+          fmt::format("nothing waits for {} to complete", advice_for(interval.unit).operation);
+      fix = fmt::format("first {}", advice_for(interval.unit).wait);
+      if (!found.known.covers(interval.issue)) fix += ", and order this warp after that wait";
     }
     Finding finding{.rule = std::string(rule),
                     .message = fmt::format("a race on {}: {}",
@@ -138,11 +139,12 @@ class Races final : public Judge {
   // Ordered, but perhaps without the fence that makes one access visible to the other.
   void check_visibility(const Case& found) {
     const auto& [later, earlier, place, known] = found;
-    if (earlier.proxy != Proxy::generic || known.covers(earlier.moment.end(), Grade::proxy_fenced))
+    if (earlier.proxy != Proxy::generic ||
+        known.covers(earlier.interval.end(), FenceLevel::proxy_fenced))
       return;
     if (earlier.writes() && earlier.site.cta() != later.site.cta() &&
-        !earlier.moment.is_on(Unit::bulk_load) &&
-        !known.covers(earlier.moment.end(), Grade::cluster_fenced)) {
+        !earlier.interval.is_on(Unit::bulk_load) &&
+        !known.covers(earlier.interval.end(), FenceLevel::cluster_fenced)) {
       report(found, "narrow-scope", Severity::warning,
              "a write to {} reaches another CTA with a release of CTA scope at most",
              "arrive with .release.cluster and wait with .acquire.cluster, or run "
@@ -154,7 +156,7 @@ class Races final : public Judge {
     if (!earlier.writes()) {
       report(found, "proxy-fence-after-read", Severity::warning,
              "an asynchronous write to {} follows a thread's read with no proxy fence", kFix);
-    } else if (earlier.moment.completion) {
+    } else if (earlier.interval.completion) {
       report(found, "proxy-fence-after-copy", Severity::note,
              "the async proxy uses {} after a generic copy, with no proxy fence", kFix);
     } else {
@@ -165,9 +167,9 @@ class Races final : public Judge {
 
   void check_lanes(const Case& found) {
     const auto& [later, earlier, place, known] = found;
-    if (later.site.warp == earlier.site.warp && later.meetings == earlier.meetings &&
-        later.writes() != earlier.writes() && !later.moment.completion &&
-        !earlier.moment.completion) {
+    if (later.site.warp == earlier.site.warp && later.reconvergences == earlier.reconvergences &&
+        later.writes() != earlier.writes() && !later.interval.completion &&
+        !earlier.interval.completion) {
       report(found, "lane-race", Severity::warning,
              "lanes of one warp share {}, and rely on running in step",
              "put __syncwarp() between the two");
@@ -177,9 +179,9 @@ class Races final : public Judge {
   // The assembler turns these into nothing, and production kernels leave them out.
   void check_tcgen05_fences(const Case& found) {
     const auto& [later, earlier, place, known] = found;
-    if (!cluster_.launch().options.pedantic || !earlier.moment.completion) return;
-    const Stamp end = earlier.moment.end();
-    if (earlier.moment.is_on(Unit::tmem_load) && !ordering_.is_awaited(end) &&
+    if (!cluster_.launch().options.pedantic || !earlier.interval.completion) return;
+    const Epoch end = earlier.interval.end();
+    if (earlier.interval.is_on(Unit::tmem_load) && !ordering_.is_awaited(end) &&
         !are_pipelined(earlier, later)) {
       report(found, "unawaited-load", Severity::note,
              "a load of {} is completed only by the use of its registers, and they are then "
@@ -189,11 +191,11 @@ class Races final : public Judge {
     if (are_pipelined(earlier, later) ||
         (is_transfer(earlier) && earlier.site.warp == later.site.warp))
       return;
-    if (is_transfer(earlier) && !known.covers(end, Grade::tcgen05_fenced)) {
+    if (is_transfer(earlier) && !known.covers(end, FenceLevel::tcgen05_fenced)) {
       report(found, "tcgen05-fence", Severity::note,
              "{} pass between threads with no fence before the signal",
              "run tcgen05.fence::before_thread_sync before the signal");
-    } else if (!ordering_.fenced_knowledge(*later.site.warp).covers(end)) {
+    } else if (!ordering_.fenced_clock(*later.site.warp).covers(end)) {
       report(found, "tcgen05-fence", Severity::note,
              "{} pass between threads with no fence after the wait",
              "run tcgen05.fence::after_thread_sync after the wait");
@@ -206,7 +208,7 @@ class Races final : public Judge {
 
 }  // namespace
 
-std::unique_ptr<Judge> make_race_judge(Cluster& cluster, Ordering& ordering) {
+std::unique_ptr<ConflictCheck> make_race_check(Cluster& cluster, Ordering& ordering) {
   return std::make_unique<Races>(cluster, ordering);
 }
 

@@ -1,9 +1,8 @@
 #include <fmt/core.h>
 
-#include "sim/check/checks.hpp"
-#include "sim/check/order/history.hpp"
+#include "sim/check/rules/rules.hpp"
 
-// Reads that are well ordered, but hardly find what their author meant them to.
+// Reads that do not race, but find garbage: unwritten memory, or data in another format.
 namespace sim {
 namespace {
 
@@ -14,18 +13,17 @@ std::string name_of(const Swizzle& swizzle) {
       swizzle.atom_bytes == 16 ? "" : fmt::format(" with {}-byte atoms", swizzle.atom_bytes));
 }
 
-class SuspiciousData final : public Judge {
+class SuspiciousData final : public ConflictCheck {
  public:
   explicit SuspiciousData(Cluster& cluster) : cluster_(cluster) {}
 
-  void on_encounter(const Deed& later, const Encounter& encounter) override {
-    const Deed& earlier = *encounter.earlier;
+  void on_conflict(const AccessRecord& later, const Conflict& conflict) override {
+    const AccessRecord& earlier = *conflict.earlier;
     if (later.view.role != Role::operand) return;
     const auto report = [&](std::string_view rule, const std::string& problem, const char* fix) {
       cluster_.report(
           {.rule = std::string(rule),
-           .severity = Severity::warning,
-           .message = fmt::format("{} {}", describe(encounter.place, later.site.cta()), problem),
+           .message = fmt::format("{} {}", describe(conflict.place, later.site.cta()), problem),
            .parties = {later.party(), earlier.party("earlier")},
            .fix = fix});
     };
@@ -45,19 +43,19 @@ class SuspiciousData final : public Judge {
     }
   }
 
-  void on_unwritten(const Deed& read, const Range& place) override {
+  void on_unwritten(const AccessRecord& read, const Range& place) override {
     if (!cluster_.is_first("unwritten-read", read.site.op)) return;
-    cluster_.report({.rule = "unwritten-read",
-                     .severity = Severity::warning,
-                     .message = fmt::format("some or all of {} are read, but were never written",
-                                            describe(place, read.site.cta())),
-                     .parties = {read.party()},
-                     .fix = read.view.role == Role::accumulator
-                                ? "turn accumulation off for the first MMA"
-                            : place.space == Space::tensor
-                                ? "write them first; a warp's tcgen05.st reaches only its own 32 "
-                                  "lanes, so all 128 take four warps"
-                                : "write them first, with zeroes if their values do not matter"});
+    cluster_.report(
+        {.rule = "unwritten-read",
+         .severity = read.view.role == Role::accumulator ? Severity::error : Severity::warning,
+         .message = fmt::format("some or all of {} are read, but were never written",
+                                describe(place, read.site.cta())),
+         .parties = {read.party()},
+         .fix = read.view.role == Role::accumulator ? "turn accumulation off for the first MMA"
+                : place.space == Space::tensor
+                    ? "write them first; a warp's tcgen05.st reaches only its own 32 "
+                      "lanes, so all 128 take four warps"
+                    : "write them first, with zeroes if their values do not matter"});
   }
 
  private:
@@ -66,7 +64,7 @@ class SuspiciousData final : public Judge {
 
 }  // namespace
 
-std::unique_ptr<Judge> make_data_judge(Cluster& cluster) {
+std::unique_ptr<ConflictCheck> make_data_check(Cluster& cluster) {
   return std::make_unique<SuspiciousData>(cluster);
 }
 

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "sim/check/checks.hpp"
-#include "sim/check/order/ordering.hpp"
+#include "sim/check/rules/rules.hpp"
 #include "sim/memory/tensor_map.hpp"
 
 // A tensor map is read for as long as a copy lasts, through a cache of its own; and its swizzle
@@ -34,14 +33,15 @@ class TensorMapUse final : public Observer {
 
   // A wait for bulk groups also sees the warp's earlier loads past their maps.
   void on_sync(const Sync& sync) override {
-    if (sync.kind == Sync::Kind::tensor_map_fence && maps_.contains(sync.object))
+    if (sync.kind == Sync::Kind::tensor_map_acquire && maps_.contains(sync.object))
       maps_[sync.object].unfenced_edit.reset();
     if (sync.kind != Sync::Kind::unit_wait ||
         sync.object != static_cast<std::uint64_t>(Unit::bulk_store))
       return;
     for (auto& [address, map] : maps_) {
       if (const auto own = map.uses.find(sync.site.warp);
-          own != map.uses.end() && own->second.moment.is_on(Unit::bulk_load) && !own->second.flush)
+          own != map.uses.end() && own->second.interval.is_on(Unit::bulk_load) &&
+          !own->second.flush)
         own->second.flush = ordering_.now(*sync.site.warp);
     }
   }
@@ -49,8 +49,8 @@ class TensorMapUse final : public Observer {
  private:
   struct Use {
     Site site;
-    Moment moment;
-    std::optional<Stamp> flush{};
+    Interval interval;
+    std::optional<Epoch> flush{};
   };
 
   struct Map {
@@ -60,7 +60,7 @@ class TensorMapUse final : public Observer {
 
   void use(Map& map, const Access& access) {
     map.uses.insert_or_assign(access.site.warp,
-                              Use{.site = access.site, .moment = ordering_.moment(access)});
+                              Use{.site = access.site, .interval = ordering_.interval(access)});
     if (!map.unfenced_edit ||
         !cluster_.is_first("tensor-map-fence", access.site.op, map.unfenced_edit->op))
       return;
@@ -72,9 +72,9 @@ class TensorMapUse final : public Observer {
   }
 
   void edit(Map& map, const Site& site) {
-    const Knowledge& known = ordering_.knowledge(*site.warp);
+    const VectorClock& known = ordering_.clock(*site.warp);
     for (const auto& [warp, use] : std::exchange(map.uses, {})) {
-      if (known.covers(use.moment.end()) || known.covers(use.flush.value_or(Stamp{})) ||
+      if (known.covers(use.interval.end()) || known.covers(use.flush.value_or(Epoch{})) ||
           !cluster_.is_first("tensor-map-race", site.op, use.site.op))
         continue;
       cluster_.report(

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "sim/check/checks.hpp"
-#include "sim/machine/cluster.hpp"
+#include "sim/check/rules/rules.hpp"
 
 // Tensor memory is allocated by the ISA's rules, used only while allocated, and freed before exit.
 namespace sim {
@@ -12,14 +11,15 @@ namespace {
 
 class TmemOwnership final : public Observer {
  public:
-  explicit TmemOwnership(Cluster& cluster) : cluster_(cluster), ledgers_(cluster.ctas().size()) {}
+  explicit TmemOwnership(Cluster& cluster)
+      : cluster_(cluster), allocations_(cluster.ctas().size()) {}
 
   [[nodiscard]] bool watches(Space space) const override { return space == Space::tensor; }
 
   void on_access(const Access& access) override {
     if (access.view.role == Role::freed) return;
     for (const Range& range : access.ranges) {
-      if (range.space != Space::tensor || ledgers_[range.cta].covers(range.begin, range.end))
+      if (range.space != Space::tensor || allocations_[range.cta].covers(range.begin, range.end))
         continue;
       report("tmem-unallocated",
              fmt::format("columns {}..{} of tensor memory are used but not allocated", range.begin,
@@ -30,16 +30,16 @@ class TmemOwnership final : public Observer {
   }
 
   void on_tmem_request(const TmemRequest& request) override {
-    Ledger& ledger = ledgers_[request.site.warp->cta().rank()];
+    Allocations& allocations = allocations_[request.site.warp->cta().rank()];
     switch (request.kind) {
-      case TmemRequest::Kind::alloc: allocate(ledger, request); break;
-      case TmemRequest::Kind::dealloc: release(ledger, request); break;
-      case TmemRequest::Kind::relinquish: ledger.relinquished = request.site; break;
+      case TmemRequest::Kind::alloc: allocate(allocations, request); break;
+      case TmemRequest::Kind::dealloc: release(allocations, request); break;
+      case TmemRequest::Kind::relinquish: allocations.relinquished = request.site; break;
     }
   }
 
   void on_cta_exit(const Cta& cta) override {
-    for (const TmemRequest& held : ledgers_[cta.rank()].held) {
+    for (const TmemRequest& held : allocations_[cta.rank()].held) {
       report("tmem-leak",
              fmt::format("the CTA exits without freeing {} columns of tensor memory", held.count),
              "run tcgen05.dealloc before the CTA exits", held.site);
@@ -47,7 +47,7 @@ class TmemOwnership final : public Observer {
   }
 
  private:
-  struct Ledger {
+  struct Allocations {
     std::vector<TmemRequest> held;
     std::optional<TmemRequest> latest;
     std::optional<Site> relinquished;
@@ -62,33 +62,33 @@ class TmemOwnership final : public Observer {
     }
   };
 
-  void allocate(Ledger& ledger, const TmemRequest& request) {
-    if (ledger.relinquished) {
+  void allocate(Allocations& allocations, const TmemRequest& request) {
+    if (allocations.relinquished) {
       report("tmem-allocation", "the CTA allocates after it has relinquished its permit",
-             "relinquish after the last allocation", request.site, ledger.relinquished);
+             "relinquish after the last allocation", request.site, allocations.relinquished);
     }
-    if (ledger.latest && request.count > ledger.latest->count) {
+    if (allocations.latest && request.count > allocations.latest->count) {
       report("tmem-allocation",
              fmt::format("{} columns are asked for after {}, but a CTA's requests must not grow",
-                         request.count, ledger.latest->count),
-             "make the largest request first", request.site, ledger.latest->site);
+                         request.count, allocations.latest->count),
+             "make the largest request first", request.site, allocations.latest->site);
     }
-    ledger.latest = request;
-    ledger.held.push_back(request);
+    allocations.latest = request;
+    allocations.held.push_back(request);
   }
 
   // Part of an allocation may be freed, so what lies on either side stays held.
-  void release(Ledger& ledger, const TmemRequest& request) {
+  void release(Allocations& allocations, const TmemRequest& request) {
     const std::uint32_t end = request.column + request.count;
-    if (!ledger.covers(request.column, end)) {
+    if (!allocations.covers(request.column, end)) {
       report("tmem-bad-free",
              fmt::format("columns {}..{} are freed but not allocated", request.column, end - 1),
              "free each allocation once, from one warp", request.site);
     }
-    for (const TmemRequest& each : std::exchange(ledger.held, {})) {
+    for (const TmemRequest& each : std::exchange(allocations.held, {})) {
       const auto keep = [&](std::uint32_t first, std::uint32_t last) {
         if (first < last)
-          ledger.held.push_back({.site = each.site, .column = first, .count = last - first});
+          allocations.held.push_back({.site = each.site, .column = first, .count = last - first});
       };
       keep(each.column, std::min(each.column + each.count, request.column));
       keep(std::max(each.column, end), each.column + each.count);
@@ -107,7 +107,7 @@ class TmemOwnership final : public Observer {
   }
 
   Cluster& cluster_;
-  std::vector<Ledger> ledgers_;
+  std::vector<Allocations> allocations_;
 };
 
 }  // namespace

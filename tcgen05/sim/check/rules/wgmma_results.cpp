@@ -1,7 +1,6 @@
-#include "sim/check/checks.hpp"
-#include "sim/machine/cluster.hpp"
+#include "sim/check/rules/rules.hpp"
 
-// Unlike a load from tensor memory, a wgmma does not make the users of its registers wait.
+// The hardware stalls a use of a tcgen05.ld's registers until they are ready, but not of a wgmma's.
 namespace sim {
 namespace {
 

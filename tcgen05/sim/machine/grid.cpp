@@ -1,4 +1,4 @@
-#include "sim/machine/launch.hpp"
+#include "sim/machine/grid.hpp"
 
 #include <algorithm>
 #include <random>
@@ -28,6 +28,7 @@ class Grid {
   Outcome run() && {
     for (admit(); !resident_.empty() && outcome_.stopped_by.empty(); admit()) {
       workers_.for_each(resident_.size(), [&](std::size_t i) { resident_[i]->run_round(); });
+      for (LaunchObserver* observer : launch_.observers) observer->on_round_end();
       if (launch_.options.seed != 0) std::ranges::shuffle(resident_, random_);
       for (const auto& cluster : resident_) cluster->run_deferred(queue_);
       collect();

@@ -1,4 +1,4 @@
-#include "sim/check/order/history.hpp"
+#include "sim/check/order/shadow_memory.hpp"
 
 #include <fmt/core.h>
 
@@ -35,7 +35,7 @@ std::string describe(const Range& place, int seen_from) {
                      place.lane_end - 1, place.begin, place.end - 1, owner);
 }
 
-Party Deed::party(const std::string& when) const {
+Party AccessRecord::party(const std::string& when) const {
   std::string verb = kind == Access::Kind::update ? "updates them"
                      : writes()                   ? "writes them"
                                                   : "reads them";
@@ -47,7 +47,7 @@ Party Deed::party(const std::string& when) const {
 }
 
 template <class T>
-History::Index History::Pool<T>::add(T item) {
+ShadowMemory::Index ShadowMemory::Pool<T>::add(T item) {
   if (unused.empty()) {
     items.push_back(std::move(item));
     return static_cast<Index>(items.size() - 1);
@@ -58,13 +58,14 @@ History::Index History::Pool<T>::add(T item) {
   return index;
 }
 
-History::History(Cluster& cluster, Ordering& ordering, std::vector<std::unique_ptr<Judge>> judges)
+ShadowMemory::ShadowMemory(Cluster& cluster, Ordering& ordering,
+                           std::vector<std::unique_ptr<ConflictCheck>> checks)
     : ordering_(ordering),
-      judges_(std::move(judges)),
+      checks_(std::move(checks)),
       shared_(cluster.ctas().size()),
       tensor_(cluster.ctas().size()) {}
 
-void History::for_each_granule(const Range& range, const auto& visit) {
+void ShadowMemory::for_each_granule(const Range& range, const auto& visit) {
   if (range.space == Space::shared) {
     std::vector<Index>& heads = shared_[range.cta];
     if (heads.size() * kGranule < range.end) heads.resize(range.end / kGranule + 1);
@@ -94,41 +95,41 @@ void History::for_each_granule(const Range& range, const auto& visit) {
   }
 }
 
-void History::drop(Index& link) {
+void ShadowMemory::drop(Index& link) {
   const Index index = std::exchange(link, marks_.items[link].next);
   marks_.unused.push_back(index);
-  if (--records_.items[marks_.items[index].deed].marks == 0)
-    records_.unused.push_back(marks_.items[index].deed);
+  if (--records_.items[marks_.items[index].record].marks == 0)
+    records_.unused.push_back(marks_.items[index].record);
 }
 
-void History::meet(Record& earlier, const Mark& mark, const Range& range, const Range& place) {
+void ShadowMemory::meet(Record& earlier, const Mark& mark, const Range& range, const Range& place) {
   if (earlier.met_by != serial_) {
     earlier.met_by = serial_;
-    earlier.encounter = encounters_.size();
-    encounters_.push_back({.earlier = &earlier.deed, .place = place});
+    earlier.conflict = conflicts_.size();
+    conflicts_.push_back({.earlier = &earlier.record, .place = place});
   }
-  Encounter& encounter = encounters_[earlier.encounter];
-  widen(encounter.place, place);
-  encounter.by_other_lane |= mark.thread != range.thread;
-  encounter.changes_nothing &= range.unchanged && earlier.deed.kind == Access::Kind::write;
+  Conflict& conflict = conflicts_[earlier.conflict];
+  widen(conflict.place, place);
+  conflict.by_other_lane |= mark.threads != range.threads;
+  conflict.changes_nothing &= range.unchanged && earlier.record.kind == Access::Kind::write;
 }
 
 // A read has been judged against the write before it. So a new write that meets the read need not
 // meet that write too.
-void History::visit(Index& head, Mask mask, const Range& range, const auto& place_of) {
+void ShadowMemory::visit(Index& head, Mask mask, const Range& range, const auto& place_of) {
   Record& own = records_.items[current_];
-  const bool writes = own.deed.writes();
+  const bool writes = own.record.writes();
   Mask written = 0;
   Mask shielded = 0;
   for (Index* link = &head; *link != 0;) {
     Mark& mark = marks_.items[*link];
     if (const Mask common = mark.mask & mask; common != 0) {
-      Record& earlier = records_.items[mark.deed];
-      const bool wrote = earlier.deed.writes();
-      const bool are_strong = own.deed.view.is_strong && earlier.deed.view.is_strong;
-      if (wrote && earlier.deed.view.role != Role::freed) written |= common;
-      const Mask exposed = wrote && !own.deed.reads() ? common & ~shielded : common;
-      if ((writes || wrote) && !are_strong && exposed != 0 && mark.deed != current_)
+      Record& earlier = records_.items[mark.record];
+      const bool wrote = earlier.record.writes();
+      const bool are_strong = own.record.view.is_strong && earlier.record.view.is_strong;
+      if (wrote && earlier.record.view.role != Role::freed) written |= common;
+      const Mask exposed = wrote && !own.record.reads() ? common & ~shielded : common;
+      if ((writes || wrote) && !are_strong && exposed != 0 && mark.record != current_)
         meet(earlier, mark, range, place_of(exposed));
       if (!wrote) shielded |= common;
       const bool repeats = earlier.agent == own.agent && own.agent != 0 && wrote == writes;
@@ -140,32 +141,29 @@ void History::visit(Index& head, Mask mask, const Range& range, const auto& plac
       link = &mark.next;
     }
   }
-  if (const Mask missing = mask & ~written; missing != 0 && own.deed.reads())
+  if (const Mask missing = mask & ~written; missing != 0 && own.record.reads())
     unwritten_ ? widen(*unwritten_, place_of(missing)) : void(unwritten_ = place_of(missing));
-  head = marks_.add({.deed = current_,
-                     .next = head,
-                     .mask = mask,
-                     .thread = static_cast<std::int8_t>(range.thread)});
+  head = marks_.add({.record = current_, .next = head, .mask = mask, .threads = range.threads});
   ++own.marks;
 }
 
 // Records that lose their last mark stay intact until the next access takes their place.
-void History::on_access(const Access& access) {
+void ShadowMemory::on_access(const Access& access) {
   const auto is_followed = [](const Range& range) {
     return range.space == Space::shared || range.space == Space::tensor;
   };
   if (std::ranges::none_of(access.ranges, is_followed)) return;
-  const Moment moment = ordering_.moment(access);
+  const Interval interval = ordering_.interval(access);
   ++serial_;
-  current_ = records_.add({.deed = {.site = access.site,
-                                    .kind = access.kind,
-                                    .proxy = access.proxy,
-                                    .view = access.view,
-                                    .moment = moment,
-                                    .meetings = access.site.warp->meetings()},
-                           .agent = moment.end().agent,
+  current_ = records_.add({.record = {.site = access.site,
+                                      .kind = access.kind,
+                                      .proxy = access.proxy,
+                                      .view = access.view,
+                                      .interval = interval,
+                                      .reconvergences = access.site.warp->reconvergences()},
+                           .agent = interval.end().agent,
                            .marks = 1});
-  encounters_.clear();
+  conflicts_.clear();
   unwritten_.reset();
   for (const Range& range : access.ranges) {
     if (!is_followed(range)) continue;
@@ -174,19 +172,19 @@ void History::on_access(const Access& access) {
     });
   }
   Record& own = records_.items[current_];
-  for (const auto& judge : judges_) {
-    for (const Encounter& encounter : encounters_) judge->on_encounter(own.deed, encounter);
-    if (unwritten_) judge->on_unwritten(own.deed, *unwritten_);
+  for (const auto& check : checks_) {
+    for (const Conflict& conflict : conflicts_) check->on_conflict(own.record, conflict);
+    if (unwritten_) check->on_unwritten(own.record, *unwritten_);
   }
   if (--own.marks == 0) records_.unused.push_back(current_);
 }
 
-const Deed* History::last_writer(const Range& place) {
-  const Deed* writer = nullptr;
+const AccessRecord* ShadowMemory::last_writer(const Range& place) {
+  const AccessRecord* writer = nullptr;
   for_each_granule(place, [&](Index head, Mask mask, const auto&) {
     for (Index index = head; index != 0 && writer == nullptr; index = marks_.items[index].next) {
-      const Deed& deed = records_.items[marks_.items[index].deed].deed;
-      if ((marks_.items[index].mask & mask) != 0 && deed.writes()) writer = &deed;
+      const AccessRecord& record = records_.items[marks_.items[index].record].record;
+      if ((marks_.items[index].mask & mask) != 0 && record.writes()) writer = &record;
     }
   });
   return writer;

@@ -8,7 +8,7 @@
 namespace sim {
 
 /// A set of bytes of global memory, with a bit for each.
-class Footprint {
+class ByteSet {
  public:
   void add(std::uint64_t begin, std::uint64_t end) {
     for_each_word(begin, end, [&](std::uint64_t word, std::uint64_t bits) {
@@ -16,7 +16,7 @@ class Footprint {
     });
   }
 
-  void add(const Footprint& other) {
+  void add(const ByteSet& other) {
     for (const auto& [number, page] : other.pages_) {
       Page& own = pages_[number];
       for (std::size_t i = 0; i < kWords; ++i) own[i] |= page[i];

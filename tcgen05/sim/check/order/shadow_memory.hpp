@@ -10,13 +10,13 @@
 namespace sim {
 
 /// An access to shared or tensor memory, as it is remembered.
-struct Deed {
+struct AccessRecord {
   Site site;
   Access::Kind kind = Access::Kind::read;
   Proxy proxy = Proxy::generic;
   View view;
-  Moment moment;
-  std::uint32_t meetings = 0;  // Of its warp's lanes, until then.
+  Interval interval;
+  std::uint32_t reconvergences = 0;  // Of its warp's lanes, until then.
 
   [[nodiscard]] bool writes() const { return kind != Access::Kind::read; }
   [[nodiscard]] bool reads() const { return kind != Access::Kind::write; }
@@ -24,38 +24,39 @@ struct Deed {
   [[nodiscard]] Party party(const std::string& when = {}) const;
 };
 
-/// An earlier deed that a new one touches, where at least one of them writes.
-struct Encounter {
-  const Deed* earlier = nullptr;
+/// An earlier record that a new one touches, where at least one of them writes.
+struct Conflict {
+  const AccessRecord* earlier = nullptr;
   Range place;  // Bounds what they share.
   bool by_other_lane = false;
   bool changes_nothing = true;  // Both store, and the same bytes.
 };
 
 /// Rules on each access, given what came before it.
-class Judge {
+class ConflictCheck {
  public:
-  Judge() = default;
-  Judge(const Judge&) = delete;
-  Judge& operator=(const Judge&) = delete;
-  virtual ~Judge() = default;
+  ConflictCheck() = default;
+  ConflictCheck(const ConflictCheck&) = delete;
+  ConflictCheck& operator=(const ConflictCheck&) = delete;
+  virtual ~ConflictCheck() = default;
 
-  virtual void on_encounter(const Deed& later, const Encounter& encounter) = 0;
+  virtual void on_conflict(const AccessRecord& later, const Conflict& conflict) = 0;
   /// `place` bounds what a read finds never written.
-  virtual void on_unwritten(const Deed& /*read*/, const Range& /*place*/) {}
+  virtual void on_unwritten(const AccessRecord& /*read*/, const Range& /*place*/) {}
 };
 
 /// Remembers the last write of each byte of shared memory and each cell of tensor memory, and each
 /// agent's last read since. So its size does not grow with a kernel's length.
-class History final : public Observer {
+class ShadowMemory final : public Observer {
  public:
-  History(Cluster& cluster, Ordering& ordering, std::vector<std::unique_ptr<Judge>> judges);
+  ShadowMemory(Cluster& cluster, Ordering& ordering,
+               std::vector<std::unique_ptr<ConflictCheck>> checks);
 
   [[nodiscard]] bool watches(Space space) const override { return space != Space::global; }
   void on_access(const Access& access) override;
 
   /// Who last wrote the first byte or cell of `place`; null if nobody did.
-  [[nodiscard]] const Deed* last_writer(const Range& place);
+  [[nodiscard]] const AccessRecord* last_writer(const Range& place);
 
  private:
   using Index = std::uint32_t;  // 0 is none.
@@ -63,18 +64,18 @@ class History final : public Observer {
 
   /// A granule is 16 bytes, or 16 lanes of a column. It has a list of marks, the newest first.
   struct Mark {
-    Index deed = 0;
+    Index record = 0;
     Index next = 0;
     Mask mask = 0;
-    std::int8_t thread = 0;
+    LaneMask threads = 0;
   };
 
   struct Record {
-    Deed deed;
+    AccessRecord record;
     Agent agent = 0;
     std::uint32_t marks = 0;
-    std::uint64_t met_by = 0;  // The access that last met it, and the place of that encounter.
-    std::size_t encounter = 0;
+    std::uint64_t met_by = 0;  // The access that last met it, and the place of that conflict.
+    std::size_t conflict = 0;
   };
 
   template <class T>
@@ -92,7 +93,7 @@ class History final : public Observer {
   void drop(Index& link);
 
   Ordering& ordering_;
-  std::vector<std::unique_ptr<Judge>> judges_;
+  std::vector<std::unique_ptr<ConflictCheck>> checks_;
   std::vector<std::vector<Index>> shared_;  // By CTA.
   std::vector<std::vector<Index>> tensor_;
   Pool<Mark> marks_;
@@ -101,7 +102,7 @@ class History final : public Observer {
   // Of the access in hand.
   std::uint64_t serial_ = 0;
   Index current_ = 0;
-  std::vector<Encounter> encounters_;
+  std::vector<Conflict> conflicts_;
   std::optional<Range> unwritten_;
 };
 
