@@ -53,6 +53,7 @@ set_up_build() {
   need_header nlohmann/json.hpp nlohmann-json3-dev
   need_header zstd.h libzstd-dev
   need_header lz4.h liblz4-dev
+  need_header gelf.h libelf-dev
   install_missing
 }
 
@@ -139,7 +140,7 @@ set_up_release() {
   need_python_headers
   need_python_packages
   [ -e "$1/bin/cmake" ] ||
-    from_conda_forge "$1" cmake=4 gxx_linux-64=13 cli11 fmt nlohmann_json zstd lz4-c
+    from_conda_forge "$1" cmake=4 gxx_linux-64=13 cli11 fmt nlohmann_json zstd lz4-c elfutils
 }
 
 case "$1" in

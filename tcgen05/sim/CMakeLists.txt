@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
+find_library(ELF_LIBRARY elf REQUIRED)
 
 # The commands share these readers of files. The libraries do not use them.
 add_library(sim_io STATIC io/json_node.cpp io/npy.cpp io/overwrite.cpp)
@@ -20,7 +21,7 @@ target_compile_options(sim_report PRIVATE -O1)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ptx/*.cpp numerics/*.cpp program/*.cpp memory/*.cpp
   events/*.cpp machine/*.cpp units/*.cpp decode/*.cpp instructions/*.cpp check/*.cpp trace/*.cpp)
 add_library(sim_core STATIC ${core_sources})
-target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE ${ZSTD_LIBRARY} ${LZ4_LIBRARY} ${ELF_LIBRARY})
 # Registers and memory are viewed as many types, and each float operation rounds as it is written.
 target_compile_options(sim_core PUBLIC -fno-strict-aliasing
   PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi)
@@ -34,8 +35,11 @@ find_library(DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES stu
 execute_process(COMMAND ${CMAKE_NM} -D --defined-only ${real_runtime} ${DRIVER_STUB}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL " T _*cu[A-Za-z0-9_]+" symbols "${symbols}")
-list(REMOVE_DUPLICATES symbols)
 list(TRANSFORM symbols REPLACE " T " "")
+file(STRINGS runtime/later_functions.txt later_functions REGEX "^cu")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/later_functions.txt)
+list(APPEND symbols ${later_functions})
+list(REMOVE_DUPLICATES symbols)
 
 # `--default-stream per-thread` makes programs call second names, which a linker script makes
 # aliases. Only the beginning of a capture must tell the two default streams apart.
@@ -54,7 +58,7 @@ list(TRANSFORM symbols REPLACE "(.+)" "SIM_API_FUNCTION(\\1)")
 list(JOIN symbols "\n" symbols)
 file(CONFIGURE OUTPUT cuda_api_functions.inc CONTENT "${symbols}\n")
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(sim_runtime SHARED ${runtime_sources})
 target_include_directories(sim_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(sim_runtime PRIVATE sim_core CUDA::toolkit ${CMAKE_DL_LIBS})

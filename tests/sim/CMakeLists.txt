@@ -16,7 +16,8 @@ if(TCGEN05_B200_WORDS)
   endforeach()
 endif()
 
-add_test_program(test-cuda-program SOURCES calls_test.cu cuda_program_test.cu graph_test.cu CUDA_ARCH 90)
+add_test_program(test-cuda-program SOURCES calls_test.cu cuda_program_test.cu graph_test.cu launch_limits_test.cu
+  CUDA_ARCH 90)
 add_device_test(sim.cuda_program test-cuda-program sm_90a)
 
 # nvcc refuses -G beside -lineinfo, and a target cannot drop an option of its folder's.
@@ -34,24 +35,29 @@ add_test_program(test-intrinsics SOURCES intrinsics_test.cu CUDA_ARCH 100a-virtu
 target_compile_options(test-intrinsics PRIVATE -Xcompiler=-Wno-unused-parameter)  # In cuda_fp4.h.
 add_device_test(sim.intrinsics test-intrinsics sm_100a)
 
-add_test_program(test-driver SOURCES driver_test.cpp LIBRARIES CUDA::toolkit ${DRIVER_STUB})
+add_test_program(test-driver SOURCES driver_test.cpp tensor_map_rules_test.cpp
+  LIBRARIES CUDA::toolkit ${DRIVER_STUB})
 set_target_properties(test-driver PROPERTIES SKIP_BUILD_RPATH ON)
 add_device_test(sim.driver test-driver sm_90a)
+add_device_test(sim.driver.sm100 test-driver sm_100a)
 
 # One source, built in each way that the command must cope with.
 function(add_subject name architectures)
   add_executable(${name} subject.cu)
-  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES ${architectures})
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${architectures}")
   add_dependencies(test-sim-cli ${name})
 endfunction()
 
 add_test_program(test-sim-cli SOURCES cli_test.cpp launch_test.cpp npy_test.cpp
   LIBRARIES sim_io nlohmann_json::nlohmann_json)
-target_compile_definitions(test-sim-cli PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_compile_definitions(test-sim-cli PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+  PTXAS="${CUDAToolkit_BIN_DIR}/ptxas")
 add_dependencies(test-sim-cli tcgen05-sim)
 add_test(NAME sim.cli COMMAND test-sim-cli)
 add_subject(subject 100a-virtual)
 add_subject(subject-without-ptx 100a-real)
+add_subject(subject-fallback "100a-real;100-virtual")
+add_subject(subject-hopper "90a;90-virtual")  # As `nvcc -arch=sm_90a` builds it.
 add_subject(subject-static 100a-virtual)
 set_target_properties(subject-static PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 add_subject(subject-lz4 90-virtual)

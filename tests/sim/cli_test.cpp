@@ -61,6 +61,45 @@ TEST_F(Simulator, NamesWhatItCannotRun) {
   expect("--arch sm_90a", "subject", "fine", 87, "PTX only for compute_100a");
 }
 
+TEST_F(Simulator, ChecksTheCodeThatAGpuWouldRunOrSaysThatItCannot) {
+  expect("", "subject", "guarded", 86, "[global-out-of-bounds]");
+  expect("--arch sm_90a", "subject-hopper", "guarded", 86, "[global-out-of-bounds]");
+  expect("", "subject-fallback", "guarded", 87,
+         "a GPU would run the machine code for sm_100a, but the program has PTX only for "
+         "compute_100; compile it with -gencode arch=compute_100a,code=compute_100a");
+  expect("--arch sm_103a", "subject-fallback", "guarded", 87, "sm_100a does not run on sm_103a");
+  expect("", "subject-hopper", "guarded", 87, "pass --arch sm_90a");
+}
+
+TEST_F(Simulator, ReportsARefusedLaunchUnlessTheProgramLearnsOfIt) {
+  for (const std::string how : {"ignored", "quitting", "call-ignored"}) {
+    expect("--json report.json", "subject", "refused " + how, 86,
+           "kernel write(int*, int) never ran, and the program did not notice: the launch failed "
+           "with cudaErrorInvalidValue, since 100000 bytes of dynamic shared memory");
+    EXPECT_EQ(findings().at(0)["rule"], "refused-launch");
+  }
+  expect("", "subject", "refused fetched", 0, "");
+  expect("", "subject", "refused call-naming", 0, "");
+  expect("", "subject", "refused call-failing", 3, "");
+  expect("--silence refused-launch", "subject", "refused ignored", 0, "1 silenced");
+}
+
+TEST_F(Simulator, TakesRegistersFromTheMachineCodeOrFromPtxas) {
+  expect("--arch sm_90a", "subject-hopper", "registers", 86, "cudaErrorLaunchOutOfResources");
+  expect("", "subject", "registers", 86, "__launch_bounds__(1024) makes it fit");
+}
+
+TEST_F(Simulator, FailsIfItCannotRecordAFinding) {
+  const auto run_after = [&](const std::string& commands) {
+    return run("--arch sm_90a -- sh -c '(" + commands +
+               "; " PROGRAM_FOLDER "/subject-hopper overrun) 2>&1 | cat; true'");
+  };
+  const auto result = run_after("trap \"\" XFSZ; ulimit -f 0");
+  EXPECT_EQ(result.exit_code, 87);
+  EXPECT_THAT(result.output, HasSubstr("some findings could not be recorded"));
+  EXPECT_THAT(run_after("unset TCGEN05_SIM_SESSION").output, HasSubstr("has lost TCGEN05_SIM"));
+}
+
 TEST_F(Simulator, NeverWritesItsReportOverAnInput) {
   const std::string text = R"({"version": 1, "silence": []})";
   scratch.write("input", text);

@@ -20,16 +20,16 @@ constexpr const char* kPtx = R"(.version 9.0
 .target sm_100a
 .address_size 64
 .entry scale(.param .u64 from, .param .u64 to, .param .s32 factor) .reqntid 3 {
-  .reg .b32 i, x, f; .reg .b64 a, b;
-  mad.lo.u32 i, %ctaid.x, 3, %tid.x; ld.param.u64 a, [from]; ld.param.u64 b, [to];
+  .reg .b32 i, x, f; .reg .b64 a, b; mov.u32 i, %ctaid.x; mov.u32 x, %tid.x;
+  mad.lo.u32 i, i, 3, x; ld.param.u64 a, [from]; ld.param.u64 b, [to];
   mad.wide.u32 a, i, 4, a; mad.wide.u32 b, i, 4, b; ld.param.s32 f, [factor];
-  ld.global.s32 x, [a]; mad.lo.s32 x, x, f, %cluster_ctarank;
+  ld.global.s32 x, [a]; mov.u32 i, %cluster_ctarank; mad.lo.s32 x, x, f, i;
   st.global.s32 [b], x;
 }
 .entry echo(.param .align 8 .b8 fields[32], .param .u64 to) {
-  .reg .b64 a, b, x;
-  mov.u64 a, fields; mad.wide.u32 a, %tid.x, 8, a; ld.param.u64 x, [a];
-  ld.param.u64 b, [to]; mad.wide.u32 b, %tid.x, 8, b; st.global.u64 [b], x;
+  .reg .b64 a, b, x; .reg .b32 i; mov.u32 i, %tid.x;
+  mov.u64 a, fields; mad.wide.u32 a, i, 8, a; ld.param.u64 x, [a];
+  ld.param.u64 b, [to]; mad.wide.u32 b, i, 8, b; st.global.u64 [b], x;
 }
 .extern .shared .align 128 .b8 tile[];
 .entry box(.param .u64 map, .param .u64 to) {
@@ -162,7 +162,32 @@ TEST_F(Launch, RefusesPtxThatItCannotRun) {
   scratch.write("job/k.ptx", std::string(kPtx).substr(0, 200));
   expect(run("{}"), 87, "job/k.ptx:4: this '{' is never closed");
   scratch.write("job/k.ptx", "\177ELF");
-  expect(run("{}"), 87, "job/k.ptx: it is machine code, with no PTX; compile it with -ptx");
+  expect(run("{}"), 87, "job/k.ptx: the machine code is damaged");
+}
+
+TEST_F(Launch, RunsMachineCodeOnlyIfItHoldsItsPtx) {
+  ASSERT_EQ(scratch.run(PTXAS, "-arch=sm_100a job/k.ptx -o job/k.cubin").exit_code, 0);
+  expect(run(R"({"ptx": "k.cubin"})"), 87,
+         "job/k.cubin: it is machine code, with no PTX; compile it with -ptx");
+  scratch.write("job/k.ptx", std::string(kPtx) + R"(
+      .entry located() { .loc 1 1 1
+      ret; }
+      .file 1 "k.cu")");
+  ASSERT_EQ(scratch.run(PTXAS, "-arch=sm_100a -lineinfo job/k.ptx -o job/k.cubin").exit_code, 0);
+  EXPECT_THAT(output(R"({"ptx": "k.cubin"})"), ElementsAre(-24, -26, -28, -30, -32, -34, -1, -1));
+}
+
+TEST_F(Launch, ReportsPtxThatNoGpuWouldLoad) {
+  const auto run_statements = [&](const std::string& statements) {
+    scratch.write("job/k.ptx", ".version 9.0\n.target sm_100a\n.address_size 64\n.entry k() {\n" +
+                                   statements + "}");
+    return run(R"({"kernel": "k", "block": 32, "cluster": 2, "arguments": []})", "--strict");
+  };
+  expect(run_statements("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned; ret;\n"
+                        "tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;"),
+         86, "error: cta_group::1 and cta_group::2 are both used");
+  expect(run_statements(".reg .b32 x; add.u32 x, %tid.x, 1;"), 86,
+         "ptxas refuses its PTX: line 5; Special register argument not allowed");
 }
 
 TEST_F(Launch, OverwritesNoneOfItsInputsUnderAnyName) {

@@ -1,6 +1,7 @@
 // Reading PTX and fatbins.
 
 #include "sim/ptx/fatbin.hpp"
+#include "sim/ptx/ptx_source.hpp"
 #include "support/errors.hpp"
 #include "support/ptx_machine.hpp"
 
@@ -69,21 +70,25 @@ std::vector<std::uint32_t> fatbin_of(
   return words;
 }
 
+std::string_view bytes_of(const std::vector<std::uint32_t>& words) {
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]};
+}
+
 TEST(Fatbin, GivesTheMostSpecificImageThatRuns) {
   const auto words = fatbin_of({{80, 0}, {100, 0}, {100, 0x100000}, {100, 0x200000}});
-  const auto bytes = std::as_bytes(std::span(words));
-  EXPECT_EQ(extract_ptx(bytes, 100), "2");
-  EXPECT_EQ(extract_ptx(bytes, 103), "3");
-  EXPECT_EQ(extract_ptx(bytes, 90), "0");
+  const std::string_view bytes = bytes_of(words);
+  EXPECT_EQ(select_code(bytes, 100).ptx, "2");
+  EXPECT_EQ(select_code(bytes, 103).ptx, "3");
+  EXPECT_EQ(select_code(bytes, 90).ptx, "0");
   for (std::size_t size = 0; size < bytes.size(); ++size)
-    EXPECT_REFUSED(extract_ptx(bytes.first(size), 100), "cut off");
+    EXPECT_REFUSED(entries_of(bytes.substr(0, size)), "cut off");
 }
 
 TEST(Fatbin, RefusesDamagedCompression) {
   auto words = fatbin_of({{100, 0x8000}});
   words[8] = 8;
   words[18] = 100;
-  EXPECT_REFUSED(extract_ptx(std::as_bytes(std::span(words)), 100), "damaged");
+  EXPECT_REFUSED(select_code(bytes_of(words), 100), "damaged");
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ void add_machine_options(CLI::App& app, Options& options) {
       ->check(CLI::IsMember(arch_names))
       ->default_str(arch_names.front());
   app.add_option("--sms", options.sms,
-                 "Its SMs; few make persistent kernels loop (default: 148, or 132 for sm_90a)")
+                 "Its SMs; few make persistent kernels loop (default: those of its card)")
       ->check(CLI::Range(1, 1024));
   app.add_option(
          "--seed", options.seed,

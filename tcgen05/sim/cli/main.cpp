@@ -64,6 +64,7 @@ void preload_runtime() {
 }
 
 volatile std::sig_atomic_t child = 0;
+volatile std::sig_atomic_t lost_a_finding = 0;
 
 // Returns the exit code that a shell would give.
 int run_program(std::vector<std::string> words) {
@@ -144,9 +145,17 @@ int run(sim::Command command) {
   }
   const TemporaryFile journal;
   command.session.journal = journal.path();
+  command.session.command = getpid();
+  std::signal(sim::kLostFindingSignal, [](int) { lost_a_finding = 1; });
   const int exit_code = simulate(command);
 
-  const sim::Verdict verdict = sim::read_journal(journal.path());
+  const sim::Verdict verdict = sim::read_journal(journal.path(), exit_code != 0);
+  std::fputs(verdict.held.c_str(), stderr);
+  if (lost_a_finding != 0) {
+    fmt::print(stderr,
+               "tcgen05-sim: some findings could not be recorded in {}; is its disk full?\n",
+               journal.path().string());
+  }
   summarise(verdict);
   if (json.is_open() && !(json << verdict.json).flush())
     throw std::runtime_error("cannot write " + command.json_path);
@@ -161,7 +170,7 @@ int run(sim::Command command) {
   }
   if (verdict.errors > 0 || (command.is_strict && verdict.warnings > 0))
     return sim::kExitFoundError;
-  if (verdict.met_unsupported) return sim::kExitUnsupported;
+  if (verdict.met_unsupported || lost_a_finding != 0) return sim::kExitUnsupported;
   return missed_its_line ? kExitUsage : exit_code;
 }
 

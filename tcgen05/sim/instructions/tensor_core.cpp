@@ -78,7 +78,7 @@ MmaForm take_form(Decoder& decoder) {
                      .weight_stationary = decoder.take("ws"),
                      .sparse = decoder.take("sp"),
                      .scales = take_scale_count(decoder, kind)};
-  decoder.require(kind != MmaKind::i8 || decoder.arch() == 100, "only sm_100a has .kind::i8");
+  decoder.require(kind != MmaKind::i8 || decoder.arch() != 103, "sm_103a has no .kind::i8");
   decoder.require(!form.weight_stationary || (cta_group == 1 && form.scales == 0),
                   ".ws needs one CTA and no block scaling");
   decoder.require(!decoder.take("ashift"), "no source says which lanes .ashift moves, or when");

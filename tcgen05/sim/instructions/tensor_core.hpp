@@ -8,7 +8,7 @@
 namespace sim {
 
 inline void require_blackwell(Decoder& decoder) {
-  decoder.require(decoder.arch() >= 100, "tcgen05 needs --arch sm_100a or sm_103a");
+  decoder.require(decoder.arch() >= 100, "tcgen05 needs --arch sm_100a, sm_103a or sm_110a");
 }
 
 inline int take_tcgen05_group(Decoder& decoder) {

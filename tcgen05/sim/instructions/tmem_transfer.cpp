@@ -36,7 +36,7 @@ struct Extreme {
 };
 
 Extreme take_extreme(Decoder& decoder) {
-  decoder.require(decoder.arch() == 103, "ld.red needs --arch sm_103a");
+  decoder.require(decoder.arch() >= 103, "ld.red needs --arch sm_103a or sm_110a");
   return {.type = static_cast<Extreme::Type>(1 + decoder.take_one({"f32", "u32", "s32"})),
           .largest = decoder.take_one({"min", "max"}) == 1,
           .absolute = decoder.take("abs"),

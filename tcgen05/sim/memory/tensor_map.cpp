@@ -29,9 +29,16 @@ Swizzle TensorMap::swizzle() const {
 std::optional<std::string> TensorMap::broken_rule() const {
   if (magic != kMagic) return "these 128 bytes did not come from cuTensorMapEncodeTiled";
   if (rank < 1 || rank > kMaxRank) return "its rank must be from 1 to 5";
-  if (element > Element::b6x16_p32 || swizzle_mode > 3 || swizzle_atomicity > 3)
-    return "its type or swizzle does not exist";
-  if (address % 16 != 0) return "its address must be a multiple of 16";
+  if (element > Element::b6x16_p32 || swizzle_mode > 3 || swizzle_atomicity > 3 || interleave > 2 ||
+      fills_with_nan > 1)
+    return "its type, swizzle, interleave or fill does not exist";
+  if (interleave != 0 && rank < 3) return "an interleaved tensor needs a rank of 3 or more";
+  if (interleave == 2 && swizzle_mode != 1)
+    return "an interleave of 32 bytes needs the swizzle of 32";
+  const bool is_padded = element > Element::b4x16;
+  const std::uint64_t alignment = is_padded || interleave == 2 ? 32 : 16;
+  if (address % alignment != 0)
+    return fmt::format("its address must be a multiple of {}", alignment);
   for (int axis = 0; axis < rank; ++axis) {
     if (extents[axis] == 0 || extents[axis] > std::uint64_t{1} << 32)
       return fmt::format("extent {} must be from 1 to 2^32", axis);
@@ -39,8 +46,8 @@ std::optional<std::string> TensorMap::broken_rule() const {
       return fmt::format("box extent {} must be from 1 to 256", axis);
     if (steps[axis] == 0 || steps[axis] > 8)
       return fmt::format("element stride {} must be from 1 to 8", axis);
-    if (axis > 0 && (strides[axis - 1] % 16 != 0 || strides[axis - 1] >> 40 != 0)) {
-      return fmt::format("stride {} must be a multiple of 16 bytes below 2^40", axis);
+    if (axis > 0 && (strides[axis - 1] % alignment != 0 || strides[axis - 1] >> 40 != 0)) {
+      return fmt::format("stride {} must be a multiple of {} bytes below 2^40", axis, alignment);
     }
   }
   const std::uint32_t row_bits = box[0] * element_bits();
@@ -52,9 +59,17 @@ std::optional<std::string> TensorMap::broken_rule() const {
   for (int axis = 0; axis < rank; ++axis) box_bits *= (box[axis] + steps[axis] - 1) / steps[axis];
   // NVIDIA's manual omits this rule, which the driver of an H200 has.
   if (box_bits / 8 > std::uint64_t{228} * 1024) return "its box must not exceed 228 KiB";
-  if (element > Element::b4x16 && (box[0] != 128 || extents[0] % 128 != 0 || address % 32 != 0))
-    return "padded elements need a box 128 wide, an extent of a multiple of that, and an address "
-           "of a multiple of 32";
+  if (element == Element::b4x16 && extents[0] % 2 != 0)
+    return "4-bit elements need an even extent along the first axis";
+  if (is_padded && (box[0] != 128 || extents[0] % 128 != 0))
+    return "padded elements need a box 128 wide, and an extent of a multiple of that";
+  if (element == Element::b6x16_p32 && interleave != 0)
+    return "6-bit elements cannot be interleaved";
+  const bool has_padded_swizzle =
+      swizzle_atomicity < 2 || (swizzle_atomicity == 3 && element == Element::b6x16_p32);
+  if (is_padded && swizzle_mode != 0 && (swizzle_mode != 3 || !has_padded_swizzle))
+    return "padded elements take only the swizzles 128B and 128B_ATOM_32B, and 6-bit ones "
+           "128B_ATOM_64B";
   if (fills_with_nan != 0 && !element_type().is_float())
     return "only floating-point types can be filled with NaN";
   return std::nullopt;

@@ -1,44 +1,38 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "sim/ptx/target.hpp"
+
+// A fatbin is nvcc's container of PTX and machine code for several GPUs. All here throws
+// Unsupported if one is damaged.
 namespace sim::ptx {
 
-inline constexpr std::uint64_t kMaxPtxBytes = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t kMaxImageBytes = std::uint64_t{1} << 30;
 
-/// A virtual architecture, such as compute_100f.
-struct Target {
-  enum class Reach : std::uint8_t { later_gpus, family, exact };
+struct FatbinEntry {
+  enum class Kind : std::uint8_t { ptx, cubin };
 
-  int version = 0;
-  Reach reach = Reach::later_gpus;
+  Kind kind;
+  Target target;
+  std::uint64_t flags;
+  std::uint32_t compressed_bytes;
+  std::uint64_t plain_bytes;
+  std::string_view payload;
 
-  /// Reads a `.target`, such as sm_100f.
-  static std::optional<Target> named(std::string_view name);
-
-  [[nodiscard]] bool runs_on(int arch) const;
-  [[nodiscard]] std::string name() const;
+  /// The decompressed PTX or cubin.
+  [[nodiscard]] std::string contents() const;
 };
 
-/// The container in one of nvcc's wrappers. Anything else is returned as it is.
-const void* unwrap(const void* start);
+bool is_fatbin(std::string_view image);
+/// Its PTX and cubins, which point into it.
+std::vector<FatbinEntry> entries_of(std::string_view fatbin);
 
-/// The container, wrapped or not, or the zero-terminated text that begins here.
+/// What a program hands to the API by address alone: a fatbin, in nvcc's wrapper or not, a cubin,
+/// or zero-terminated PTX.
 std::string_view image_at(const void* start);
-
-/// The container that begins here, by the size in its header.
-std::span<const std::byte> fatbin_at(const void* start);
-
-/// The PTX in a container that suits `arch` best. Throws Unsupported, naming the nvcc flag that
-/// would add one, if there is none.
-std::string extract_ptx(std::span<const std::byte> fatbin, int arch);
-
-/// The PTX in what a program loads by `name`, which is text or a container.
-std::string ptx_in(const std::string& name, std::string_view image, int arch);
 
 }  // namespace sim::ptx

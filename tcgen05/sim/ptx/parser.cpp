@@ -118,7 +118,9 @@ void parse_tuning(Lexer& lexer, Function& function) {
     } else if (lexer.accept(".maxnreg")) {
       function.max_registers = parse_count(lexer);
     } else if (lexer.accept(".maxclusterrank")) {
-      parse_count(lexer);
+      function.max_cluster_size = parse_count(lexer);
+    } else if (lexer.accept(".blocksareclusters")) {
+      function.grid_counts_clusters = true;
     } else if (lexer.accept(".pragma")) {
       skip_statement(lexer);
     } else if (!lexer.accept(".explicitcluster") && !lexer.accept(".noreturn")) {

@@ -103,6 +103,8 @@ struct Function {
   std::optional<Extents> max_threads{};
   std::optional<Extents> required_threads{};
   std::optional<Extents> required_cluster{};
+  std::optional<std::uint32_t> max_cluster_size{};
+  bool grid_counts_clusters = false;
   std::optional<std::uint32_t> max_registers{};
   std::optional<std::uint32_t> min_ctas_per_sm{};
   std::string_view body{};  // Parsed on first use; empty for a declaration.

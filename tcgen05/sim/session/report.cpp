@@ -1,9 +1,12 @@
 #include "sim/session/report.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -79,6 +82,34 @@ Json to_json(const Finding& finding) {
           {"locations", locations}};
 }
 
+// A line of the journal is a finding, null for a silenced one, or the holding or withdrawal of one.
+std::vector<Json> standing_findings(const std::string& journal, bool program_failed,
+                                    std::string& held_text) {
+  std::ifstream lines(journal);
+  if (!lines) throw std::runtime_error("the record of findings is gone: " + journal);
+  std::vector<Json> findings;
+  std::map<std::string, Json> held;
+  for (std::string line; std::getline(lines, line);) {
+    Json entry = Json::parse(line, nullptr, false);
+    if (entry.is_discarded()) continue;  // Its process was killed, or has signalled the loss.
+    if (entry.contains("withdraw")) {
+      held.erase(entry["withdraw"].get<std::string>());
+    } else if (!entry.contains("hold")) {
+      findings.push_back(std::move(entry));
+    } else if (!program_failed || entry["unless_program_fails"] == false) {
+      held[entry["hold"].get<std::string>()] = entry;
+    }
+  }
+  std::set<std::string> shown;
+  for (auto& [key, entry] : held) {
+    const auto text = entry["text"].get<std::string>();
+    if (!shown.insert(text).second) continue;
+    if (!entry["finding"].is_null()) held_text += text;
+    findings.push_back(entry["finding"]);
+  }
+  return findings;
+}
+
 }  // namespace
 
 void Reporter::report(const Finding& finding) {
@@ -86,21 +117,42 @@ void Reporter::report(const Finding& finding) {
       finding.rule != kInspectionRule)
     return;
   if (!seen_.insert(finding.identity()).second) return;
-  const bool is_silenced = std::ranges::any_of(
-      session_.suppressions, [&](const Suppression& each) { return each.covers(finding); });
-  if (!is_silenced) std::fputs(render(finding).c_str(), stderr);
-  std::ofstream(session_.journal, std::ios::app)
-      << serialise(is_silenced ? Json() : to_json(finding));
+  if (!is_silenced(finding)) std::fputs(render(finding).c_str(), stderr);
+  record(serialise(is_silenced(finding) ? Json() : to_json(finding)));
 }
 
-Verdict read_journal(const std::string& journal) {
+std::string Reporter::hold(const Finding& finding, Hold how) {
+  std::string key = fmt::format("{}.{}", getpid(), ++held_);
+  record(serialise({{"hold", key},
+                    {"unless_program_fails", how == Hold::unless_program_fails},
+                    {"text", render(finding)},
+                    {"finding", is_silenced(finding) ? Json() : to_json(finding)}}));
+  return key;
+}
+
+void Reporter::withdraw(const std::string& key) { record(serialise({{"withdraw", key}})); }
+
+bool Reporter::is_silenced(const Finding& finding) const {
+  return std::ranges::any_of(session_.suppressions,
+                             [&](const Suppression& each) { return each.covers(finding); });
+}
+
+// One write, so that the lines of several processes do not mix.
+void Reporter::record(const std::string& line) const {
+  const int file = open(session_.journal.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  const bool written = file >= 0 && write(file, line.data(), line.size()) == std::ssize(line);
+  if (file >= 0 && close(file) == 0 && written) return;
+  if (session_.command > 0 && kill(session_.command, kLostFindingSignal) == 0) return;
+  std::fflush(nullptr);
+  std::_Exit(kExitUnsupported);  // The exit code is the last way left to say so.
+}
+
+Verdict read_journal(const std::string& journal, bool program_failed) {
   Verdict verdict;
   Json findings = Json::array();
-  std::ifstream lines(journal);
-  for (std::string line; std::getline(lines, line);) {
-    const Json finding = Json::parse(line, nullptr, false);
+  for (const Json& finding : standing_findings(journal, program_failed, verdict.held)) {
     verdict.silenced += finding.is_null() ? 1 : 0;
-    if (!finding.is_object()) continue;  // Or the program was killed in mid-line.
+    if (finding.is_null()) continue;
     const auto rule = finding["rule"].get<std::string>();
     verdict.met_unsupported |= rule == kUnsupportedRule;
     verdict.has_inspected |= rule == kInspectionRule;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+#include <cstdint>
 #include <set>
 #include <string>
 
@@ -10,21 +12,36 @@ namespace sim {
 inline constexpr int kExitFoundError = 86;
 inline constexpr int kExitUnsupported = 87;
 
+/// Tells the command that the journal lacks a finding, as on a full disk. Any other process would
+/// ignore this signal.
+inline constexpr int kLostFindingSignal = SIGURG;
+
 /// Prints findings to standard error, once for each rule and set of places, and appends them to the
 /// session's journal. The journal outlives a crash, and takes findings from several processes.
 class Reporter {
  public:
+  /// When a held finding is dropped, besides by withdraw().
+  enum class Hold : std::uint8_t { until_withdrawn, unless_program_fails };
+
   explicit Reporter(const Session& session) : session_(session) {}
 
   void report(const Finding& finding);
+  /// Records a finding that is shown only when the program has ended, and returns its key.
+  std::string hold(const Finding& finding, Hold how);
+  void withdraw(const std::string& key);
 
  private:
+  [[nodiscard]] bool is_silenced(const Finding& finding) const;
+  void record(const std::string& line) const;
+
   const Session& session_;
   std::set<std::string> seen_;
+  std::uint64_t held_ = 0;
 };
 
 /// What a run's journal amounts to.
 struct Verdict {
+  std::string held;  // The text of the held findings that still stand, yet to be shown.
   int errors = 0;
   int warnings = 0;
   int silenced = 0;
@@ -33,6 +50,6 @@ struct Verdict {
   std::string json;  // The document that --json writes.
 };
 
-Verdict read_journal(const std::string& journal);
+Verdict read_journal(const std::string& journal, bool program_failed = false);
 
 }  // namespace sim

@@ -12,6 +12,7 @@ namespace sim {
 /// What the command tells the runtime in the simulated program. Its paths are absolute.
 struct Session {
   Options options{};
+  int command = 0;  // The process of tcgen05-sim.
   std::string journal{};
   std::vector<Suppression> suppressions{};
   InspectionPlan inspection{};
@@ -19,6 +20,8 @@ struct Session {
 
   /// Writes the file, and names it in the environment.
   void publish(const std::string& path) const;
+  static bool is_published();
+  /// Ends the program if there is none, since its findings would then go unheard.
   static Session from_environment();
 };
 

@@ -33,9 +33,19 @@ __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 2)
 #endif
 }}
 """
+HOST_FUNCTION = """
+int {name}() {{
+  auto [data, pinned, first, second, event] = Host{{}};
+#line {line} "{page}"
+{body}
+#line 1 "frame"
+  return cudaDeviceSynchronize();
+}}
+"""
 SET_UP = "set_up(shared); const Accumulator d{tmem}; const Packed p{tmem};"
 PROGRAM = """
 #include <string_view>
+#include "host_stage.cuh"
 #include "stage.cuh"
 using namespace stage;
 __global__ void write(Arguments arguments) {{ arguments.global[threadIdx.x] = threadIdx.x; }}
@@ -59,12 +69,16 @@ class Rule:
     def arch(self):
         return 90 if any("wgmma" in line for line in self.lines) else 100
 
+    @property
+    def is_on_host(self):
+        return "On the host" in self.lines[0]
+
     def kernel_name(self, sign):
         return self.name.replace("-", "_") + ("_wrong" if sign == "-" else "_right")
 
     def kernel(self, sign):
         is_whole = "The whole kernel" in self.lines[0]
-        return KERNEL.format(
+        return (HOST_FUNCTION if self.is_on_host else KERNEL).format(
             name=self.kernel_name(sign),
             arch=self.arch,
             set_up="" if is_whole else SET_UP,
@@ -76,6 +90,8 @@ class Rule:
 
     def choice(self, sign):
         name, is_dependent = self.kernel_name(sign), int("a dependent" in self.lines[0])
+        if self.is_on_host:
+            return f'if (name == "{name}") return {name}();'
         return f'if (name == "{name}") return run({name}, write, {is_dependent});'
 
     def is_at(self, location):
@@ -127,7 +143,7 @@ def problems_of(rule, simulator, folder):
         result, findings = run("-", seed)
         is_named = any(
             (finding["rule"], finding["severity"]) == (rule.name, rule.severity)
-            and any(map(rule.is_at, finding["locations"]))
+            and (rule.is_on_host or any(map(rule.is_at, finding["locations"])))
             for finding in findings
         )
         # Under an unlucky schedule, the harm itself may come first.

@@ -17,7 +17,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sim}/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/sim/(cli|runtime|session)/")
 add_library(subject STATIC ${sources} ${sim}/cli/launcher/description.cpp)
-target_link_libraries(subject PUBLIC fmt::fmt CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json zstd lz4)
+target_link_libraries(subject PUBLIC fmt::fmt CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json elf zstd lz4)
 target_precompile_headers(subject PRIVATE
   <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
   <unordered_map> <fmt/format.h>)

@@ -14,6 +14,8 @@ nvcc -arch=compute_100a -lineinfo -ptx "$here/../subject.cu" -o corpus/ptx/subje
 for mode in none speed default; do
   fatbinary --create=corpus/fatbin/$mode --compress-mode=$mode --image3=kind=ptx,sm=100a,file=corpus/ptx/subject
 done
+ptxas -arch=sm_100a -lineinfo corpus/ptx/subject -o corpus/fatbin/cubin
+nvcc -arch=sm_100a -fatbin "$here/../subject.cu" -o corpus/fatbin/both
 cp "$here/launch.json" corpus/launch
 printf "\223NUMPY\001\000\070\000{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2)}abcdefgh" >corpus/npy/seed
 

@@ -81,8 +81,9 @@ const char* why_it_failed() {
   if (const CUresult result = cuCtxSynchronize()) {
     return cuGetErrorString(result, &text) == CUDA_SUCCESS ? text : "the kernel failed";
   }
-  return read_journal(Session::from_environment().journal).errors > 0 ? "an error was found"
-                                                                      : nullptr;
+  const bool found_error =
+      Session::is_published() && read_journal(Session::from_environment().journal).errors > 0;
+  return found_error ? "an error was found" : nullptr;
 }
 
 // `copy` holds the text of the description at `path`.

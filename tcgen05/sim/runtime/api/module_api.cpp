@@ -11,13 +11,7 @@ using sim::require;
 
 namespace {
 
-sim::Image& image_of(Device& device, void** handle) {
-  return device.image(static_cast<const void*>(handle));
-}
-
-void add(void** handle, const void* host_address, const char* name) {
-  Device::call([&](Device& device) { device.add(host_address, image_of(device, handle), name); });
-}
+sim::Image& image_of(Device& device, const void* handle) { return device.registry().image(handle); }
 
 }  // namespace
 
@@ -25,7 +19,7 @@ extern "C" {
 
 void** __cudaRegisterFatBinary(void* wrapper) {
   sim::Image* image = nullptr;
-  Device::call([&](Device& device) { image = &device.add_image(wrapper); });
+  Device::call([&](Device& device) { image = &device.registry().add_image(wrapper); });
   return reinterpret_cast<void**>(image);
 }
 
@@ -35,24 +29,32 @@ void __cudaUnregisterFatBinary(void** /*handle*/) {}
 // These are called with further arguments, which say nothing that the PTX does not.
 void __cudaRegisterFunction(void** handle, const char* host_function, char* /*device_function*/,
                             const char* name) {
-  add(handle, host_function, name);
+  Device::call([&](Device& device) {
+    device.registry().add_kernel(host_function, image_of(device, static_cast<const void*>(handle)),
+                                 name);
+  });
 }
 void __cudaRegisterVar(void** handle, char* host_variable, char* /*device_address*/,
                        const char* name) {
-  add(handle, host_variable, name);
+  Device::call([&](Device& device) {
+    device.registry().add_variable(host_variable,
+                                   image_of(device, static_cast<const void*>(handle)), name);
+  });
 }
 void __cudaRegisterManagedVar(void** handle, void** host_pointer, char* /*device_address*/,
                               const char* name) {
-  Device::call([&](Device& device) { image_of(device, handle).managed[name] = host_pointer; });
+  Device::call([&](Device& device) {
+    image_of(device, static_cast<const void*>(handle)).managed[name] = host_pointer;
+  });
 }
 
 // Called before the host first touches a managed variable, through the pointer that this sets.
 char __cudaInitModule(void** handle) {
   const cudaError_t error = Device::call([&](Device& device) {
-    sim::Image& image = image_of(device, handle);
+    sim::Image& image = image_of(device, static_cast<const void*>(handle));
     for (const auto& [name, pointer] : image.managed) {
-      *pointer = device.storage_of({.image = &image, .name = name}).data();
-      device.add(*pointer, image, name.c_str());
+      *pointer = sim::Registry::variable(image, name).data();
+      device.registry().add_variable(*pointer, image, name);
     }
   });
   if (error != cudaSuccess) sim::end_program();
@@ -65,7 +67,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code,
                                 void** /*values*/, unsigned /*count*/) {
   return Device::call([&](Device& device) {
     require(code != nullptr);
-    given(library) = reinterpret_cast<cudaLibrary_t>(&device.load_image(code));
+    given(library) = reinterpret_cast<cudaLibrary_t>(&device.registry().load_image(code));
   });
 }
 
@@ -74,19 +76,18 @@ cudaError_t cudaLibraryLoadFromFile(cudaLibrary_t* library, const char* path,
                                     unsigned /*jit_count*/, cudaLibraryOption* /*options*/,
                                     void** /*values*/, unsigned /*count*/) {
   return Device::call([&](Device& device) {
-    given(library) = reinterpret_cast<cudaLibrary_t>(&device.load_file(&given(path)));
+    given(library) = reinterpret_cast<cudaLibrary_t>(&device.registry().load_file(&given(path)));
   });
 }
 
-// Images stay until the program ends, so that a stale handle cannot crash it.
 cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
-  return Device::call([&](Device& device) { device.image(library); });
+  return Device::call([&](Device& device) { image_of(device, library); });
 }
 
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* handle, cudaLibrary_t library, const char* name) {
   return Device::call([&](Device& device) {
-    for (cudaKernel_t kernel : device.kernels_of(device.image(library))) {
-      if (device.kernel(kernel).name != &given(name)) continue;
+    for (cudaKernel_t kernel : device.registry().kernels_of(image_of(device, library))) {
+      if (device.kernel(kernel).name() != &given(name)) continue;
       given(handle) = kernel;
       return;
     }
@@ -97,14 +98,15 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* handle, cudaLibrary_t library, co
 
 cudaError_t cudaLibraryGetKernelCount(unsigned* count, cudaLibrary_t library) {
   return Device::call([&](Device& device) {
-    given(count) = static_cast<unsigned>(device.kernels_of(device.image(library)).size());
+    given(count) =
+        static_cast<unsigned>(device.registry().kernels_of(image_of(device, library)).size());
   });
 }
 
 cudaError_t cudaLibraryEnumerateKernels(cudaKernel_t* handles, unsigned room,
                                         cudaLibrary_t library) {
   return Device::call([&](Device& device) {
-    const auto kernels = device.kernels_of(device.image(library));
+    const auto kernels = device.registry().kernels_of(image_of(device, library));
     std::copy_n(kernels.begin(), std::min<size_t>(room, kernels.size()), &given(handles));
   });
 }
@@ -112,8 +114,8 @@ cudaError_t cudaLibraryEnumerateKernels(cudaKernel_t* handles, unsigned room,
 cudaError_t cudaLibraryGetGlobal(void** pointer, size_t* bytes, cudaLibrary_t library,
                                  const char* name) {
   return Device::call([&](Device& device) {
-    const auto storage = device.storage_of({.image = &device.image(library), .name = &given(name)},
-                                           cudaErrorSymbolNotFound);
+    const auto storage =
+        sim::Registry::variable(image_of(device, library), &given(name), cudaErrorSymbolNotFound);
     sim::offer(pointer, storage.data());
     sim::offer(bytes, storage.size());
   });

@@ -1,6 +1,6 @@
 // The driver API's streams, events and graphs.
 
-#include "sim/runtime/driver.hpp"
+#include "sim/runtime/api/driver.hpp"
 
 using sim::forward;
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "sim/runtime/driver.hpp"
+#include "sim/runtime/api/driver.hpp"
 
 using sim::answer;
 using sim::Device;

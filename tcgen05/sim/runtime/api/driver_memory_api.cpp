@@ -1,6 +1,6 @@
 // The driver API's memory.
 
-#include "sim/runtime/driver.hpp"
+#include "sim/runtime/api/driver.hpp"
 #include "sim/runtime/transfers.hpp"
 
 using sim::as_pointer;

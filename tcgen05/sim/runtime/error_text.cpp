@@ -1,21 +1,9 @@
-// The names of errors, and the log of their reasons. The two APIs number their errors alike.
+#include "sim/runtime/error_text.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "sim/runtime/driver.hpp"
-
-using sim::Device;
-using sim::given;
-
+namespace sim {
 namespace {
-
-struct ErrorText {
-  cudaError_t code;
-  const char* name;
-  const char* driver_name;
-  const char* description;
-};
 
 #define SIM_ERROR(name, driver_name, description) \
   ErrorText { cudaError##name, "cudaError" #name, "CUDA_ERROR_" #driver_name, description }
@@ -42,7 +30,7 @@ constexpr ErrorText kTexts[] = {
     SIM_ERROR(IllegalState, ILLEGAL_STATE, "the resource is in the wrong state"),
     SIM_ERROR(StreamCaptureUnsupported, STREAM_CAPTURE_UNSUPPORTED, "a capture forbids the call"),
     SIM_ERROR(StreamCaptureInvalidated, STREAM_CAPTURE_INVALIDATED,
-              "an error has spoilt the capture"),
+              "an error has invalidated the capture"),
     SIM_ERROR(StreamCaptureMerge, STREAM_CAPTURE_MERGE, "two captures would merge"),
     SIM_ERROR(StreamCaptureUnmatched, STREAM_CAPTURE_UNMATCHED,
               "the capture began in another stream"),
@@ -55,6 +43,10 @@ constexpr ErrorText kTexts[] = {
     SIM_ERROR(IllegalAddress, ILLEGAL_ADDRESS, "a kernel made an illegal memory access"),
     SIM_ERROR(MisalignedAddress, MISALIGNED_ADDRESS, "a kernel used a misaligned address"),
     SIM_ERROR(Assert, ASSERT, "a device-side assertion failed"),
+    SIM_ERROR(LaunchOutOfResources, LAUNCH_OUT_OF_RESOURCES,
+              "too many resources requested for launch"),
+    SIM_ERROR(CooperativeLaunchTooLarge, COOPERATIVE_LAUNCH_TOO_LARGE,
+              "too many blocks in cooperative launch"),
     SIM_ERROR(LaunchTimeout, LAUNCH_TIMEOUT, "a kernel hung"),
     SIM_ERROR(LaunchFailure, LAUNCH_FAILED, "a kernel failed"),
     SIM_ERROR(NotSupported, NOT_SUPPORTED, "the simulator does not support the operation"),
@@ -63,70 +55,12 @@ constexpr ErrorText kTexts[] = {
 
 #undef SIM_ERROR
 
+}  // namespace
+
 // The last entry stands for any other code.
 const ErrorText& text_of(int code) {
   return *std::find_if(std::begin(kTexts), std::end(kTexts) - 1,
                        [&](const ErrorText& text) { return text.code == code; });
 }
 
-}  // namespace
-
-extern "C" {
-
-cudaError_t cudaGetLastError() { return std::exchange(Device::last_error(), cudaSuccess); }
-cudaError_t cudaPeekAtLastError() { return Device::last_error(); }
-const char* cudaGetErrorName(cudaError_t error) { return text_of(error).name; }
-const char* cudaGetErrorString(cudaError_t error) { return text_of(error).description; }
-
-CUresult cuGetErrorName(CUresult error, const char** text) {
-  return sim::forward(sim::answer<const char*>, text, text_of(error).driver_name);
-}
-CUresult cuGetErrorString(CUresult error, const char** text) {
-  return sim::forward(sim::answer<const char*>, text, text_of(error).description);
-}
-
-CUresult cuLogsRegisterCallback(CUlogsCallback callback, void* data, CUlogsCallbackHandle* handle) {
-  return sim::driver_call([&](Device& device) {
-    sim::require(callback != nullptr);
-    sim::offer(handle, device.log().listeners().add({.callback = callback, .data = data}));
-  });
-}
-
-CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
-  return sim::driver_call([&](Device& device) { device.log().listeners().remove(handle); });
-}
-
-CUresult cuLogsCurrent(CUlogIterator* iterator, unsigned /*flags*/) {
-  return sim::driver_call([&](Device& device) { given(iterator) = device.log().end(); });
-}
-
-// Gives the newest lines that fit.
-CUresult cuLogsDumpToMemory(CUlogIterator* iterator, char* buffer, size_t* size,
-                            unsigned /*flags*/) {
-  return sim::driver_call([&](Device& device) {
-    sim::require(given(size) > 0);
-    std::string text = device.log().since(iterator == nullptr ? 0 : *iterator);
-    while (text.size() >= *size) text.erase(0, text.find('\n') + 1);
-    std::copy_n(text.c_str(), text.size() + 1, &given(buffer));
-    *size = text.size();
-    sim::offer(iterator, device.log().end());
-  });
-}
-
-cudaError_t cudaLogsRegisterCallback(cudaLogsCallback_t callback, void* data,
-                                     cudaLogsCallbackHandle* handle) {
-  return static_cast<cudaError_t>(
-      cuLogsRegisterCallback(reinterpret_cast<CUlogsCallback>(callback), data, handle));
-}
-cudaError_t cudaLogsUnregisterCallback(cudaLogsCallbackHandle handle) {
-  return static_cast<cudaError_t>(cuLogsUnregisterCallback(handle));
-}
-cudaError_t cudaLogsCurrent(cudaLogIterator* iterator, unsigned flags) {
-  return static_cast<cudaError_t>(cuLogsCurrent(iterator, flags));
-}
-cudaError_t cudaLogsDumpToMemory(cudaLogIterator* iterator, char* buffer, size_t* size,
-                                 unsigned flags) {
-  return static_cast<cudaError_t>(cuLogsDumpToMemory(iterator, buffer, size, flags));
-}
-
-}  // extern "C"
+}  // namespace sim

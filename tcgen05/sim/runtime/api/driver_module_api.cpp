@@ -1,7 +1,7 @@
 // The driver API's modules, libraries and launches. A module is a library, and a function is a
 // kernel.
 
-#include "sim/runtime/driver.hpp"
+#include "sim/runtime/api/driver.hpp"
 
 using sim::Device;
 using sim::driver_call;
@@ -51,6 +51,7 @@ size_t attribute_of(const cudaFuncAttributes& all, CUfunction_attribute attribut
     case CU_FUNC_ATTRIBUTE_PTX_VERSION: return all.ptxVersion;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return all.binaryVersion;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return all.maxDynamicSharedSizeBytes;
+    case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return all.preferredShmemCarveout;
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: return all.requiredClusterWidth;
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return all.requiredClusterHeight;
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return all.requiredClusterDepth;
@@ -92,8 +93,9 @@ CUresult cuLibraryGetGlobal(CUdeviceptr* address, size_t* bytes, CUlibrary libra
   return forward(cudaLibraryGetGlobal, sim::as_pointer(address), bytes, library, name);
 }
 CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
-  return driver_call(
-      [&](Device& device) { given(module) = reinterpret_cast<CUmodule>(&device.image(library)); });
+  return driver_call([&](Device& device) {
+    given(module) = reinterpret_cast<CUmodule>(&device.registry().image(library));
+  });
 }
 
 CUresult cuModuleLoad(CUmodule* module, const char* path) {
@@ -138,7 +140,7 @@ CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module,
 }
 
 CUresult cuFuncLoad(CUfunction function) {
-  return driver_call([&](Device& device) { device.program_of(device.kernel(function)); });
+  return driver_call([&](Device& device) { device.kernel(function).program(); });
 }
 CUresult cuFuncGetName(const char** name, CUfunction function) {
   return forward(cudaFuncGetName, name, function);
@@ -198,11 +200,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     converted = as_runtime(given(config));
     if (extra == nullptr) return;
     require(arguments == nullptr, "the arguments are given in both ways");
-    unpacked = unpack_arguments(device.program_of(device.kernel(function)), extra);
+    unpacked = unpack_arguments(device.kernel(function).program(), extra);
     arguments = unpacked.data();
   });
-  return error != CUDA_SUCCESS ? error
-                               : forward(cudaLaunchKernelExC, &converted, function, arguments);
+  return error != CUDA_SUCCESS
+             ? error
+             : forward(sim::launch, &converted, function, sim::LaunchStyle::driver_call, arguments);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

@@ -38,7 +38,7 @@ void refuse_in_capture(Device& device, cudaStream_t stream) {
 }
 
 std::span<std::byte> storage_of(Device& device, const void* symbol) {
-  return device.storage_of(device.find(symbol, cudaErrorInvalidSymbol));
+  return device.registry().variable(symbol);
 }
 
 std::byte* symbol_bytes(Device& device, const void* symbol, size_t offset, size_t bytes) {

@@ -4,10 +4,10 @@
 
 #include "sim/runtime/device.hpp"
 
-// The driver API is a front for the runtime's here, and the two share their handles.
+// The driver API forwards to the runtime API here, and the two share their handles.
 namespace sim {
 
-/// Makes a driver call of a runtime call, which then leaves no trace in cudaGetLastError.
+/// Serves a driver call with a runtime call, and leaves no trace of it in cudaGetLastError.
 template <class... Parameters>
 CUresult forward(cudaError_t (*function)(Parameters...),
                  std::type_identity_t<Parameters>... arguments) {
@@ -22,6 +22,9 @@ CUresult forward(cudaError_t (*function)(Parameters...),
 inline CUresult driver_call(const std::function<void(Device&)>& body) {
   return forward(Device::call, body);
 }
+
+cudaError_t launch(const cudaLaunchConfig_t* config, const void* function, LaunchStyle style,
+                   void** arguments);
 
 /// Within a call's body, passes on the failure of another call.
 inline void must_succeed(cudaError_t error) { require(error == cudaSuccess, error); }

@@ -1,37 +1,32 @@
-// What the device says about itself.
+#include "sim/runtime/properties.hpp"
 
 #include <fmt/core.h>
 
-#include "sim/runtime/device.hpp"
+#include "sim/machine/launch.hpp"
 
-using sim::answer;
-using sim::Device;
-using sim::given;
-using sim::require;
+namespace sim {
 
-namespace {
-
-cudaDeviceProp properties_of(const sim::Options& options) {
+cudaDeviceProp properties_of(const Options& options) {
   cudaDeviceProp gpu{};
   fmt::format_to_n(gpu.name, sizeof gpu.name - 1, "tcgen05-sim sm_{}a", options.arch);
   gpu.major = options.arch / 10;
   gpu.minor = options.arch % 10;
   gpu.multiProcessorCount = options.sms;
-  gpu.totalGlobalMem = size_t{80} << 30;
+  gpu.totalGlobalMem = size_t{options.arch == 90 ? 141U : 180U} << 30;  // An H200, or a B200.
   gpu.totalConstMem = size_t{64} << 10;
   gpu.l2CacheSize = (options.arch == 90 ? 50 : 126) << 20;
   gpu.sharedMemPerBlock = size_t{48} << 10;
-  gpu.sharedMemPerBlockOptin = sim::kMaxSharedBytes;
-  gpu.reservedSharedMemPerBlock = sim::kReservedSharedBytes;
-  gpu.sharedMemPerMultiprocessor = sim::kMaxSharedBytes + sim::kReservedSharedBytes;
+  gpu.sharedMemPerBlockOptin = kMaxSharedBytes;
+  gpu.reservedSharedMemPerBlock = kReservedSharedBytes;
+  gpu.sharedMemPerMultiprocessor = kMaxSharedBytes + kReservedSharedBytes;
   gpu.memoryBusWidth = options.arch == 90 ? 5120 : 8192;
   gpu.memoryPoolsSupported = 1;
   gpu.regsPerBlock = gpu.regsPerMultiprocessor = 65536;
-  gpu.warpSize = sim::kWarpLanes;
+  gpu.warpSize = kWarpLanes;
   gpu.maxThreadsPerBlock = gpu.maxThreadsDim[0] = gpu.maxThreadsDim[1] = 1024;
   gpu.maxThreadsDim[2] = 64;
-  gpu.maxThreadsPerMultiProcessor = 2048;
-  gpu.maxBlocksPerMultiProcessor = 32;
+  gpu.maxThreadsPerMultiProcessor = options.arch == 110 ? 1536 : 2048;
+  gpu.maxBlocksPerMultiProcessor = options.arch == 110 ? 24 : 32;
   gpu.maxGridSize[0] = INT32_MAX;
   gpu.maxGridSize[1] = gpu.maxGridSize[2] = 65535;
   gpu.hostRegisterSupported = 1;
@@ -82,64 +77,9 @@ size_t attribute_of(const cudaDeviceProp& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrPciDeviceId:
     case cudaDevAttrPciDomainId: return 0;
     default:
-      throw sim::Unsupported(
+      throw Unsupported(
           fmt::format("device attribute {} is not modelled", static_cast<int>(attribute)));
   }
 }
 
-size_t& limit_of(Device& device, cudaLimit limit) {
-  require(limit < device.limits().size(), cudaErrorUnsupportedLimit);
-  return device.limits()[limit];
-}
-
-}  // namespace
-
-extern "C" {
-
-cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
-cudaError_t cudaGetDevice(int* ordinal) { return answer(ordinal, 0); }
-cudaError_t cudaDriverGetVersion(int* version) { return answer(version, CUDART_VERSION); }
-cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, CUDART_VERSION); }
-
-cudaError_t cudaSetDevice(int ordinal) {
-  return Device::call([&](Device&) { require(ordinal == 0, cudaErrorInvalidDevice); });
-}
-
-cudaError_t cudaDeviceReset() {
-  Device::last_error() = cudaSuccess;
-  return Device::call([](Device& device) { device.reset(); });
-}
-
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
-  return Device::call([&](Device& device) {
-    require(ordinal == 0, cudaErrorInvalidDevice);
-    given(properties) = properties_of(device.options());
-  });
-}
-
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ordinal) {
-  return Device::call([&](Device& device) {
-    require(ordinal == 0, cudaErrorInvalidDevice);
-    given(value) = static_cast<int>(attribute_of(properties_of(device.options()), attribute));
-  });
-}
-
-cudaError_t cudaSetDeviceFlags(unsigned /*flags*/) { return cudaSuccess; }
-cudaError_t cudaInitDevice(int ordinal, unsigned /*device_flags*/, unsigned /*flags*/) {
-  return cudaSetDevice(ordinal);
-}
-
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  return Device::call([&](Device& device) {
-    given(free) = given(total) = properties_of(device.options()).totalGlobalMem;
-  });
-}
-
-cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
-  return Device::call([&](Device& device) { limit_of(device, limit) = value; });
-}
-cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
-  return Device::call([&](Device& device) { given(value) = limit_of(device, limit); });
-}
-
-}  // extern "C"
+}  // namespace sim

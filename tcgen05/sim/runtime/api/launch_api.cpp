@@ -1,11 +1,8 @@
 // Launching kernels, and what can be asked and set about them.
 
-#include <fmt/core.h>
-
-#include <charconv>
 #include <vector>
 
-#include "sim/runtime/device.hpp"
+#include "sim/runtime/api/driver.hpp"
 
 using sim::Device;
 using sim::given;
@@ -41,7 +38,26 @@ sim::LaunchShape shape_of(const cudaLaunchConfig_t& config) {
   return shape;
 }
 
+cudaError_t launch(const void* function, sim::LaunchStyle style, dim3 grid, dim3 block,
+                   void** arguments, size_t shared_bytes, cudaStream_t stream) {
+  const cudaLaunchConfig_t config{.gridDim = grid,
+                                  .blockDim = block,
+                                  .dynamicSmemBytes = shared_bytes,
+                                  .stream = stream,
+                                  .attrs = nullptr,
+                                  .numAttrs = 0};
+  return sim::launch(&config, function, style, arguments);
+}
+
 }  // namespace
+
+cudaError_t sim::launch(const cudaLaunchConfig_t* config, const void* function, LaunchStyle style,
+                        void** arguments) {
+  return Device::work([&](Device& device) {
+    const LaunchShape shape = shape_of(given(config));
+    device.launch(function, style, shape, arguments, config->stream);
+  });
+}
 
 extern "C" {
 
@@ -66,66 +82,28 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
                                 void** arguments) {
-  return Device::work([&](Device& device) {
-    device.launch(device.kernel(function), shape_of(given(config)), arguments, config->stream);
-  });
+  return sim::launch(config, function, sim::LaunchStyle::runtime_call, arguments);
 }
 
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
-  const cudaLaunchConfig_t config{.gridDim = grid,
-                                  .blockDim = block,
-                                  .dynamicSmemBytes = shared_bytes,
-                                  .stream = stream,
-                                  .attrs = nullptr,
-                                  .numAttrs = 0};
-  return cudaLaunchKernelExC(&config, function, arguments);
+  return launch(function, sim::LaunchStyle::runtime_call, grid, block, arguments, shared_bytes,
+                stream);
 }
 
 cudaError_t __cudaLaunchKernel(cudaKernel_t handle, dim3 grid, dim3 block, void** arguments,
                                size_t shared_bytes, cudaStream_t stream) {
-  return cudaLaunchKernel(handle, grid, block, arguments, shared_bytes, stream);
+  return launch(handle, sim::LaunchStyle::chevrons, grid, block, arguments, shared_bytes, stream);
 }
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
-  return Device::call([&](Device& device) {
-    sim::Registration& target = device.kernel(function);
-    if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
-      const auto room = sim::kReservedSharedBytes + sim::kMaxSharedBytes -
-                        device.program_of(target).static_shared_end;
-      require(value >= 0 && std::cmp_less_equal(value, room),
-              fmt::format("the kernel has room for {} bytes of dynamic shared memory", room));
-      target.max_dynamic_shared_bytes = value;
-    } else if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed) {
-      target.allows_large_clusters = value != 0;
-    } else if (attribute != cudaFuncAttributePreferredSharedMemoryCarveout &&
-               attribute != cudaFuncAttributeClusterSchedulingPolicyPreference) {
-      throw sim::Unsupported("function attribute " + std::to_string(attribute) +
-                             " is not modelled");
-    }
-  });
+  return Device::call(
+      [&](Device& device) { device.kernel(function).set_attribute(attribute, value); });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
-  return Device::call([&](Device& device) {
-    sim::Registration& target = device.kernel(function);
-    const sim::Program& program = device.program_of(target);
-    given(attributes) = {};
-    attributes->sharedSizeBytes = program.static_shared_end - sim::kReservedSharedBytes;
-    attributes->localSizeBytes = program.local_bytes;
-    attributes->maxThreadsPerBlock = static_cast<int>(sim::max_threads(program));
-    attributes->maxDynamicSharedSizeBytes = device.dynamic_shared_limit(target);
-    const std::string_view version =
-        program.module->target.substr(program.module->target.find('_') + 1);
-    std::from_chars(version.begin(), version.end(), attributes->ptxVersion);
-    attributes->binaryVersion = device.options().arch;
-    attributes->nonPortableClusterSizeAllowed = target.allows_large_clusters ? 1 : 0;
-    if (const auto& cluster = program.entry->required_cluster) {
-      attributes->requiredClusterWidth = static_cast<int>((*cluster)[0]);
-      attributes->requiredClusterHeight = static_cast<int>((*cluster)[1]);
-      attributes->requiredClusterDepth = static_cast<int>((*cluster)[2]);
-    }
-  });
+  return Device::call(
+      [&](Device& device) { given(attributes) = device.kernel(function).attributes(); });
 }
 
 cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute,
@@ -138,17 +116,23 @@ cudaError_t cudaFuncSetCacheConfig(const void* function, cudaFuncCache /*prefere
 }
 
 cudaError_t cudaFuncGetName(const char** name, const void* function) {
-  return Device::call([&](Device& device) { given(name) = device.kernel(function).name.c_str(); });
+  return Device::call(
+      [&](Device& device) { given(name) = device.kernel(function).name().c_str(); });
 }
 
 cudaError_t cudaFuncGetParamInfo(const void* function, size_t index, size_t* offset,
                                  size_t* bytes) {
   return Device::call([&](Device& device) {
-    const auto& parameters = device.program_of(device.kernel(function)).parameters;
+    const auto& parameters = device.kernel(function).program().parameters;
     require(index < parameters.size());
     given(offset) = parameters[index].offset;
     sim::offer(bytes, parameters[index].bytes);
   });
+}
+
+cudaError_t cudaFuncGetParamCount(const void* function, size_t* count) {
+  return Device::call(
+      [&](Device& device) { given(count) = device.kernel(function).program().parameters.size(); });
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
@@ -156,10 +140,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
                                                                    int threads, size_t shared_bytes,
                                                                    unsigned /*flags*/) {
   return Device::call([&](Device& device) {
-    sim::Registration& target = device.kernel(function);
-    const bool fits = std::cmp_less_equal(threads, sim::max_threads(device.program_of(target))) &&
-                      std::cmp_less_equal(shared_bytes, device.dynamic_shared_limit(target));
-    given(blocks) = fits ? 1 : 0;
+    require(threads > 0);
+    given(blocks) = device.kernel(function).ctas_per_sm(threads, shared_bytes);
   });
 }
 
@@ -172,11 +154,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
 cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
                                            const cudaLaunchConfig_t* config) {
   return Device::call([&](Device& device) {
-    const auto required = device.program_of(device.kernel(function)).entry->required_cluster;
-    const std::uint64_t size = sim::volume(
-        shape_of(given(config)).cluster.value_or(required.value_or(sim::Extents{1, 1, 1})));
-    require(size > 0, cudaErrorInvalidClusterSize);
-    given(clusters) = std::max(1, static_cast<int>(device.options().sms / size));
+    sim::Kernel& kernel = device.kernel(function);
+    given(clusters) = static_cast<int>(kernel.resident_clusters(shape_of(given(config))));
   });
 }
 

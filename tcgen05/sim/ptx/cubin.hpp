@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sim::ptx {
+
+/// Machine code, as ptxas writes it: an ELF file. The simulator runs none of it, but learns from it
+/// what only the assembler knows.
+class Cubin {
+ public:
+  /// Throws Unsupported if it is damaged.
+  explicit Cubin(std::string bytes);
+
+  [[nodiscard]] std::string_view bytes() const { return bytes_; }
+  /// The registers of each of a kernel's threads; nothing if it has no such kernel.
+  [[nodiscard]] std::optional<int> registers(std::string_view kernel) const;
+  /// The version of the target that its PTX had, such as 90, if it says.
+  [[nodiscard]] std::optional<int> source_version() const { return source_version_; }
+  /// The copy of its PTX that -lineinfo leaves in it, which has no source lines.
+  [[nodiscard]] const std::optional<std::string>& debug_ptx() const { return debug_ptx_; }
+
+ private:
+  std::string bytes_;
+  std::map<std::string, int, std::less<>> registers_;
+  std::optional<int> source_version_;
+  std::optional<std::string> debug_ptx_;
+};
+
+bool is_cubin(std::string_view image);
+/// The cubin that begins here, up to the end of its tables of headers.
+std::string_view cubin_at(const char* start);
+
+}  // namespace sim::ptx
