@@ -77,7 +77,7 @@ void attend(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out
   raise_unless_ok(forward(arguments, pointer<CUstream_st>(stream)));
 }
 
-void join(const std::vector<std::pair<Tensor, Address>>& given, const Tensor& out, Address lse,
+void merge_parts(const std::vector<std::pair<Tensor, Address>>& given, const Tensor& out, Address lse,
           Address stream) {
   std::vector<Part> parts;
   parts.reserve(given.size());
@@ -100,7 +100,7 @@ void define(nb::module_& module) {
              "query_offsets"_a, "key_offsets"_a, "key_lengths"_a, "pages"_a, "faults"_a, "mask"_a,
              "left"_a.none(), "right"_a.none(), "scale"_a.none(), "softcap"_a.none(), "sinks"_a,
              "splits"_a.none(), "batch_invariant"_a, "allocate"_a, "stream"_a);
-  module.def("merge", join, "parts"_a, "out"_a, "lse"_a, "stream"_a);
+  module.def("merge", merge_parts, "parts"_a, "out"_a, "lse"_a, "stream"_a);
 }
 
 }  // namespace

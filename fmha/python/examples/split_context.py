@@ -1,4 +1,4 @@
-"""Splits a long context across ranks, and joins their attention with merge.
+"""Splits a long context across ranks, and combines their attention with merge.
 
 torchrun --nproc-per-node 2 split_context.py
 """

@@ -81,15 +81,21 @@ def _check_model(model: type[PreTrainedModel], name: str) -> None:
         )
 
 
-def _visible_keys(
-    mask: object, q: Tensor, k: Tensor, is_causal: bool | None, sliding_window: int | None
+def _keys_without_mask(
+    module: object, queries: int, keys: int, is_causal: bool | None, sliding_window: object
 ) -> VisibleKeys:
-    (batch, queries), keys = q.shape[:2], k.shape[1]
-    if mask is None:
-        # Eager attention then sees every key, but the flash back ends would follow these hints.
-        if sliding_window is not None and sliding_window < max(queries, keys):
-            raise NotImplementedError("tcgen05 serves a sliding_window only with its mask")
-        return VisibleKeys(CAUSAL if is_causal else FULL)
+    """Eager attention then sees every key, while other back ends follow hints, and may differ."""
+    covers_all = isinstance(sliding_window, int) and sliding_window >= max(queries, keys)
+    if sliding_window is not None and not covers_all:
+        raise NotImplementedError("tcgen05 serves a sliding_window only with its mask")
+    if is_causal and queries == keys:
+        return VisibleKeys(CAUSAL)
+    if queries > 1 and (getattr(module, "is_causal", False) if is_causal is None else is_causal):
+        raise NotImplementedError("tcgen05 serves a layer that is_causal only with its mask")
+    return VisibleKeys(FULL)
+
+
+def _keys_of_mask(mask: object, batch: int, queries: int, keys: int) -> VisibleKeys:
     if not isinstance(mask, Mask):
         raise NotImplementedError(
             "tcgen05 takes an attention_mask of (batch, seq), and no other, but its caller or "
@@ -189,7 +195,7 @@ def _attend(
     softcap: float | None = None,
     s_aux: Tensor | None = None,
     is_causal: bool | None = None,
-    sliding_window: int | None = None,
+    sliding_window: object = None,
     output_attentions: bool | None = None,
     **others: object,
 ) -> tuple[Tensor, None]:
@@ -205,7 +211,11 @@ def _attend(
         _tokens_first("key", key),
         _tokens_first("value", value),
     )
-    visible = _visible_keys(attention_mask, q, k, is_causal, sliding_window)
+    (batch, queries), keys = q.shape[:2], k.shape[1]
+    if attention_mask is None:
+        visible = _keys_without_mask(module, queries, keys, is_causal, sliding_window)
+    else:
+        visible = _keys_of_mask(attention_mask, batch, queries, keys)
     options: fmha.Options = {
         "window": visible.window,
         "scale": scaling,

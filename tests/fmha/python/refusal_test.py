@@ -124,6 +124,9 @@ def test_a_two_sided_window_over_other_keys_than_its_queries(queries, keys):
         attend(make_mask(queries, keys, **hints), queries, keys)
 
 
-def test_a_sliding_window_without_its_mask():
-    with pytest.raises(NotImplementedError, match="sliding_window only with its mask"):
-        attend(None, sliding_window=4)
+@pytest.mark.parametrize(
+    "hint", [{"sliding_window": 4}, {"sliding_window": (4, 4)}, {"is_causal": True}]
+)
+def test_a_hint_without_its_mask(hint):
+    with pytest.raises(NotImplementedError, match=f"{next(iter(hint))} only with its mask"):
+        attend(None, queries=5, **hint)
