@@ -9,7 +9,7 @@ find_library(LZ4_LIBRARY lz4 REQUIRED)
 find_library(ELF_LIBRARY elf REQUIRED)
 
 # The commands share these readers of files. The libraries do not use them.
-add_library(sim_io STATIC io/json_node.cpp io/npy.cpp io/overwrite.cpp)
+add_library(sim_io STATIC io/json_node.cpp io/npy.cpp io/overwrite.cpp io/whole_files.cpp)
 target_include_directories(sim_io PUBLIC ${PROJECT_SOURCE_DIR}/tcgen05)
 target_link_libraries(sim_io PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 

@@ -12,10 +12,10 @@ namespace sim {
 namespace {
 
 std::vector<Suppression> read_suppressions(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path, std::ios::binary).rdbuf();
+  std::string text(kMaxSuppressionsBytes + 1, '\0');
+  text.resize(std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text)).gcount());
   try {
-    return parse_suppressions(text.str());
+    return parse_suppressions(text);
   } catch (const BadInput& error) {
     throw BadInput(path, error.what());
   }

@@ -24,10 +24,14 @@ Json parse_json(std::string_view text) {
     if (event == Json::parse_event_t::object_end) open_objects.pop_back();
     if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed).second)
       throw BadInput("", fmt::format("an object has the key {} twice", parsed.dump()));
-    return true;
+    return event == Json::parse_event_t::object_start ||
+           event == Json::parse_event_t::array_start || event == Json::parse_event_t::key;
   };
   try {
-    return Json::parse(text, watch);
+    // With a callback, the library searches an object's parent each time that one ends, which takes
+    // quadratic time. So the pass that checks keeps no values, and a second pass reads them.
+    const Json discarded = Json::parse(text, watch);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string message = error.what();  // It begins with "[json.exception.name] ".
     throw BadInput("", message.substr(message.find(' ') + 1));

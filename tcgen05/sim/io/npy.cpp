@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,6 +11,8 @@
 #include <fstream>
 #include <sstream>
 #include <utility>
+
+#include "sim/io/whole_files.hpp"
 
 namespace npy {
 namespace {
@@ -96,59 +97,36 @@ int64_t fortran_index(int64_t index, const std::vector<int64_t>& shape) {
   return result;
 }
 
+// NumPy's own void type is '|V'. With a byte order it is a number that NumPy cannot name, as bf16.
 void make_little_endian(Array& array) {
   const char kind = array.dtype[1];
   std::size_t word = item_bytes(array.dtype);
   if (kind == 'c') word = std::max<std::size_t>(word / 2, 1);
   if (kind == 'U') word = 4;
-  if (array.dtype[0] == '>' && kind != 'V' && kind != 'S') {
+  if (array.dtype[0] == '>' && kind != 'S') {
     for (std::size_t at = 0; at + word <= array.data.size(); at += word)
       std::ranges::reverse(std::span(array.data).subspan(at, word));
   }
   if (array.dtype[0] != '|') array.dtype[0] = '<';
 }
 
-bool write_whole(const fs::path& path, const Array& array) {
+// In a double, which cannot overflow and is exact for any size that a file can have.
+double data_bytes(const Array& array) {
+  auto bytes = static_cast<double>(item_bytes(array.dtype));
+  for (const int64_t extent : array.shape) bytes *= static_cast<double>(extent);
+  return std::ranges::count(array.shape, 0) != 0 ? 0 : bytes;
+}
+
+// Everything before the data, padded to 64 bytes.
+std::string header_of(const Array& array) {
   std::string header =
       fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", array.dtype,
                   fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   constexpr std::size_t kPrefixBytes = 10;
   header.append(63 - (kPrefixBytes + header.size()) % 64, ' ') += '\n';
-  std::ofstream file(path, std::ios::binary);
-  file << kMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
-       << static_cast<char>(header.size() / 256) << header;
-  file.write(reinterpret_cast<const char*>(array.data.data()), std::ssize(array.data));
-  file.close();
-  return file.good();
+  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(header.size() % 256) +
+         static_cast<char>(header.size() / 256) + header;
 }
-
-// A file that is written under another name, and removed unless it is published.
-class Draft {
- public:
-  Draft(const fs::path& path, std::size_t number) {
-    std::error_code error;
-    target_ = fs::weakly_canonical(path, error);  // Renaming over a link would replace it.
-    const fs::file_status existing = fs::status(path, error);
-    in_place_ = target_.empty() || (fs::exists(existing) && !fs::is_regular_file(existing));
-    path_ = in_place_ ? path
-                      : fs::path(fmt::format("{}.{}.{}.tmp", target_.string(), getpid(), number));
-  }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    if (!in_place_) unlink(path_.c_str());
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-  [[nodiscard]] bool publish() const {
-    return in_place_ || std::rename(path_.c_str(), target_.c_str()) == 0;
-  }
-
- private:
-  fs::path target_;
-  fs::path path_;
-  bool in_place_;  // A device or a pipe.
-};
 
 }  // namespace
 
@@ -170,8 +148,7 @@ Array parse(std::string_view contents) {
   Array array{.dtype = read_dtype(dictionary), .shape = read_shape(dictionary), .data = {}};
   const bool transposed = is_fortran_ordered(dictionary);
   const std::size_t item = item_bytes(array.dtype);
-  auto wanted = static_cast<double>(item);
-  for (const int64_t extent : array.shape) wanted *= static_cast<double>(extent);
+  const double wanted = data_bytes(array);
   if (wanted != static_cast<double>(contents.size())) {
     throw std::runtime_error(fmt::format("its shape ({}) needs {:.0f} bytes of data, but it has {}",
                                          fmt::join(array.shape, ", "), wanted, contents.size()));
@@ -182,6 +159,34 @@ Array parse(std::string_view contents) {
     std::memcpy(&array.data[i * item], &stored[fortran_index(i, array.shape) * item], item);
   make_little_endian(array);
   return array;
+}
+
+Array read_from(const Reader& reader, std::uint64_t max_bytes) {
+  constexpr std::size_t kChunkBytes = 1 << 16;  // More than any header.
+  std::string contents;
+  const auto read_beyond = [&](std::size_t size) {
+    for (std::size_t count = 1; count != 0 && contents.size() <= size;) {
+      const std::size_t start = contents.size();
+      contents.resize(start + kChunkBytes);
+      count = reader(std::span(contents).subspan(start));
+      contents.resize(start + count);
+    }
+  };
+  read_beyond(kChunkBytes - 1);
+  std::string_view rest = contents;
+  const std::string_view dictionary = take_dictionary(rest);
+  const Array array{.dtype = read_dtype(dictionary), .shape = read_shape(dictionary), .data = {}};
+  if (data_bytes(array) > static_cast<double>(max_bytes)) {
+    throw std::runtime_error(fmt::format("its shape ({}) needs more than the limit of {} GiB",
+                                         fmt::join(array.shape, ", "), max_bytes >> 30));
+  }
+  const auto size = contents.size() - rest.size() + static_cast<std::size_t>(data_bytes(array));
+  read_beyond(size + kChunkBytes);
+  if (contents.size() > size + kChunkBytes) {
+    throw std::runtime_error(
+        fmt::format("it has more data than its shape ({}) needs", fmt::join(array.shape, ", ")));
+  }
+  return parse(contents);
 }
 
 Array read(const fs::path& path) {
@@ -197,15 +202,14 @@ Array read(const fs::path& path) {
 }
 
 void write(std::span<const File> files) {
-  const auto require = [](bool succeeded, const File& file) {
-    if (!succeeded)
-      throw std::runtime_error(
-          fmt::format("cannot write {}: {}", file.path.string(), std::strerror(errno)));
-  };
-  std::deque<Draft> drafts;
-  for (const File& file : files)
-    require(write_whole(drafts.emplace_back(file.path, drafts.size()).path(), file.array), file);
-  for (std::size_t i = 0; i < files.size(); ++i) require(drafts[i].publish(), files[i]);
+  std::deque<std::string> headers;
+  std::vector<sim::FileContents> contents;
+  for (const auto& [path, array] : files) {
+    const std::string_view data(reinterpret_cast<const char*>(array.data.data()),
+                                array.data.size());
+    contents.push_back({.path = path, .pieces = {headers.emplace_back(header_of(array)), data}});
+  }
+  sim::write_whole_files(contents);
 }
 
 }  // namespace npy

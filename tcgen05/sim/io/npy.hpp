@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,6 +33,11 @@ bool has_signature(std::string_view start);
 /// Takes either byte order and either axis order, in formats 1 to 3.
 Array parse(std::string_view contents);
 Array read(const std::filesystem::path& path);
+
+/// Puts the next bytes into a buffer, and returns their number: 0 at the end.
+using Reader = std::function<std::size_t(std::span<char>)>;
+/// Refuses a bad header, or one that asks for more than `max_bytes`, before it reads the data.
+Array read_from(const Reader& reader, std::uint64_t max_bytes);
 
 /// Writes format 1.0. No regular file appears or changes until all have been written whole.
 void write(std::span<const File> files);

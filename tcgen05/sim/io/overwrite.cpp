@@ -5,12 +5,10 @@
 #include "sim/io/bad_input.hpp"
 
 namespace sim {
-namespace {
 
 namespace fs = std::filesystem;
 
-// Where a new file would appear. Opening a dangling link creates its target, but weakly_canonical
-// does not follow one.
+// Opening a dangling link creates its target, but weakly_canonical does not follow one.
 fs::path destination_of(fs::path path) {
   constexpr int kMaxLinks = 40;  // Linux follows no more.
   std::error_code error;
@@ -19,8 +17,6 @@ fs::path destination_of(fs::path path) {
   const fs::path canonical = fs::weakly_canonical(fs::absolute(path, error), error);
   return error ? path : canonical;
 }
-
-}  // namespace
 
 bool is_same_file(const fs::path& first, const fs::path& second) {
   if (first.empty() || second.empty()) return false;

@@ -12,6 +12,9 @@ struct FileUse {
   std::filesystem::path path;  // Empty if the option was not given.
 };
 
+/// The file that writing to `path` changes or creates.
+std::filesystem::path destination_of(std::filesystem::path path);
+
 /// Whether writing to one path would change the other, through any link or spelling. Neither need
 /// exist. Devices and pipes, such as /dev/null, hold nothing to lose and never count.
 bool is_same_file(const std::filesystem::path& first, const std::filesystem::path& second);

@@ -50,6 +50,7 @@ bool Suppression::covers(const Finding& finding) const {
 }
 
 std::vector<Suppression> parse_suppressions(std::string_view text) {
+  if (text.size() > kMaxSuppressionsBytes) throw BadInput("", "it is longer than 16 MiB");
   const nlohmann::json document = parse_json(text);
   const Node root{.value = document, .place = ""};
   if (const auto version = root.at("version").integer(1, INT_MAX); version > kFormatVersion)

@@ -21,6 +21,8 @@ struct Suppression {
   [[nodiscard]] bool covers(const Finding& finding) const;
 };
 
+inline constexpr std::size_t kMaxSuppressionsBytes = 16 << 20;
+
 /// Takes the text of a suppressions file. Throws BadInput.
 std::vector<Suppression> parse_suppressions(std::string_view text);
 

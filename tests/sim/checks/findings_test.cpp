@@ -77,6 +77,7 @@ TEST_F(Findings, AreSilencedByAFileOfVersionOne) {
               HasSubstr("2 errors, 1 warning, 2 silenced"));
   for (const auto& [text, cause] : std::map<string, string>{
            {R"({"version": 2, "silence": []})", "reads up to 1"},
+           {string(17 << 20, ' '), "longer than 16 MiB"},
            {R"({"version": 1, "silence": [{"rule": "hangs"}]})", R"(silence[0]: "hangs" is not)"},
            {R"({"version": 1, "silence": [{"rule": "hang", "line": 3}]})", "a line needs a file"},
            {R"({"version": 1, "silence": [{"rule": "hang", "path": "a.cu"}]})",

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace sim {
+
+struct FileContents {
+  std::filesystem::path path;
+  std::vector<std::string_view> pieces;  // Written one after another.
+};
+
+/// No regular file appears or changes until all have been written whole. Throws
+/// std::runtime_error with the file's name and the cause.
+void write_whole_files(std::span<const FileContents> files);
+
+/// Throws if any of what was printed did not reach standard output.
+void flush_standard_output();
+
+}  // namespace sim
