@@ -1,4 +1,8 @@
-tcgen05_add_library(layout src/evaluate.cpp src/parse.cpp src/print.cpp src/refusal.cpp src/tensor_map.cpp)
+file(GLOB notation_sources CONFIGURE_DEPENDS src/notation/*.cpp)
+# They read a few hundred bytes at a time, so the time that optimising them takes buys nothing.
+set_source_files_properties(${notation_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+tcgen05_add_library(layout ${notation_sources} src/print.cpp src/refusal.cpp src/tensor_map.cpp)
 target_link_libraries(layout PUBLIC tcgen05_headers)
 
 if(TCGEN05_BUILD_TOOLS)

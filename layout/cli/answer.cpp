@@ -22,7 +22,7 @@ std::string words(const Json& value) {
   return text.empty() ? "none" : text;
 }
 
-// A key in camel case is somebody's identifier, and stays as it is.
+// Underscores become spaces, except in CuTe's names for tensors, such as tStS_P.
 std::string label(std::string key) {
   if (key.size() < 2 || std::isupper(static_cast<unsigned char>(key[1])) == 0)
     std::ranges::replace(key, '_', ' ');

@@ -8,7 +8,7 @@ namespace layout::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// What a command found. One set of facts serves both people and scripts.
+/// What a command found. The same facts make the table and the JSON.
 struct Answer {
   Json facts;
   std::string text{};  // If empty, the facts are shown as a table.

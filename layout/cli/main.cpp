@@ -1,9 +1,12 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
-#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "request.hpp"
+#include "sim/io/overwrite.hpp"
+#include "sim/io/whole_files.hpp"
 
 namespace layout::cli {
 namespace {
@@ -24,6 +27,7 @@ CLI::Option* add_list(CLI::App& command, const char* name, std::vector<int>& num
                       int most, const char* form, const char* help) {
   return command.add_option(name, numbers, help)
       ->delimiter(',')
+      ->transform([](const std::string& item) { return bare_number(item); })
       ->expected(fewest, most)
       ->type_name(form);
 }
@@ -38,6 +42,7 @@ class CommandLine {
     add_tmem_maps();
     add_other_maps();
     add_questions();
+    add_p_views();
   }
 
   int run(int argc, char** argv) {
@@ -47,21 +52,23 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : kExitUsage;
     }
     const Answer answer = answer_(request_);
-    if (!svg_path_.empty()) {
-      const std::string picture = answer.draw();
-      if (!(std::ofstream(svg_path_) << picture).flush())
-        throw std::runtime_error("cannot write " + svg_path_);
-    }
-    const std::string table = answer.text.empty() ? to_table(answer.facts) : answer.text;
-    std::fputs((as_json_ ? answer.facts.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'
-                         : table)
-                   .c_str(),
-               stdout);
+    if (!svg_path_.empty()) write_picture(answer.draw());
+    std::string text = answer.text.empty() ? to_table(answer.facts) : answer.text;
+    if (as_json_) text = answer.facts.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+    std::fputs(text.c_str(), stdout);
+    sim::flush_standard_output();
     return answer.is_fault ? kExitRefused : 0;
   }
 
  private:
   using Answerer = Answer (*)(const Request&);
+
+  void write_picture(const std::string& picture) const {
+    if (sim::is_same_file(svg_path_, "/dev/stdout"))
+      throw UsageError("--svg: standard output goes to " + svg_path_ + " too; choose another file");
+    const sim::FileContents file{.path = svg_path_, .pieces = {picture}};
+    sim::write_whole_files({&file, 1});
+  }
 
   CLI::App& add(const char* name, Answerer answer, const char* help) {
     CLI::App& command = *app_.add_subcommand(name, help);
@@ -82,7 +89,8 @@ class CommandLine {
   }
 
   void add_svg(CLI::App& command) {
-    command.add_option("--svg", svg_path_, "Also draw a picture into this file");
+    command.add_option("--svg", svg_path_, "Also draw a picture into this file")
+        ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; });
   }
 
   void add_word(CLI::App& command, const char* name, const char* help) {
@@ -90,6 +98,20 @@ class CommandLine {
         .add_option_function<std::string>(
             name, [this](const std::string& word) { request_.words.push_back(word); }, help)
         ->required();
+  }
+
+  void add_tensor_shape(CLI::App& command) {
+    // One word, so that a list of any length cannot swallow the layout after it.
+    const auto read = [this](const std::string& list) {
+      std::istringstream items(list);
+      for (std::string item;
+           std::getline(items, item, list.find('x') == std::string::npos ? ',' : 'x');)
+        request_.tensor_shape.push_back(to_int(bare_number(item)));
+    };
+    command
+        .add_option_function<std::string>(
+            "--shape", read, "The shape for a Triton encoding that comes without its type")
+        ->type_name("ROWS,COLS");
   }
 
   void add_type(CLI::App& command) {
@@ -173,8 +195,10 @@ class CommandLine {
   }
 
   void add_questions() {
-    CLI::App& eval = add("eval", answer_eval, "Work out an expression in CuTe's notation");
+    CLI::App& eval =
+        add("eval", answer_eval, "Work out a layout or an expression, from CuTe or Triton");
     add_word(eval, "expression", "Such as 'composition((6,2):(8,2), (4,3):(3,1))'");
+    add_tensor_shape(eval);
     eval.add_flag("--values", request_.values, "Print the offsets at 0, 1, 2, ...");
 
     CLI::App& descriptor =
@@ -186,10 +210,10 @@ class CommandLine {
     descriptor.add_flag("--ws", request_.weight_stationary, "The MMA is weight-stationary");
     add_cta_group(descriptor);
 
-    CLI::App& agree =
-        add("agree", answer_agree, "Do two CuTe views of TMEM hold the same elements?");
-    add_word(agree, "writer", "'TYPE LAYOUT [@ START]', in elements of TYPE");
+    CLI::App& agree = add("agree", answer_agree, "Do two views of TMEM hold the same elements?");
+    add_word(agree, "writer", "A printed tensor, or 'TYPE LAYOUT [@ START]' in elements of TYPE");
     add_word(agree, "reader", "Likewise");
+    add_tensor_shape(agree);
 
     CLI::App& plan = add("plan", answer_plan, "Does a TMEM plan fit, and what overlaps?");
     plan.add_option("regions", request_.words,
@@ -203,14 +227,31 @@ class CommandLine {
     add_type(tile);
     add_list(tile, "--tile", request_.extents, 3, 3, "M,N,K", "The tile")->required();
 
-    CLI::App& banks = add("banks", answer_banks,
-                          "How many bank conflicts has an access, and which swizzle removes them?");
-    add_word(banks, "access", "A layout from 32 lanes to bytes");
-    banks.add_option("--width", request_.width, "The bytes that each lane moves (default: 4)");
+    CLI::App& banks =
+        add("banks", answer_banks,
+            "How many bank conflicts does an access have, and which swizzle removes them?");
+    add_word(banks, "access", "A layout from 32 lanes to bytes, or to elements if it has a type");
+    banks.add_option_function<int>(
+        "--width", [this](int width) { request_.width = width; },
+        "The bytes that each lane moves (default: one element, or 4)");
+    add_tensor_shape(banks);
+  }
 
-    add_list(add("p-views", answer_p_views,
-                 "Compare CuTe's two views of attention's P, and check the usual P V tiler"),
-             "--dim", request_.extents, 1, 32, "DIM,...", "Head dims (default: 64,128,256)");
+  void add_p_views() {
+    CLI::App& views = add("p-views", answer_p_views,
+                          "Compare CuTe's two views of attention's P, and check the P V tiler. "
+                          "Without options it shows a common mistake");
+    CLI::Option* instruction = add_list(views, "--instruction", request_.instruction, 2, 2, "M,N",
+                                        "The shape of the P V MMA (default: 128,128)");
+    add_list(views, "--tiler", request_.extents, 3, 3, "M,N,K",
+             "The P V tiler: queries, columns of V, and keys (default: 128,64,128)")
+        ->needs(instruction);
+    views.add_option("--column", request_.p_column, "P's first TMEM column (default: 32)");
+    add_type(views);
+    add_cta_group(views);
+    add_list(views, "--dim", request_.dims, 1, 32, "DIM,...",
+             "Head dims (default: the tiler's N, or 64,128,256)")
+        ->check(CLI::Range(8, 512));
   }
 
   CLI::App app_{"Shows where an element lives, and works out layouts. It needs no GPU.",
@@ -226,6 +267,7 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   using namespace layout::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past a size limit then fails, and is cleaned up.
   try {
     return CommandLine().run(argc, argv);
   } catch (const std::exception& error) {

@@ -28,7 +28,7 @@ Element requested_element(const Request& request, int rows, int columns) {
   return element;
 }
 
-// Elements at the corners, and where the pattern is likely to turn.
+// The first and last elements, and those where a layout's strides usually change.
 Json samples(int rows, int columns, const std::function<Json(int, int)>& place_of) {
   const std::set<std::pair<int, int>> chosen{
       {0, 0}, {0, 1},  {0, 2},        {0, columns / 2},
@@ -60,6 +60,7 @@ Answer tmem_answer(const Request& request, const std::string& name, const Fragme
                     {"first_column", fragment.first_column},
                     {"columns", fragment.column_count},
                     {"layout_in_bits", to_string(fragment.bits)},
+                    {"for_agree", to_string(fragment)},
                     {"samples", samples(fragment.m(), fragment.n(), place_of)}};
   }
   answer.draw = [=] { return draw_cells(title, fragment, element_at); };
@@ -107,7 +108,7 @@ Answer register_answer(const Request& request, const std::string& title,
   return answer;
 }
 
-// A tile that no MMA can read is still a layout, so the reason takes the descriptors' place.
+// Some valid tiles have no descriptor, since no MMA can read them. The answer then says why.
 void add_descriptors(const SmemLayout& tile, Json& facts) {
   try {
     facts["descriptor"] = describe(tile.descriptor());

@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include <layout/layout.hpp>
 
 #include "answer.hpp"
+#include "arguments.hpp"
 
 namespace layout::cli {
 
@@ -35,21 +35,17 @@ struct Request {
   bool packed = false;
   std::optional<int> half_split;
   tcgen05::Kind kind = tcgen05::Kind::f16;
-  int width = 4;
-  std::vector<int> at;       // An element, to find its place.
-  std::vector<int> place;    // A place, to find its element.
-  std::vector<int> extents;  // A tile's, or head dims.
+  std::optional<int> width;
+  int p_column = 32;
+  std::vector<int> at;            // An element, to find its place.
+  std::vector<int> place;         // A place, to find its element.
+  std::vector<int> extents;       // A tile's M, N and K.
+  std::vector<int> instruction;   // An MMA's M and N.
+  std::vector<int> dims;          // Head dims.
+  std::vector<int> tensor_shape;  // For a Triton encoding.
 
   [[nodiscard]] CtaGroup group() const { return static_cast<CtaGroup>(cta_group); }
 };
-
-/// A word of the command line is wrong.
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-/// Like parse(), but a syntax error shows the text with a caret.
-Layout parse_argument(const std::string& text);
 
 // Where things live.
 Answer answer_c_fragment(const Request& request);

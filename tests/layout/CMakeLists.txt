@@ -1,5 +1,6 @@
 add_test_program(test-layout
-  SOURCES algebra_test.cpp layout_test.cpp parse_test.cpp questions_test.cpp LIBRARIES layout)
+  SOURCES algebra_test.cpp layout_test.cpp parse_test.cpp pasted_test.cpp questions_test.cpp
+  LIBRARIES layout)
 add_test(NAME layout.values COMMAND test-layout)
 
 add_test_program(test-round-trips SOURCES round_trip_test.cpp LIBRARIES layout sim_core)
@@ -32,7 +33,7 @@ target_link_libraries(example-questions PRIVATE layout)
 
 if(TCGEN05_CUTLASS_INCLUDE)
   add_conformance_program(cute-layouts SOURCES conformance/cute_algebra.cpp conformance/cute_maps.cpp
-    LIBRARIES layout CUDA::toolkit)
+    conformance/cute_printing.cpp LIBRARIES layout CUDA::toolkit)
   target_include_directories(cute-layouts SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}/cccl)
   add_test(NAME conformance.cute COMMAND cute-layouts)
 
@@ -44,4 +45,12 @@ if(TCGEN05_CUTLASS_INCLUDE)
 else()
   add_skipped_test(conformance.cute "it needs CUTLASS's headers: run make conformance")
   add_skipped_test(conformance.layout_cost "it needs CUTLASS's headers: run make conformance")
+endif()
+
+if(TCGEN05_TRITON_PYTHON)
+  add_test(NAME conformance.triton_layouts COMMAND ${TCGEN05_TRITON_PYTHON} -B -m pytest -q -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR}/conformance/triton_layouts_test.py)
+  set_tests_properties(conformance.triton_layouts PROPERTIES LABELS conformance
+    ENVIRONMENT TCGEN05_LAYOUT=$<TARGET_FILE:tcgen05-layout>)
+  add_dependencies(conformance tcgen05-layout)
 endif()

@@ -65,7 +65,8 @@ TCGEN05_HOST_DEVICE constexpr Agreement::Cause likely_cause(const Fragment& writ
 TCGEN05_HOST_DEVICE constexpr Agreement agree(const Fragment& writer, const Fragment& reader) {
   using Cause = Agreement::Cause;
   if (writer.m() != reader.m() || writer.n() != reader.n()) return {.cause = Cause::shape};
-  // An offset is a row's part plus a column's, so the first row and the first column settle it.
+  // An offset is the sum of a row's term and a column's, so if the first row and the first column
+  // agree, every element does.
   for (int i = 0, n = writer.n(), m = writer.m(); i < n + m; ++i) {
     const Element element =
         i < n ? Element{.row = 0, .column = i} : Element{.row = i - n, .column = 0};
@@ -112,7 +113,7 @@ struct PlanCheck {
 
   /// Whether the plan fits in 512 columns.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr bool fits() const { return allocation > 0; }
-  /// Whether any regions share a column, as P and S do on purpose.
+  /// Whether any regions share a column. That may be meant: P often reuses S's columns.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr bool overlaps() const { return first >= 0; }
 };
 
