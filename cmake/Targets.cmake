@@ -24,7 +24,7 @@ endif()
 if(TCGEN05_BUILD_TOOLS)
   find_package(fmt QUIET)
   if(NOT fmt_FOUND)
-    message(FATAL_ERROR "The commands need fmt, CLI11, nlohmann-json, zstd, lz4 and libelf. "
+    message(FATAL_ERROR "The commands need fmt, CLI11, nlohmann-json, zstd, lz4, libelf and libzip. "
       "`sh cmake/setup.sh build` installs them, and -DTCGEN05_BUILD_TOOLS=OFF does without.")
   elseif(fmt_VERSION VERSION_GREATER_EQUAL 12)
     add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # Keeps fmt::format in <fmt/core.h>.

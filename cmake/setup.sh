@@ -54,6 +54,7 @@ set_up_build() {
   need_header zstd.h libzstd-dev
   need_header lz4.h liblz4-dev
   need_header gelf.h libelf-dev
+  need_header zip.h libzip-dev
   install_missing
 }
 
@@ -140,7 +141,7 @@ set_up_release() {
   need_python_headers
   need_python_packages
   [ -e "$1/bin/cmake" ] ||
-    from_conda_forge "$1" cmake=4 gxx_linux-64=13 cli11 fmt nlohmann_json zstd lz4-c elfutils
+    from_conda_forge "$1" cmake=4 gxx_linux-64=13 cli11 fmt nlohmann_json zstd lz4-c elfutils libzip
 }
 
 case "$1" in

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "sim/io/overwrite.hpp"
 #include "tensor_file.hpp"
 
 namespace fmha::host {
@@ -37,13 +38,14 @@ Array swap_middle_axes(const Array& from) {
 }
 
 Tensor to_tensor(Array array, const std::string& name, bool heads_first) {
-  const auto& extents = array.shape;
+  auto& extents = array.shape;
   if (extents.size() == 2)
     return {.shape = {.seq = extents[0], .dim = extents[1]}, .values = std::move(array.values)};
+  if (extents.size() == 3) extents.insert(extents.begin(), 1);
   if (extents.size() != 4) {
     throw std::runtime_error(fmt::format(
-        "{} has the shape ({}) but must be {} or (seq, dim)", name, fmt::join(extents, ", "),
-        heads_first ? "(batch, heads, seq, dim)" : "(batch, seq, heads, dim)"));
+        "{0} has the shape ({1}) but must be (batch, {2}, dim), ({2}, dim) or (seq, dim)", name,
+        fmt::join(extents, ", "), heads_first ? "heads, seq" : "seq, heads"));
   }
   if (heads_first) array = swap_middle_axes(array);
   return {.shape = {.batch = extents[0], .seq = extents[1], .heads = extents[2], .dim = extents[3]},
@@ -67,16 +69,17 @@ Status check_shapes(const Problem& problem, bool swaps_axes) {
     if (swaps_axes) std::swap(shape.seq, shape.heads);
     return Output{.type = problem.type, .shape = shape, .strides = bshd_strides(shape)};
   };
-  constexpr int kBlackwell = 100;  // It serves every option.
+  constexpr int kBlackwell = 100;  // The architecture whose kernels take every option.
   Arguments arguments = problem.options;
   arguments.q = view(problem.q.shape);
   arguments.k = view(problem.k.shape);
   arguments.v = view(problem.v.shape);
   arguments.out = view(problem.out_shape());
+  arguments.out.type = Type::fp32;
   return supports(arguments, kBlackwell);
 }
 
-void require_served(const Problem& problem, bool heads_first) {
+void require_supported(const Problem& problem, bool heads_first) {
   const Status status = check_shapes(problem, false);
   if (status.ok()) return;
   const char* hint = heads_first ? "; the shapes would fit without --heads-first"
@@ -89,13 +92,12 @@ void require_writable(const std::string& output, const Command& command) {
   const auto refuse = [&](const std::string& cause) {
     throw std::runtime_error(fmt::format("cannot write {}: {}", output, cause));
   };
-  std::error_code ignored;
   const fs::path target =
-      fs::exists(output) ? fs::path(output) : fs::absolute(output).parent_path();
+      fs::exists(output) ? fs::path(output) : sim::destination_of(output).parent_path();
   if (fs::is_directory(output)) refuse("it is a folder");
   if (access(target.c_str(), W_OK) != 0) refuse(std::strerror(errno));
   for (const std::string& input : {command.q, command.k, command.v, command.sinks}) {
-    if (fs::equivalent(output, Source::parse(input).path, ignored)) refuse("it is also an input");
+    if (sim::is_same_file(output, Source::parse(input).path)) refuse("it is also an input");
   }
 }
 
@@ -112,7 +114,7 @@ CommandFiles::CommandFiles(const Command& command)
   problem_.k = to_input(read_array(Source::parse(command.k), kKeyNames), command.k, command);
   problem_.v = to_input(read_array(Source::parse(command.v), kValueNames), command.v, command);
   out_extents_.back() = problem_.v.shape.dim;
-  require_served(problem_, command.heads_first);
+  require_supported(problem_, command.heads_first);
 
   if (command.sinks.empty()) return;
   problem_.sinks = read_array(Source::parse(command.sinks), kSinkNames).values;

@@ -1,9 +1,12 @@
 #include "command_line.hpp"
 
+#include <sys/stat.h>
+
 #include <CLI/CLI.hpp>
 #include <cmath>
-#include <filesystem>
 #include <map>
+
+#include "sim/io/overwrite.hpp"
 
 namespace fmha::host {
 namespace {
@@ -30,14 +33,15 @@ void add_files(CLI::App& app, Command& command) {
   const auto add = [&](const char* name, std::string& path, const char* help) {
     return app.add_option(name, path, help)->type_name("FILE")->check(refuse_empty);
   };
-  CLI::Option* q = add("--q", command.q,
-                       "Queries of (batch, seq, heads, dim) or (seq, dim): a .npy or safetensors "
-                       "file, or FILE:NAME for one tensor of several");
+  CLI::Option* q =
+      add("--q", command.q,
+          "Queries of (batch, seq, heads, dim), (seq, heads, dim) or (seq, dim): a .npy, "
+          ".npz or safetensors file, or FILE:NAME for one tensor of several");
   q->needs(add("--k", command.k, "Keys, likewise")->needs(q),
            add("--v", command.v, "Values, likewise")->needs(q));
   add("--sinks", command.sinks, "A sink logit for each head")->needs(q);
   app.add_flag("--heads-first", command.heads_first,
-               "Inputs and output are (batch, heads, seq, dim), as in PyTorch")
+               "Heads come before seq in the inputs and the output, as in PyTorch")
       ->needs(q);
   CLI::Option* out = add("--out", command.out, "Write the output here, as a .npy of float32");
   CLI::Option* lse =
@@ -49,13 +53,23 @@ void add_files(CLI::App& app, Command& command) {
     output->needs(q)->excludes(judge)->check(refuse_other_formats);
 }
 
+// Two outputs in one pipe are as useless as in one file. A terminal or /dev/null may take several.
+bool is_same_destination(const std::string& first, const std::string& second) {
+  struct stat a{};
+  struct stat b{};
+  return sim::is_same_file(first, second) ||
+         (stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0 && S_ISFIFO(a.st_mode) &&
+          a.st_dev == b.st_dev && a.st_ino == b.st_ino);
+}
+
 void require_distinct_outputs(const Command& command) {
-  if (command.out.empty() || command.lse.empty()) return;
-  const auto place = [](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  };
-  if (!std::filesystem::is_character_file(command.out) && place(command.out) == place(command.lse))
+  if (is_same_destination(command.out, command.lse))
     throw CLI::ValidationError("--lse", "must be another file than --out");
+  for (const std::string& output : {command.out, command.lse}) {
+    if (is_same_destination(output, "/dev/stdout") || is_same_destination(output, "/dev/stderr"))
+      throw CLI::ValidationError(output,
+                                 "the command's report goes there too; choose another file");
+  }
 }
 
 void add_attention_options(CLI::App& app, Arguments& options) {
@@ -98,7 +112,8 @@ void add_attention_options(CLI::App& app, Arguments& options) {
 
 std::variant<Command, int> parse_command_line(int argc, char** argv) {
   CLI::App app(
-      "Runs attention on .npy or safetensors files. Without files, it checks the Blackwell kernel "
+      "Runs attention on .npy, .npz or safetensors files. Without files, it checks the Blackwell "
+      "kernel "
       "on built-in cases.",
       "tcgen05-fmha");
   Command command;

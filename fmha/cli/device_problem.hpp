@@ -15,7 +15,7 @@ namespace fmha::host {
 void check(cudaError_t error);
 void check(const Status& status);
 
-/// The current device, as a user should hear of it.
+/// The current device, for messages and for choosing where to run.
 struct DeviceDescription {
   std::string name;
   int major = 0;  // 0 if there is none.

@@ -17,7 +17,7 @@ using std::int64_t;
 using Indices = std::set<int64_t>;
 using Vector = std::vector<double>;
 
-// The kernels' own tiles vary with the dim and the card, so this is only a unit to report in.
+// Keys are reported in tiles of this size, whatever tile the kernel itself uses.
 constexpr int64_t kTileKeys = 64;
 // Searching a row's key tiles costs as much as its reference.
 constexpr std::size_t kMaxSearchedRows = 256;
@@ -41,7 +41,7 @@ double dot(std::span<const double> a, std::span<const double> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-// As "3, 8-15", where each index stands for `unit` items below `end`.
+// Writes runs, as in "3, 8-15". Index i stands for the `unit` items from i * unit, up to `end`.
 std::string list(const Indices& indices, int64_t unit = 1, int64_t end = INT64_MAX) {
   constexpr int kMaxRuns = 6;
   std::string text;
@@ -103,7 +103,7 @@ std::string describe_worst(const std::vector<Row>& rows) {
       row.query, row.head, row.batch, column, row.actual[column], row.expected[column]);
 }
 
-// Those whose root-mean-square error, on the scale of their rows, is beyond the limit.
+// The columns whose root-mean-square error, relative to their rows' size, is beyond the limit.
 Indices wrong_columns(const std::vector<Row>& wrong, double limit) {
   Vector squares(wrong[0].actual.size());
   for (const Row& row : wrong) {
@@ -126,9 +126,10 @@ void remove_component(Vector& vector, std::span<const double> direction) {
   for (std::size_t i = 0; i < vector.size(); ++i) vector[i] -= amount * direction[i];
 }
 
-// A tile that is lost, repeated or wrongly scaled moves a row along that tile's part of the row,
-// and through the sum along the row itself. This adds to each tile the share of the former that it
-// explains. Returns false if the row is merely scaled, or not finite.
+// Losing, repeating or misscaling a key tile has two effects on a row. It adds a multiple of that
+// tile's P V, and it changes the softmax sum, which scales the whole row. This removes the scaling
+// from the row's error, and adds to `shares[tile]` the fraction of the rest that lies along the
+// tile's P V. Returns false if the row is only scaled, or not finite.
 bool add_explained_shares(const Problem& problem, const Row& row, Vector& shares) {
   Vector residual = row.residual();
   const double whole = dot(residual, residual);
@@ -158,7 +159,7 @@ Indices tiles_that_explain(const Problem& problem, const std::vector<Row>& wrong
   int searched = 0;
   for (std::size_t i = 0; i < wrong.size(); i += wrong.size() / kMaxSearchedRows + 1)
     searched += add_explained_shares(problem, wrong[i], shares) ? 1 : 0;
-  // By chance, a tile explains about one of the row's dimensions.
+  // An unrelated tile still explains about 1 / dim of the error.
   const double chance = 1.0 / (problem.v.shape.dim - 1);
   Indices found;
   for (int64_t tile = 0; searched != 0 && tile < tiles; ++tile) {
@@ -169,7 +170,8 @@ Indices tiles_that_explain(const Problem& problem, const std::vector<Row>& wrong
   return found;
 }
 
-// Under a mask, a tile that spoils whoever sees it shows in who is spared. That works for NaN too.
+// Under a mask, a corrupt key tile spoils just the queries that see it. This finds the tiles that
+// every wrong query sees and no right one sees whole, which also works when the rows are NaN.
 Indices tiles_seen_only_by(const Problem& problem, const std::vector<Row>& wrong, int64_t tiles) {
   Indices queries;
   for (const Row& row : wrong) queries.insert(row.query);
@@ -209,7 +211,7 @@ std::vector<std::string> locate_errors(const Problem& problem, const Results<flo
   const Shape shape = problem.out_shape();
   const std::vector<Row> rows = split_rows(shape, results, expected);
   if (rows.empty()) return {};
-  // Errors that are spread thinly can miss the overall limit, with no row beyond its own.
+  // Small errors in many rows can exceed the overall limit while no row exceeds the limit for rows.
   const Errors limits = error_limits(problem.type);
   const bool is_spread = measure_errors(results, expected).overall >= limits.overall &&
                          std::ranges::max(rows, {}, &Row::error).error < limits.worst_row;

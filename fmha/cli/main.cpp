@@ -11,6 +11,8 @@
 #include "error_clusters.hpp"
 #include "progress.hpp"
 #include "reference.hpp"
+#include "rounding.hpp"
+#include "sim/io/whole_files.hpp"
 
 namespace fmha::host {
 namespace {
@@ -20,7 +22,8 @@ constexpr int kExitFailure = 1;
 [[noreturn]] void restart_in_simulator(int argc, char** argv) {
   std::string self = std::filesystem::read_symlink("/proc/self/exe");
   std::string simulator = std::filesystem::path(self).replace_filename("tcgen05-sim");
-  std::string sms = "--sms=16";  // With few, rows finish steadily, and not all at the end.
+  // With few SMs the tiles finish one after another, so the progress line moves steadily.
+  std::string sms = "--sms=16";
   std::string separator = "--";
   std::vector<char*> words{simulator.data(), sms.data(), separator.data(), self.data()};
   words.insert(words.end(), argv + 1, argv + argc + 1);
@@ -28,8 +31,8 @@ constexpr int kExitFailure = 1;
   throw std::system_error(errno, std::generic_category(), "cannot run " + simulator);
 }
 
-// Returns only if the current device is the one to use.
-void settle_device(const Command& command, const DeviceDescription& device, int argc, char** argv) {
+// Returns if the current device can do the job. Otherwise it throws, or restarts in the simulator.
+void choose_device(const Command& command, const DeviceDescription& device, int argc, char** argv) {
   if (device.is_simulated) return;
   const bool is_built_in = command.q.empty() && command.device != DeviceChoice::gpu;
   const bool needs_blackwell = is_built_in || command.options.p_storage != PStorage::automatic;
@@ -46,17 +49,17 @@ void settle_device(const Command& command, const DeviceDescription& device, int 
 
 std::string describe(const Problem& problem) {
   const Shape& q = problem.q.shape;
-  const std::string streams =
+  const std::string heads =
       q.batch * q.heads == 1 ? "" : fmt::format("batch {}, {} heads, ", q.batch, q.heads);
   constexpr const char* kStorages[] = {"", ", P in TMEM", ", P in SMEM"};
-  return fmt::format("{}{} queries x {} keys, dim {}, {}{}{}{}", streams, q.seq,
-                     problem.k.shape.seq, q.dim, name_of(problem.type),
+  return fmt::format("{}{} queries x {} keys, dim {}, {}{}{}{}", heads, q.seq, problem.k.shape.seq,
+                     q.dim, name_of(problem.type),
                      problem.options.mask == Mask::none ? "" : ", causal",
                      problem.options.unnormalized ? ", unnormalised" : "",
                      kStorages[static_cast<int>(problem.options.p_storage)]);
 }
 
-// Runs a problem, and says where.
+// Runs a problem, and prints on which device.
 Results<float> solve(const Problem& problem, const DeviceDescription& device) {
   const DeviceProblem on_device(problem, Type::fp32);
   if (device.is_simulated) {
@@ -80,25 +83,41 @@ Results<float> solve(const Problem& problem, const DeviceDescription& device) {
   return results;
 }
 
-Results<double> reference_with_progress(const Problem& problem) {
+// Runs `work(&rows_done)` on the CPU, and shows its progress.
+Results<double> with_progress(const char* name, const Problem& problem, const auto& work) {
   const Shape& q = problem.q.shape;
   std::atomic<std::int64_t> rows_done = 0;
-  const Progress progress({.name = "computing in fp64",
-                           .rows = q.batch * q.seq * q.heads,
-                           .rows_done = [&] { return rows_done.load(); }});
-  return reference(problem, &rows_done);
+  const Progress progress({.name = name, .rows = q.batch * q.seq * q.heads, .rows_done = [&] {
+                             return rows_done.load();
+                           }});
+  return work(&rows_done);
+}
+
+std::string describe(const Errors& errors, bool has_lse) {
+  return fmt::format("relative L2 {:.2e}, worst row {:.2e}{}", errors.overall, errors.worst_row,
+                     has_lse ? fmt::format(", LSE {:.2e}", errors.lse) : "");
 }
 
 enum class Locate : std::uint8_t { on_a_miss, always };
 
 bool report_errors(const Problem& problem, const Results<float>& results, Locate locate) {
-  std::fflush(stdout);
-  const Results<double> expected = reference_with_progress(problem);
-  const Errors errors = measure_errors(results, expected);
+  sim::flush_standard_output();
+  Results<double> expected = with_progress(
+      "computing in fp64", problem, [&](auto* rows_done) { return reference(problem, rows_done); });
   const Errors limits = error_limits(problem.type);
+  Errors errors = measure_errors(results, expected);
+  std::string summary = describe(errors, !results.lse.empty());
+  if (!errors.within(limits)) {
+    expected = with_progress("bounding fp32's error", problem, [&](auto* rows_done) {
+      return allow_for_fp32(problem, results, std::move(expected), rows_done);
+    });
+    errors = measure_errors(results, expected);
+    if (const std::string rest = describe(errors, !results.lse.empty());
+        rest != summary || errors.within(limits))
+      summary += "\n  beyond fp32's rounding of these logits: " + rest;
+  }
   const bool passed = errors.within(limits);
-  fmt::print("  error against fp64: relative L2 {:.2e}, worst row {:.2e}{}  {}\n", errors.overall,
-             errors.worst_row, results.lse.empty() ? "" : fmt::format(", LSE {:.2e}", errors.lse),
+  fmt::print("  error against fp64: {}  {}\n", summary,
              passed ? "PASS"
                     : fmt::format("FAIL (limits {:.0e}, {:.0e}, {:.0e})", limits.overall,
                                   limits.worst_row, limits.lse));
@@ -106,7 +125,7 @@ bool report_errors(const Problem& problem, const Results<float>& results, Locate
     for (const std::string& line : locate_errors(problem, results, expected))
       fmt::print("  {}\n", line);
   }
-  std::fflush(stdout);
+  sim::flush_standard_output();
   return passed;
 }
 
@@ -136,7 +155,7 @@ bool run_built_in_cases(const Command& command, const DeviceDescription& device)
 bool run_files(const Command& command, const DeviceDescription& device) {
   const CommandFiles files(command);
   const Results<float> results = solve(files.problem(), device);
-  std::fflush(stdout);
+  sim::flush_standard_output();
   files.write(results);
   return !command.check || report_errors(files.problem(), results, Locate::always);
 }
@@ -151,7 +170,7 @@ bool judge(const Command& command) {
 bool passes(const Command& command, int argc, char** argv) {
   if (!command.judge.empty()) return judge(command);
   const DeviceDescription device = describe_device();
-  settle_device(command, device, argc, argv);
+  choose_device(command, device, argc, argv);
   return command.q.empty() ? run_built_in_cases(command, device) : run_files(command, device);
 }
 

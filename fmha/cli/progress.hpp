@@ -12,7 +12,7 @@
 namespace fmha::host {
 
 /// While it lives, says how many rows are done. Work that ends within the first interval shows
-/// nothing. A terminal gets one line that is redrawn, and a log ever fewer lines.
+/// nothing. On a terminal it redraws one line; in a log it adds lines at growing intervals.
 class Progress {
  public:
   struct Work {

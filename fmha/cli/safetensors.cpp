@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "sim/io/json_node.hpp"
 
@@ -23,7 +22,7 @@ struct FloatType {
 };
 
 constexpr FloatType kFloatTypes[] = {
-    {"BF16", kBf16, 2}, {"F16", "<f2", 2}, {"F32", "<f4", 4}, {"F64", "<f8", 8}};
+    {"BF16", "<V2", 2}, {"F16", "<f2", 2}, {"F32", "<f4", 4}, {"F64", "<f8", 8}};
 
 struct Range {
   uint64_t begin;
@@ -58,30 +57,6 @@ void check_ranges(const sim::Node& header, const std::vector<std::string>& names
   }
 }
 
-bool is_usual(std::string name, std::span<const std::string_view> usual_names) {
-  name.erase(0, name.rfind('.') + 1);
-  for (char& letter : name) letter = std::tolower(static_cast<unsigned char>(letter));
-  return std::ranges::count(usual_names, name) != 0;
-}
-
-std::string choose(const std::vector<std::string>& names, const std::string& wanted,
-                   std::span<const std::string_view> usual_names) {
-  if (names.empty()) throw std::runtime_error("it holds no tensor");
-  if (wanted.empty() && names.size() == 1) return names[0];
-  const auto matches = [&](const std::string& name) {
-    return wanted.empty() ? is_usual(name, usual_names) : name == wanted;
-  };
-  if (std::ranges::count_if(names, matches) == 1) return *std::ranges::find_if(names, matches);
-
-  constexpr std::size_t kMaxListed = 12;
-  const std::size_t listed = std::min(names.size(), kMaxListed);
-  throw std::runtime_error(
-      fmt::format("{}; name one of these as FILE:NAME: {}{}",
-                  wanted.empty() ? "it holds several tensors" : "it has no tensor '" + wanted + "'",
-                  fmt::join(std::span(names).first(listed), ", "),
-                  listed < names.size() ? fmt::format(" and {} more", names.size() - listed) : ""));
-}
-
 npy::Array read_tensor(std::istream& file, const sim::Node& tensor) {
   const sim::Node dtype = tensor.at("dtype");
   const auto* type = std::ranges::find(kFloatTypes, dtype.text(), &FloatType::name);
@@ -96,6 +71,8 @@ npy::Array read_tensor(std::istream& file, const sim::Node& tensor) {
     tensor.fail(fmt::format("its shape ({}) needs {:.0f} bytes of data, but it has {}",
                             fmt::join(array.shape, ", "), wanted, end - begin));
   }
+  if (end - begin > kMaxArrayBytes)
+    tensor.fail(fmt::format("it is larger than the limit of {} GiB", kMaxArrayBytes >> 30));
   array.data.resize(end - begin);
   file.seekg(static_cast<std::streamoff>(begin), std::ios::cur);
   if (!file.read(reinterpret_cast<char*>(array.data.data()), std::ssize(array.data)))
@@ -110,15 +87,14 @@ bool has_signature(std::string_view start) {
          start[kSignatureBytes - 2] == '\0';
 }
 
-npy::Array read(std::istream& file, const std::string& name,
-                std::span<const std::string_view> usual_names) {
+npy::Array read(std::istream& file, const TensorName& name) {
   const std::streamoff size = file.seekg(0, std::ios::end).tellg();
   uint64_t length = 0;
   if (!file.seekg(0).read(reinterpret_cast<char*>(&length), sizeof length))
     throw std::runtime_error("safetensors must come from a file, and not from a pipe");
   const uint64_t rest = size - sizeof length;
   if (length > rest) throw std::runtime_error("it is cut off inside its header");
-  if (length > kMaxHeaderBytes) throw std::runtime_error("its header is too long");
+  if (length > kMaxHeaderBytes) throw std::runtime_error("its header is longer than 100 MB");
   std::string text(length, '\0');
   file.read(text.data(), std::ssize(text));
 
@@ -127,7 +103,7 @@ npy::Array read(std::istream& file, const std::string& name,
   std::vector<std::string> names = header.keys();
   std::erase(names, "__metadata__");
   check_ranges(header, names, rest - length);
-  return read_tensor(file, header.at(choose(names, name, usual_names)));
+  return read_tensor(file, header.at(names[name.index_in(names)]));
 }
 
 }  // namespace fmha::host::safetensors

@@ -5,9 +5,10 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
-#include <sstream>
+#include <utility>
 
 #include "host_problem.hpp"
+#include "npz.hpp"
 #include "safetensors.hpp"
 
 namespace fmha::host {
@@ -34,40 +35,50 @@ float narrow(double value) {
 std::vector<float> to_floats(const npy::Array& array) {
   if (array.dtype == "<f8") return convert<double>(array, narrow);
   if (array.dtype == "<f4") return convert<float>(array, narrow);
-  if (array.dtype == "<f2" || array.dtype == safetensors::kBf16) {
+  // NumPy has no name for ml_dtypes.bfloat16, and saves it as two bytes of void.
+  if (array.dtype == "<f2" || array.dtype == "<V2" || array.dtype == "|V2") {
     const Type type = array.dtype == "<f2" ? Type::fp16 : Type::bf16;
     return convert<std::uint16_t>(array, [=](auto bits) { return from_bits(bits, type); });
   }
+  const bool may_be_bits = array.dtype == "<u2" || array.dtype == "<i2";
   throw std::runtime_error(fmt::format(
-      "its type is '{}' but must be float16, float32 or float64{}", array.dtype,
-      array.dtype.ends_with("V2") ? "; save bfloat16 as float32, or as safetensors" : ""));
+      "its type is '{}' but must be bfloat16, float16, float32 or float64{}", array.dtype,
+      may_be_bits ? "; if these are the bits of bfloat16, save array.view('V2')" : ""));
 }
 
 const char* explain_other_format(std::string_view start) {
   if (start.empty()) return "it is empty";
-  if (start.starts_with("PK"))
-    return "it is a zip archive, as from numpy.savez or torch.save; use numpy.save or safetensors";
+  if (start.starts_with("PK\5\6")) return "it holds no tensor";
+  if (start.starts_with("\x1F\x8B")) return "it is compressed with gzip; unpack it first";
   if (start.starts_with("version h")) return "it is a Git LFS pointer, and not the data";
   return start.size() < safetensors::kSignatureBytes
-             ? "it is cut off, or is neither a .npy nor a safetensors file"
-             : "it is neither a .npy nor a safetensors file";
+             ? "it is cut off, or is not a .npy, .npz or safetensors file"
+             : "it is not a .npy, .npz or safetensors file";
 }
 
-npy::Array read_stored(const Source& source, std::span<const std::string_view> usual_names) {
-  if (std::filesystem::is_directory(source.path)) throw std::runtime_error("it is a folder");
-  std::ifstream file(source.path, std::ios::binary);
+// `start` has been taken from the file already, and a pipe cannot be rewound.
+npy::Array read_npy(std::string start, std::istream& file) {
+  const auto read = [&](std::span<char> buffer) -> std::size_t {
+    if (!start.empty()) return std::exchange(start, {}).copy(buffer.data(), buffer.size());
+    return file.read(buffer.data(), std::ssize(buffer)).gcount();
+  };
+  return npy::read_from(read, kMaxArrayBytes);
+}
+
+npy::Array read_stored(const std::filesystem::path& path, const TensorName& name) {
+  if (std::filesystem::is_directory(path)) throw std::runtime_error("it is a folder");
+  std::ifstream file(path, std::ios::binary);
   if (!file) throw std::runtime_error(std::strerror(errno));
   std::string start(safetensors::kSignatureBytes, '\0');
   start.resize(file.read(start.data(), std::ssize(start)).gcount());
   if (npy::has_signature(start)) {
-    if (!source.tensor.empty())
-      throw std::runtime_error("a .npy file has no names, so drop :" + source.tensor);
-    std::ostringstream contents;
-    contents << start << file.rdbuf();
-    return npy::parse(contents.view());
+    if (!name.exact.empty())
+      throw std::runtime_error("a .npy file has no names, so drop :" + name.exact);
+    return read_npy(start, file);
   }
-  if (!safetensors::has_signature(start)) throw std::runtime_error(explain_other_format(start));
-  return safetensors::read(file, source.tensor, usual_names);
+  if (npz::has_signature(start)) return npz::read(path, name);
+  if (safetensors::has_signature(start)) return safetensors::read(file, name);
+  throw std::runtime_error(explain_other_format(start));
 }
 
 }  // namespace
@@ -84,7 +95,8 @@ Source Source::parse(const std::string& text) {
 
 Array read_array(const Source& source, std::span<const std::string_view> usual_names) {
   try {
-    const npy::Array stored = read_stored(source, usual_names);
+    const npy::Array stored =
+        read_stored(source.path, {.exact = source.tensor, .usual = usual_names});
     return {.shape = stored.shape, .values = to_floats(stored)};
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("cannot read {}: {}", source.path.string(), error.what()));

@@ -17,17 +17,17 @@ struct Array {
   std::vector<float> values;  // The last axis is contiguous.
 };
 
-/// What a user names: FILE, or FILE:TENSOR for one tensor of a safetensors file.
+/// What a user names: FILE, or FILE:TENSOR for one tensor of a .npz or safetensors file.
 struct Source {
   std::filesystem::path path;
   std::string tensor{};
 
-  /// A file whose own name has a colon wins.
+  /// If a file has the whole text as its name, colon and all, that file is meant.
   static Source parse(const std::string& text);
 };
 
-/// Reads a .npy or a safetensors file, whichever its contents are. Where the source names none of
-/// several tensors, it takes the one with one of `usual_names`.
+/// Reads a .npy, .npz or safetensors file, whichever its contents are. Where the source names none
+/// of several tensors, it takes the one with one of `usual_names`.
 Array read_array(const Source& source, std::span<const std::string_view> usual_names = {});
 
 /// As little-endian float32, for npy::write().

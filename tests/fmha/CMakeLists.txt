@@ -30,9 +30,10 @@ add_test_program(test-meeting SOURCES meeting_test.cu LIBRARIES fmha CUDA_ARCH 9
 target_include_directories(test-meeting PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
 add_device_test(fmha.meeting test-meeting sm_90a SEED 1)
 
-add_test_program(test-fmha-cli SOURCES cli_test.cpp error_clusters_test.cpp tensor_file_test.cpp
-  LIBRARIES fmha_command)
+add_test_program(test-fmha-cli SOURCES cli_test.cpp error_clusters_test.cpp rounding_test.cpp
+  tensor_file_test.cpp LIBRARIES fmha_command)
 target_compile_definitions(test-fmha-cli PRIVATE FMHA_COMMAND="$<TARGET_FILE:tcgen05-fmha>"
+  ARCHIVE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/archives"
   CAPTURE_FOLDER="${PROJECT_SOURCE_DIR}/fmha/cli/gpt2-capture")
 add_dependencies(test-fmha-cli tcgen05-fmha)
 add_test(NAME fmha.cli COMMAND test-fmha-cli)

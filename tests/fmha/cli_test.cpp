@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "host_problem.hpp"
 #include "progress.hpp"
 #include "support/scratch.hpp"
 #include "tensor_file.hpp"
@@ -78,7 +79,7 @@ TEST_F(Command, HonoursEachOption) {
               ElementsAre(FloatNear(std::log(4.0F), 1e-4), FloatNear(std::log(5.0F), 1e-4)));
   EXPECT_THAT(first_column("--mask=causal-top-left --p smem"), ElementsAre(0, 0.5));
   EXPECT_THAT(first_column("--window 1,0 --scale -1 --softcap 30"), ElementsAre(2.5, 3.5));
-  EXPECT_THAT(first_column("--window=-1,0 --unnormalized"), ElementsAre(6, 10));
+  EXPECT_THAT(first_column("--window=-1,0 --unnormalized --dtype fp16"), ElementsAre(6, 10));
   write_npy(scratch / "sinks.npy", {.shape = {1}, .values = {std::log(5.0F)}});
   EXPECT_THAT(first_column("--sinks sinks.npy"), ElementsAre(1, 1));
 }
@@ -122,6 +123,67 @@ TEST_F(Command, TakesHeadsFirstAndTheWidestDim) {
 
   write_npy(scratch / "q.npy", {.shape = {2, 2, 1, 512}, .values = std::vector<float>(2048)});
   EXPECT_THAT(run_on_files("").output, HasSubstr("would fit with --heads-first"));
+}
+
+// Each query sees only its own key, so the output is V.
+TEST_F(Command, TakesThreeAxes) {
+  const Array values{.shape = {2, 3, 8},
+                     .values = random_tensor({.seq = 6, .dim = 8}, Type::bf16, 1).values};
+  for (const char* name : {"q.npy", "k.npy", "v.npy"}) write_npy(scratch / name, values);
+  for (const auto& [order, heads, seq] :
+       {std::tuple("", 3, 2), std::tuple("--heads-first", 2, 3)}) {
+    const auto [exit_code, output] =
+        run_on_files(order + std::string(" --window 0,0 --lse lse.npy"));
+    ASSERT_EQ(exit_code, 0) << output;
+    EXPECT_THAT(read_npy(scratch / "lse.npy").shape, ElementsAre(1, heads, seq));
+    EXPECT_EQ(read_npy(scratch / "out.npy").shape, values.shape);
+    EXPECT_THAT(read_npy(scratch / "out.npy").values,
+                testing::Pointwise(FloatNear(1e-5), values.values));
+  }
+}
+
+TEST_F(Command, PassesWhateverTheLogitsSize) {
+  for (const float size : {10.0F, 100.0F, 10000.0F}) {
+    unsigned seed = 0;
+    for (const char* name : {"q.npy", "k.npy", "v.npy"}) {
+      Array array{.shape = {8, 64},
+                  .values = random_tensor({.seq = 8, .dim = 64}, Type::bf16, ++seed).values};
+      for (float& value : array.values) value *= seed == 3 ? 1 : size;
+      write_npy(scratch / name, array);
+    }
+    const auto [exit_code, output] = run_on_files("--check");
+    EXPECT_EQ(exit_code, 0) << output;
+
+    Array out = read_npy(scratch / "out.npy");
+    out.values[70] += 0.25F;
+    write_npy(scratch / "out.npy", out);
+    EXPECT_THAT(run("--q q.npy --k k.npy --v v.npy --judge out.npy").output,
+                HasSubstr("wrong rows: 1 of 8: queries 1"));
+  }
+}
+
+TEST_F(Command, SeesOneFileThroughAnySpelling) {
+  namespace fs = std::filesystem;
+  fs::copy(ARCHIVE_FOLDER "/stored.npz", scratch / "archive");
+  fs::create_hard_link(scratch / "q.npy", scratch / "hard.npy");
+  fs::create_symlink("k.npy", scratch / "soft.npy");
+  fs::create_symlink("out.npy", scratch / "dangling.npy");
+  fs::create_directory_symlink(".", scratch / "here");
+  for (const char* arguments :
+       {"--lse hard.npy", "--lse soft.npy", "--lse here/v.npy", "--sinks archive:k --lse archive"})
+    EXPECT_THAT(run_on_files(arguments).output, HasSubstr("it is also an input")) << arguments;
+  for (const char* arguments :
+       {"--lse dangling.npy", "--lse here/out.npy", "--lse /dev/stdout", "--lse output.txt"})
+    EXPECT_EQ(run_on_files(arguments).exit_code, 2) << arguments;
+  EXPECT_FALSE(fs::exists(scratch / "out.npy"));
+}
+
+TEST_F(Command, FailsIfItsReportIsLost) {
+  write_npy(scratch / "out.npy", {.shape = {2, 8}, .values = std::vector<float>(16, 2)});
+  const auto [exit_code, output] = scratch.run(
+      "sh", "-c '" FMHA_COMMAND " --q q.npy --k k.npy --v v.npy --judge out.npy >/dev/full'");
+  EXPECT_EQ(exit_code, 1);
+  EXPECT_THAT(output, HasSubstr("cannot write standard output"));
 }
 
 TEST_F(Command, WritesAllOutputsOrNone) {

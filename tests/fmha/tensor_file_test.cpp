@@ -29,6 +29,12 @@ TEST_F(Npy, ReadsEachFloatTypeAndByteOrder) {
   EXPECT_THAT(read("<f8", "False", "()", "\0\0\0\0\0\0\xE0\x3F"s, 3).values, ElementsAre(0.5));
 }
 
+TEST_F(Npy, ReadsTwoBytesOfVoidAsBf16) {
+  EXPECT_THAT(read("<V2", "False", "(2,)", "\x80\x3F\x20\xC0"s).values, ElementsAre(1, -2.5));
+  EXPECT_THAT(read("|V2", "False", "(2,)", "\x80\x3F\x20\xC0"s).values, ElementsAre(1, -2.5));
+  EXPECT_THAT(read(">V2", "False", "(2,)", "\x3F\x80\xC0\x20"s).values, ElementsAre(1, -2.5));
+}
+
 TEST_F(Npy, ReadsFortranOrder) {
   const Array array = read(">f2", "True", "(2, 3)", "\x3C\0\x44\0\x40\0\x45\0\x42\0\x46\0"s);
   EXPECT_THAT(array.shape, ElementsAre(2, 3));
@@ -46,11 +52,13 @@ TEST_F(Npy, NamesWhatIsWrong) {
   scratch.write("cut.npy", "\x93NUMPY\1\0\x70\0{'descr'"s);
   EXPECT_REFUSED(read_array({scratch / "cut.npy"}), "cut off");
   scratch.write("text.npy", "1,2,3");
-  EXPECT_REFUSED(read_array({scratch / "text.npy"}), "neither a .npy nor a safetensors file");
+  EXPECT_REFUSED(read_array({scratch / "text.npy"}), "is not a .npy, .npz or safetensors file");
   scratch.write("zip.npy", "PK\3\4 and more");
   EXPECT_REFUSED(read_array({scratch / "zip.npy"}), "zip archive");
   EXPECT_REFUSED(read_array({scratch / "."}), "it is a folder");
-  EXPECT_REFUSED(read("<V2", "False", "(1,)", "ab"), "save bfloat16 as float32");
+  EXPECT_REFUSED(read("<u2", "False", "(1,)", "ab"), "save array.view('V2')");
+  EXPECT_REFUSED(read("<f4", "False", "(65536, 65537)", ""), "more than the limit of 16 GiB");
+  EXPECT_REFUSED(read("<f4", "False", "(1,)", std::string(1 << 20, 'a')), "more data than");
   EXPECT_REFUSED(read(">f8", "False", "(1,)", "\x7F\xE0\0\0\0\0\0\0"s), "too large for fp32");
   EXPECT_REFUSED(read_array({scratch / "a.npy", "q"}), "has no names");
 }
@@ -61,6 +69,50 @@ TEST_F(Npy, WritesWhatNumPyWould) {
   EXPECT_EQ(scratch.read("out.npy"), "\x93NUMPY\1\0\x76\0"s + header +
                                          std::string(117 - header.size(), ' ') +
                                          "\n\0\0\x80\x3F\0\0\0\xC0"s);
+}
+
+// NumPy wrote these archives: see archives/make.py.
+class Npz : public testing::Test {
+ protected:
+  static Array read(const std::string& text) {
+    constexpr std::string_view kUsual[] = {"q", "query"};
+    return read_array(Source::parse(text), kUsual);
+  }
+
+  support::Scratch scratch;
+};
+
+TEST_F(Npz, ReadsEachKindOfArchiveByName) {
+  for (const std::string name : {"/stored.npz", "/compressed.npz", "/zip64.npz"}) {
+    const std::string path = ARCHIVE_FOLDER + name;
+    EXPECT_THAT(read(path).shape, ElementsAre(2, 3));
+    EXPECT_THAT(read(path).values, ElementsAre(0, 1, 2, 3, 4, 5));
+    EXPECT_THAT(read(path + ":k").values, ElementsAre(1, -2.5));
+    EXPECT_THAT(read(path + ":v.npy").values, ElementsAre(0, 2, 4, 1, 3, 5));
+    EXPECT_REFUSED(read(path + ":ids"), "its type is '<i8'");
+    EXPECT_REFUSED(read(path + ":x"), "FILE:NAME: layer.Query, k, v, ids");
+  }
+  EXPECT_REFUSED(read(ARCHIVE_FOLDER "/other.zip"), "as from torch.save");
+}
+
+TEST_F(Npz, GivesNoWrongValueFromADamagedArchive) {
+  for (const std::string name : {"/stored.npz", "/compressed.npz"}) {
+    std::filesystem::copy(ARCHIVE_FOLDER + name, scratch / "a.npz",
+                          std::filesystem::copy_options::overwrite_existing);
+    const std::string whole = scratch.read("a.npz");
+    int refused = 0;
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+      std::string damaged = whole;
+      damaged[at] ^= 0x10;
+      for (const std::string& bytes : {damaged, whole.substr(0, at)}) {
+        scratch.write("a.npz", bytes);
+        const std::string message = support::message_of(
+            [&] { EXPECT_THAT(read(scratch / "a.npz:k").values, ElementsAre(1, -2.5)) << at; });
+        refused += message.empty() ? 0 : 1;
+      }
+    }
+    EXPECT_GT(refused, whole.size());
+  }
 }
 
 class Safetensors : public testing::Test {
@@ -98,6 +150,13 @@ TEST_F(Safetensors, ReadsEachFloatTypeByName) {
   EXPECT_THAT(read(several, ":x:y").values, ElementsAre(4));
   EXPECT_THAT(read(several, ":d").values, ElementsAre(5));
   EXPECT_THAT(read(contents(entry("only", "BF16", "1", "0,2"), "\x80\x3F")).values, ElementsAre(1));
+}
+
+// A reader that takes quadratic time needs minutes for this.
+TEST_F(Safetensors, ReadsAHeaderOfManyTensors) {
+  std::string entries = entry("q", "BF16", "1", "0,2");
+  for (int i = 0; i < 100'000; ++i) entries += ',' + entry(std::to_string(i), "F16", "0", "2,2");
+  EXPECT_THAT(read(contents(entries, "\x80\x3F")).values, ElementsAre(1));
 }
 
 TEST_F(Safetensors, DoesNotGuess) {
