@@ -54,7 +54,7 @@ machine-code: configure ## Hold the attention kernels' machine code to its bound
 	$(BUILD) --target fmha
 	python3 bench/fmha/machine_code.py build/lib/libfmha.a
 
-fuzz: ## Fuzz the readers of PTX, fatbins, launch descriptions and .npy files
+fuzz: ## Fuzz every reader of files and of layouts
 	@$(SETUP) fuzz
 	cmake -S tests/sim/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
 	cmake --build build/fuzz --parallel $(JOBS)

@@ -26,3 +26,18 @@ foreach(input fatbin launch npy ptx)
   add_executable(fuzz-${input} ${input}_fuzzer.cpp)
   target_link_libraries(fuzz-${input} PRIVATE subject)
 endforeach()
+
+# The readers of the other two commands, and of suppressions.
+cmake_path(SET root NORMALIZE ${sim}/../..)
+file(GLOB notation CONFIGURE_DEPENDS ${root}/layout/src/notation/*.cpp)
+add_executable(fuzz-layout layout_fuzzer.cpp ${notation} ${root}/layout/src/print.cpp ${root}/layout/src/refusal.cpp)
+target_include_directories(fuzz-layout PRIVATE ${root}/layout/include ${root}/tcgen05/include)
+
+set(readers host_problem.cpp npz.cpp safetensors.cpp tensor_file.cpp tensor_name.cpp)
+list(TRANSFORM readers PREPEND ${root}/fmha/cli/)
+add_executable(fuzz-tensors tensors_fuzzer.cpp ${readers})
+target_include_directories(fuzz-tensors PRIVATE ${root}/fmha/cli ${root}/fmha/include ${root}/tcgen05/include)
+target_link_libraries(fuzz-tensors PRIVATE subject zip)
+
+add_executable(fuzz-suppressions suppressions_fuzzer.cpp ${sim}/session/suppressions.cpp)
+target_link_libraries(fuzz-suppressions PRIVATE subject)

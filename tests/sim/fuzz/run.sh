@@ -19,7 +19,13 @@ nvcc -arch=sm_100a -fatbin "$here/../subject.cu" -o corpus/fatbin/both
 cp "$here/launch.json" corpus/launch
 printf "\223NUMPY\001\000\070\000{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2)}abcdefgh" >corpus/npy/seed
 
-for input in fatbin launch npy ptx; do
+mkdir corpus/layout corpus/suppressions corpus/tensors
+split -l 1 "$here/layouts.txt" corpus/layout/
+echo '{"version": 1, "silence": [{"rule": "hang", "file": "a.cu", "line": 3}]}' >corpus/suppressions/seed
+cp "$here"/../../fmha/archives/*.npz corpus/npy/seed corpus/tensors
+printf '\074\0\0\0\0\0\0\0{"q":{"dtype":"BF16","shape":[2,1],"data_offsets":[0,4]}}   abcd' >corpus/tensors/safetensors
+
+for input in fatbin launch layout npy ptx suppressions tensors; do
   if ! ./fuzz-$input -timeout=20 -print_final_stats=1 "$@" corpus/$input >$input.log 2>&1; then
     tail -n 60 $input.log
     exit 1
