@@ -21,25 +21,35 @@ struct PtxMachine {
   static constexpr int kFirstLine = 7;  // Of the statements, in findings.
 
   std::vector<std::uint32_t> words = std::vector<std::uint32_t>(256);
-  std::string functions{};  // On one line.
-  std::string bounds{};     // The kernel's directives, such as .maxntid.
+  std::size_t unwritten_bytes = 0;  // Allocated after `words`.
+  std::string functions{};          // On one line.
+  std::string bounds{};             // The kernel's directives, such as .maxntid.
   sim::Launch launch{.block = {32, 1, 1}};
   sim::Checker checker{};
 
-  sim::Outcome run(const std::string& statements) {
+  sim::Outcome run(const std::string& statements) { return run_dependents({statements}).front(); }
+
+  /// Runs kernels on the same memory, each after the first as a dependent launch.
+  std::vector<sim::Outcome> run_dependents(const std::vector<std::string>& kernels) {
     sim::GlobalMemory memory;
-    sim::Module module(sim::ptx::parse_module("test.ptx", wrap(statements)), memory,
-                       launch.options.arch, sim::find_instruction);
     const std::size_t bytes = words.size() * sizeof words[0];
-    std::byte* data = memory.allocate(bytes);
+    std::byte* data = memory.allocate(bytes + unwritten_bytes);
+    checker.note_allocation(data, bytes + unwritten_bytes);
     std::memcpy(data, words.data(), bytes);
-    launch.program = module.kernel("test");
+    checker.note_write(data, bytes);
     launch.memory = &memory;
     launch.parameters.assign(reinterpret_cast<std::byte*>(&data),
                              reinterpret_cast<std::byte*>(&data + 1));
-    sim::Outcome outcome = checker.run(launch);
+    std::vector<sim::Outcome> outcomes;
+    for (const std::string& statements : kernels) {
+      sim::Module module(sim::ptx::parse_module("test.ptx", wrap(statements)), memory,
+                         launch.options.arch, sim::find_instruction);
+      launch.program = module.kernel("test");
+      launch.is_dependent = !outcomes.empty();
+      outcomes.push_back(checker.run(launch));
+    }
     std::memcpy(words.data(), data, bytes);
-    return outcome;
+    return outcomes;
   }
 
   /// Each finding as "rule: message", then a line for each party. Empty if the run was clean.

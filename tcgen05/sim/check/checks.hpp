@@ -1,28 +1,43 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
-#include "sim/check/global/byte_set.hpp"
+#include "sim/check/global/footprint.hpp"
+#include "sim/check/global/written_memory.hpp"
 #include "sim/check/inspect/inspection.hpp"
+#include "sim/check/order/flags.hpp"
 #include "sim/machine/grid.hpp"
 
 namespace sim {
+
+struct CheckedOutcome : Outcome {
+  std::shared_ptr<const Footprint> footprint{};  // Null if the checks are off.
+};
 
 /// Runs kernels under all the checks, and keeps what those carry from one kernel to the next.
 class Checker {
  public:
   explicit Checker(InspectionPlan plan = {}) : inspection_(std::move(plan)) {}
 
-  Outcome run(Launch launch);
+  CheckedOutcome run(Launch launch);
+
+  /// Device memory has been allocated, and is unwritten.
+  void note_allocation(const void* start, std::uint64_t bytes);
+  /// The host has just written device memory.
+  void note_write(const void* start, std::uint64_t bytes);
 
  private:
   class LaunchChecks;
 
-  Observers observe(Cluster& cluster);
+  void retire_flags();
 
   Inspection inspection_;
-  ByteSet previous_writes_;
-  ByteSet writes_;
+  std::uint32_t launches_ = 0;
+  WrittenMemory written_;
+  GlobalFlags flags_;
+  /// For each stream, the kernels that a dependent launch might overlap, oldest first.
+  std::map<std::uint64_t, std::vector<std::shared_ptr<const Footprint>>> running_;
 };
 
 }  // namespace sim

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <ranges>
+#include <set>
 
 #include "sim/decode/decoder.hpp"
 #include "sim/program/slot_assignment.hpp"
@@ -49,6 +50,27 @@ std::vector<Arg> registers_of(const std::vector<Op>& ops) {
   return {registers.begin(), registers.end()};
 }
 
+// The compiler copies accumulators where paths join, and ptxas removes those copies. Their
+// destinations have several definitions. A copy that alone defines its destination is the
+// program's own, and keeps the value from before the wait.
+void find_snapshots(std::vector<Op>& ops) {
+  std::set<std::uint32_t> accumulators;
+  std::map<std::uint32_t, int> definitions;
+  if (std::ranges::none_of(ops, &Op::accumulates_in_order)) return;
+  for (const Op& op : ops) {
+    for (const Arg& arg : op.args) {
+      if (!arg.written || arg.fixed) continue;
+      ++definitions[arg.slot];
+      if (op.accumulates_in_order) accumulators.insert(arg.slot);
+    }
+  }
+  for (Op& op : ops) {
+    op.is_snapshot = op.is_copy && op.keeps_type && accumulators.contains(op.args[1].slot) &&
+                     definitions[op.args[0].slot] == 1;
+    if (op.is_snapshot) op.is_copy = false;
+  }
+}
+
 }  // namespace
 
 ProgramBuilder::ProgramBuilder(Module& module, const ptx::Function& entry)
@@ -89,6 +111,7 @@ void ProgramBuilder::decode(const ptx::Function& function) {
   for (Op& op : context.ops) {
     for (std::uint32_t& target : op.targets) target = first_ops[target];
   }
+  if (!module_.syntax().is_debug) find_snapshots(context.ops);
   assign_slots(context.ops, context.register_count, program_.slot_count);
 
   const auto start = static_cast<std::uint32_t>(program_.ops.size());
@@ -141,14 +164,18 @@ Symbol ProgramBuilder::place(const ptx::Variable& variable) {
   if (variable.space == Space::shared) {
     const Storage storage =
         append(program_.static_shared_end, variable, kReservedSharedBytes + kMaxSharedBytes);
-    program_.shared_variables.push_back({.name = variable.name, .storage = storage});
+    program_.variables.push_back(
+        {.name = variable.name, .address = storage.offset, .bytes = storage.bytes});
     return symbols_[&variable] = {.space = Space::shared, .address = storage.offset};
   }
   const auto storage = module_.variable(variable.name);
   if (!storage)
     throw Unsupported(
         fmt::format("{} is defined in another module; compile without -rdc", variable.name));
-  return {.space = Space::global, .address = reinterpret_cast<std::uint64_t>(storage->data())};
+  const auto address = reinterpret_cast<std::uint64_t>(storage->data());
+  program_.variables.push_back(
+      {.name = variable.name, .space = Space::global, .address = address, .bytes = variable.bytes});
+  return symbols_[&variable] = {.space = Space::global, .address = address};
 }
 
 void ProgramBuilder::include(const ptx::Function& function) {

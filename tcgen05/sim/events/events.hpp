@@ -72,8 +72,9 @@ struct Range {
   int lane_end = 0;
   /// The lanes of the warp that each touch all of it; 0 if the warp or a unit does so as a whole.
   LaneMask threads = 0;
-  bool unchanged = false;             // A store to shared memory wrote what was there already.
-  const std::byte* values = nullptr;  // What a store writes. Valid only during the event.
+  bool unchanged = false;  // A store to shared memory wrote what was there already.
+  const std::byte* values =
+      nullptr;  // What a store writes, or an atomic finds. Valid only during the event.
 };
 
 inline Range cell_range(int cta, int lane, int lanes, std::uint64_t column, int columns) {

@@ -13,7 +13,10 @@ struct Atomic {
   AddressOperand address;
   int elements;
   MemoryOrder order;
+  bool is_flag;  // It may synchronise; a relaxed sum of floats never does.
   bool is_wide;  // It has 128 bits, more than `reduction` handles.
+
+  static constexpr int kMaxBytes = 16;
 
   void update(Warp& warp, const Op& op, int lane, const Target& target) const {
     const std::size_t size = reduction.bits / 8;
@@ -48,14 +51,18 @@ struct Atomic {
     if (must_run_between_rounds(warp, op, address)) return Flow::defer;
     const std::size_t bytes = is_wide ? sizeof(__uint128_t) : elements * reduction.bits / 8;
     AccessLog log(warp.site(op), Access::Kind::update);
+    std::byte found[kWarpLanes][kMaxBytes];
     for (const int lane : warp.lanes()) {
       const Target target = resolve(warp, op, lane, address, bytes, bytes);
-      log.add(target.range(bytes), lane);
+      std::memcpy(found[lane], target.data, bytes);
+      log.add(target.range(bytes), lane, false, found[lane]);
       is_wide ? exchange_wide(warp, op, lane, target) : update(warp, op, lane, target);
     }
-    if (address.arg > 0) log.announce(Sync::Kind::flag_read, order);  // A red acquires nothing.
+    // A red observes nothing, and ptxas makes one of a relaxed atom whose result is unused.
+    const bool observes = address.arg > 0 && (order.acquires || op.args[0].written);
+    if (is_flag && observes) log.announce(Sync::Kind::flag_read, order);
     log.as({.is_strong = true, .scope = order.scope, .caching = Caching::l2}).publish();
-    log.announce(Sync::Kind::flag_update, order);
+    if (is_flag) log.announce(Sync::Kind::flag_update, order);
     return Flow::next;
   }
 };
@@ -73,6 +80,7 @@ void decode_atomic(Decoder& decoder) {
       operation == Reduction::Operation::exch || operation == Reduction::Operation::cas;
   decoder.require(!is_wide || (kReturnsOld && exchanges && elements == 1),
                   "only atom.exch and atom.cas take 128 bits");
+  decoder.require(elements * type.bytes() <= Atomic::kMaxBytes, "it updates more than 16 bytes");
   const auto next_vector = [&] {
     const auto parts = decoder.next_parts();
     decoder.require(std::ssize(parts) == elements, "its vector has the wrong length");
@@ -90,6 +98,7 @@ void decode_atomic(Decoder& decoder) {
                       .address = address,
                       .elements = elements,
                       .order = order,
+                      .is_flag = !type.is_float() || order.acquires || order.releases,
                       .is_wide = is_wide});
 }
 

@@ -27,10 +27,7 @@ Flow wait_for_generation(Warp& warp, const Op& op, const Barrier& barrier,
     if (generations[lane] != barrier.generation()) ready |= lane_bit(lane);
   }
   sync.site = {.warp = &warp, .op = &op, .lanes = ready};
-  if (ready != 0) {
-    warp.note_reconvergence();
-    warp.cluster().notify(&Observer::on_sync, sync);
-  }
+  if (ready != 0) warp.cluster().notify(&Observer::on_sync, sync);
   return warp.proceed(op, ready);
 }
 

@@ -26,6 +26,24 @@ uint32_t word_of(const Site& site, int arg) {
   return site.warp->get(site.op->args[arg], first_lane(site.lanes));
 }
 
+// The copy goes on all the same, so that the rest of the kernel is checked.
+void check_space(const Site& site, Space space) {
+  Cluster& cluster = site.warp->cluster();
+  if ((space != Space::local && space != Space::shared) ||
+      !cluster.is_first("illegal-tensor-map", site.op))
+    return;
+  cluster.report(
+      {.rule = "illegal-tensor-map",
+       .message = fmt::format(
+           "the tensor map is in {} memory, which TMA cannot read, so the kernel faults",
+           space == Space::local ? "local" : "shared"),
+       .parties = {site.party()},
+       .fix = space == Space::local
+                  ? "declare the kernel's parameter const __grid_constant__, and pass the map on "
+                    "by reference"
+                  : "copy it to global memory with tensormap.cp_fenceproxy, and use that copy"});
+}
+
 // `[map, {x, y, ...}]`
 struct BoxOperand {
   AddressOperand map;
@@ -48,6 +66,7 @@ struct BoxOperand {
   }
 
   void log(const Operation& operation) const {
+    check_space(operation.site, map_bytes(operation.site).space);
     AccessLog(operation, Access::Kind::read, Proxy::async, {.role = Role::tensor_map})
         .add(map_bytes(operation.site).range(sizeof(TensorMap)))
         .publish();

@@ -78,13 +78,20 @@ bool decode_timer(Decoder& decoder) {
   return true;
 }
 
+// Compilers declare one family of registers for each type: %f1 and %f2, but %r1.
+std::string_view family_of(std::string_view name) {
+  return name.substr(0, name.find_first_of("0123456789"));
+}
+
 void decode_mov(Decoder& decoder) {
   const ptx::Type type = decoder.take_type();
   if (decoder.peek().kind == Kind::list) {
     decode_unpack(decoder, type);
     return;
   }
+  const std::string_view destination = decoder.peek().name;
   decoder.write(type);
+  const std::string_view source = decoder.peek().name;
   if (decoder.peek().kind == Kind::list || type == ptx::kB128) {
     decode_pack(decoder, type);
   } else if (!decode_timer(decoder)) {
@@ -93,6 +100,7 @@ void decode_mov(Decoder& decoder) {
       return fast_lanewise<T, T>([](T value) { return value; });
     }));
     op.is_copy = !op.guard && !op.args[1].fixed;
+    op.keeps_type = family_of(destination) == family_of(source);
   }
 }
 

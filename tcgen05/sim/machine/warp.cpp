@@ -117,7 +117,6 @@ Flow Warp::rendezvous(const Op& op, const Arg& members) {
     if ((group & ~at_rendezvous_) != 0) continue;
     at_rendezvous_ &= ~group;
     past_rendezvous_ |= group;
-    note_reconvergence();
     cluster_->notify(&Observer::on_sync, Sync{.site = {.warp = this, .op = &op, .lanes = group},
                                               .kind = Sync::Kind::warp_sync});
     if ((group & ~active_) != 0) cluster_->retry_blocked();
@@ -169,12 +168,8 @@ std::uint32_t Warp::run_path(Path path, std::uint32_t budget) {
 
 Flow Warp::execute(const Op& op) {
   try {
-    if (op.convergence == Convergence::none) return op.action(*this, op);
     if (op.convergence == Convergence::warp && active_ != launched_) report_divergence(op, active_);
-    note_reconvergence();
-    const Flow flow = op.action(*this, op);
-    note_reconvergence();
-    return flow;
+    return op.action(*this, op);
   } catch (const Fault& fault) {
     cluster_->report_fault(fault, site(op), op.falls_through);
     return Flow::next;

@@ -85,8 +85,6 @@ class Warp {
   /// For a cluster that cannot go on: reports the lanes that wait at a warp-wide op for lanes that
   /// will never come, and lets them run it. Returns whether there were any.
   bool release_divergent();
-  /// Counts the times that the lanes were certainly together.
-  [[nodiscard]] std::uint32_t reconvergences() const { return reconvergences_; }
 
   // The rest is for the action of the op that is running.
 
@@ -168,7 +166,6 @@ class Warp {
   Groups& groups(Unit unit, int lane);
   /// Tells the observers that the active lanes synchronise.
   void announce(const Op& op, Sync::Kind kind, std::uint64_t object = 0, MemoryOrder order = {});
-  void note_reconvergence() { ++reconvergences_; }
 
   [[nodiscard]] std::byte* local_memory(int lane) { return local_.data() + lane * local_bytes_; }
 
@@ -211,7 +208,6 @@ class Warp {
   std::vector<AsyncId> pending_writer_;  // For each slot.
   Operation last_pending_;
   AsyncId last_awaited_ = 0;  // Operations up to this one have written their results.
-  std::uint32_t reconvergences_ = 0;
   std::size_t local_bytes_;
   std::vector<std::byte> local_;
   std::array<std::vector<Groups>, kUnitCount> groups_;

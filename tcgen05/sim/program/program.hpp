@@ -101,7 +101,8 @@ struct Op {
   bool guard_negated = false;
   Convergence convergence = Convergence::none;
   bool falls_through = true;
-  bool is_copy = false;  // A mov, which is removed if its two registers share a slot.
+  bool is_copy = false;     // A mov, which is removed if its two registers share a slot.
+  bool keeps_type = false;  // A mov that is no bit cast.
   /// A mov that keeps the present value of a wgmma's accumulator, and is no mere renaming.
   bool is_snapshot = false;
   /// It may be issued while an earlier op of its unit has yet to write its result registers.
@@ -130,10 +131,12 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-/// A variable in shared memory, for reports.
-struct SharedVariable {
+/// A variable in shared or global memory, for reports.
+struct NamedVariable {
   std::string_view name;
-  Storage storage;
+  Space space = Space::shared;
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
 };
 
 /// A function's part of a thread's stack, which is its local memory.
@@ -164,7 +167,7 @@ struct Program {
   std::vector<ptx::SourceLine> source_lines{};
   std::map<std::uint64_t, Frame> frames{};  // By address_of(). Ops point into it.
   std::vector<Storage> parameters{};
-  std::vector<SharedVariable> shared_variables{};
+  std::vector<NamedVariable> variables{};
   std::string_view dynamic_shared_name{};
   std::vector<std::string> refusals{};  // Why ops could not be decoded, should a warp reach one.
   std::uint32_t slot_count = 0;

@@ -38,7 +38,6 @@ class Mbarrier {
   /// The arrivals that the phase in progress still needs.
   [[nodiscard]] std::uint32_t pending() const;
   void note_wait(const Site& site, MemoryOrder order) const {
-    site.warp->note_reconvergence();
     notify(site, Sync::Kind::mbarrier_wait, 0, order);
   }
   /// What the phase in progress still lacks.

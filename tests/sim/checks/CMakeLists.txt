@@ -1,4 +1,5 @@
-add_test_program(test-checks SOURCES findings_test.cpp ordering_test.cpp trace_test.cpp
+add_test_program(test-checks
+  SOURCES findings_test.cpp global_memory_test.cpp lanes_test.cpp ordering_test.cpp trace_test.cpp unwritten_test.cpp
   LIBRARIES sim_core nlohmann_json::nlohmann_json)
 target_compile_definitions(test-checks PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   EXAMINED_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/examined.cu")

@@ -17,9 +17,9 @@ __global__ void hang() { asm volatile("bar.sync 1, 64;"); }
 
 __global__ void race(int* array) {
   __shared__ int words[2];
-  words[blockIdx.y] = static_cast<int>(threadIdx.x);
+  if (threadIdx.x % 32 == 0) words[blockIdx.y] = static_cast<int>(threadIdx.x);
   __syncthreads();
-  *array = words[blockIdx.y + 1];
+  if (threadIdx.x == 0) array[blockIdx.x] = words[blockIdx.y + 1] < 0 ? 5 : 7;
 }
 
 // A and B are K-major tf32 with no swizzle, and B is the first 16 rows of A.

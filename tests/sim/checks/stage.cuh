@@ -71,6 +71,8 @@ inline int run(void (*kernel)(Arguments), void (*writer)(Arguments), bool is_dep
   void* matrix = nullptr;
   cudaMalloc(&matrix, sizeof(Shared::a));
   cudaMalloc(&arguments.global, sizeof(Shared::words));
+  cudaMemset(matrix, 0, sizeof(Shared::a));
+  cudaMemset(arguments.global, 0, sizeof(Shared::words));
   cudaMalloc(&arguments.maps, 3 * sizeof(CUtensorMap));
   CUtensorMap maps[3];
   for (CUtensorMap& map : maps) {

@@ -9,14 +9,16 @@
 
 namespace sim {
 
-/// An access to shared or tensor memory, as it is remembered.
+/// "reads them as an operand", and the like.
+std::string describe_access(Access::Kind kind, Role role);
+
+/// A past access to shared or tensor memory.
 struct AccessRecord {
   Site site;
   Access::Kind kind = Access::Kind::read;
   Proxy proxy = Proxy::generic;
   View view;
   Interval interval;
-  std::uint32_t reconvergences = 0;  // Of its warp's lanes, until then.
 
   [[nodiscard]] bool writes() const { return kind != Access::Kind::read; }
   [[nodiscard]] bool reads() const { return kind != Access::Kind::write; }
@@ -24,15 +26,15 @@ struct AccessRecord {
   [[nodiscard]] Party party(const std::string& when = {}) const;
 };
 
-/// An earlier record that a new one touches, where at least one of them writes.
+/// An earlier access that overlaps a new one, where at least one of the two writes.
 struct Conflict {
   const AccessRecord* earlier = nullptr;
-  Range place;  // Bounds what they share.
-  bool by_other_lane = false;
-  bool changes_nothing = true;  // Both store, and the same bytes.
+  Range place;                  // Bounds the overlap.
+  bool misses_lanes = false;    // The new access is not ordered after each earlier lane.
+  bool changes_nothing = true;  // Both store, and the same values.
 };
 
-/// Rules on each access, given what came before it.
+/// A check that compares each access with those before it.
 class ConflictCheck {
  public:
   ConflictCheck() = default;
@@ -40,8 +42,8 @@ class ConflictCheck {
   ConflictCheck& operator=(const ConflictCheck&) = delete;
   virtual ~ConflictCheck() = default;
 
-  virtual void on_conflict(const AccessRecord& later, const Conflict& conflict) = 0;
-  /// `place` bounds what a read finds never written.
+  virtual void on_conflict(const AccessRecord& /*later*/, const Conflict& /*conflict*/) {}
+  /// `place` bounds what a read finds never written, and its `threads` are the lanes that do.
   virtual void on_unwritten(const AccessRecord& /*read*/, const Range& /*place*/) {}
 };
 
@@ -49,8 +51,9 @@ class ConflictCheck {
 /// agent's last read since. So its size does not grow with a kernel's length.
 class ShadowMemory final : public Observer {
  public:
-  ShadowMemory(Cluster& cluster, Ordering& ordering,
-               std::vector<std::unique_ptr<ConflictCheck>> checks);
+  ShadowMemory(Cluster& cluster, Ordering& ordering);
+
+  void add(std::unique_ptr<ConflictCheck> check) { checks_.push_back(std::move(check)); }
 
   [[nodiscard]] bool watches(Space space) const override { return space != Space::global; }
   void on_access(const Access& access) override;
@@ -62,20 +65,21 @@ class ShadowMemory final : public Observer {
   using Index = std::uint32_t;  // 0 is none.
   using Mask = std::uint16_t;
 
-  /// A granule is 16 bytes, or 16 lanes of a column. It has a list of marks, the newest first.
+  /// The part of a granule that an access touched. A granule is 16 bytes, or 16 lanes of a column,
+  /// and has a list of marks, the newest first.
   struct Mark {
-    Index record = 0;
+    Index entry = 0;
     Index next = 0;
     Mask mask = 0;
     LaneMask threads = 0;
   };
 
-  struct Record {
+  struct Entry {
     AccessRecord record;
     Agent agent = 0;
     std::uint32_t marks = 0;
-    std::uint64_t met_by = 0;  // The access that last met it, and the place of that conflict.
-    std::size_t conflict = 0;
+    std::uint64_t last_conflict_serial = 0;  // Of the last access that conflicted with it,
+    std::size_t conflict = 0;                // and the index of that in conflicts_.
   };
 
   template <class T>
@@ -89,7 +93,7 @@ class ShadowMemory final : public Observer {
   /// Calls `visit(head of its list, mask, place)` for each granule of a range.
   void for_each_granule(const Range& range, const auto& visit);
   void visit(Index& head, Mask mask, const Range& range, const auto& place_of);
-  void meet(Record& earlier, const Mark& mark, const Range& range, const Range& place);
+  void add_conflict(Entry& earlier, const Mark& mark, const Range& range, const Range& place);
   void drop(Index& link);
 
   Ordering& ordering_;
@@ -97,16 +101,16 @@ class ShadowMemory final : public Observer {
   std::vector<std::vector<Index>> shared_;  // By CTA.
   std::vector<std::vector<Index>> tensor_;
   Pool<Mark> marks_;
-  Pool<Record> records_;
+  Pool<Entry> entries_;
 
-  // Of the access in hand.
+  // Of the current access.
   std::uint64_t serial_ = 0;
   Index current_ = 0;
   std::vector<Conflict> conflicts_;
   std::optional<Range> unwritten_;
 };
 
-/// "lanes 0..31, columns 0..7 of tensor memory", and the like. `seen_from` is a CTA's rank.
-std::string describe(const Range& place, int seen_from);
+/// "lanes 0..31, columns 0..7 of tensor memory", and the like, as a report about `site` says it.
+std::string describe(const Range& place, const Site& site);
 
 }  // namespace sim

@@ -1,60 +1,60 @@
 #include <fmt/core.h>
 
+#include "sim/check/order/names.hpp"
 #include "sim/check/rules/rules.hpp"
 
-// A dependent kernel may begin before the previous one has written its results.
+// A dependent kernel may begin while earlier kernels of its stream are still running.
 namespace sim {
 namespace {
 
-class DependentLaunch final : public Observer {
- public:
-  DependentLaunch(Cluster& cluster, Ordering& ordering, const ByteSet& previous, ByteSet& current)
-      : cluster_(cluster), ordering_(ordering), previous_(previous), current_(current) {}
-  DependentLaunch(const DependentLaunch&) = delete;
-  DependentLaunch& operator=(const DependentLaunch&) = delete;
-  // Clusters end between rounds, one at a time.
-  ~DependentLaunch() override { current_.add(written_); }
+std::optional<Finding> compare(const Launch& launch, const Footprint::Use& later,
+                               const Footprint::Use& earlier, bool is_previous) {
+  // A kernel that never runs launch_dependents has made all its reads before the next one starts.
+  const bool races = later.precedes_wait && !(later.is_strong && earlier.is_strong) &&
+                     (earlier.writes || (later.writes && earlier.follows_trigger));
+  if (!races && !(later.is_non_coherent && earlier.writes)) return std::nullopt;
+  const std::optional<ByteRun> bytes = first_overlap(later.runs, earlier.runs);
+  if (!bytes) return std::nullopt;
 
-  [[nodiscard]] bool watches(Space space) const override { return space == Space::global; }
-
-  void on_access(const Access& access) override {
-    const bool is_early = cluster_.launch().is_dependent &&
-                          !ordering_.clock(*access.site.warp).covers(Ordering::kPreviousGrid);
-    for (const Range& range : access.ranges) {
-      if (range.space != Space::global) continue;
-      if (access.kind != Access::Kind::read) written_.add(range.begin, range.end);
-      if (is_early && !access.view.is_strong && previous_.meets(range.begin, range.end) &&
-          cluster_.is_first("dependent-launch", access.site.op))
-        report(access, range);
-    }
+  const std::string place = name_global(launch, bytes->begin, bytes->end);
+  const char* kernel = is_previous ? "the previous kernel" : "an earlier kernel";
+  Finding finding{.rule = {}, .message = {}, .parties = {later.party, earlier.party}};
+  finding.parties[1].description += fmt::format(", in {}", kernel);
+  if (races) {
+    finding.rule = "dependent-launch";
+    finding.message = fmt::format("{} are {} while {} may still be {} them", place,
+                                  later.writes ? "written" : "read", kernel,
+                                  earlier.writes ? "writing" : "reading");
+    finding.fix = "run griddepcontrol.wait first, in this warp or in one that then signals to it";
+  } else {
+    finding.rule = "non-coherent-load";
+    finding.severity = Severity::warning;
+    finding.message = fmt::format(
+        "ld.global.nc reads {}, which {} writes, and may be moved ahead of griddepcontrol.wait",
+        place, kernel);
+    finding.fix = "drop __ldg, or the const and __restrict__ that allow the compiler to use it";
   }
-
- private:
-  void report(const Access& access, const Range& range) {
-    const GlobalMemory::Allocation& allocation = cluster_.launch().memory->require(range.begin, 1);
-    cluster_.report(
-        {.rule = "dependent-launch",
-         .message =
-             fmt::format("bytes {}..{} of an allocation of {} are {} while the previous kernel may "
-                         "still be writing them",
-                         range.begin - allocation.begin, range.end - 1 - allocation.begin,
-                         allocation.size, access.kind == Access::Kind::read ? "read" : "written"),
-         .parties = {access.site.party()},
-         .fix = "run griddepcontrol.wait first, in this warp or in one that then signals to it"});
-  }
-
-  Cluster& cluster_;
-  Ordering& ordering_;
-  const ByteSet& previous_;
-  ByteSet& current_;
-  ByteSet written_;
-};
+  return finding;
+}
 
 }  // namespace
 
-std::unique_ptr<Observer> make_dependent_launch_check(Cluster& cluster, Ordering& ordering,
-                                                      const ByteSet& previous, ByteSet& current) {
-  return std::make_unique<DependentLaunch>(cluster, ordering, previous, current);
+std::vector<Finding> check_dependent_launch(
+    const Launch& launch, const Footprint& own,
+    std::span<const std::shared_ptr<const Footprint>> running) {
+  std::vector<Finding> findings;
+  for (const Footprint::Use& later : own.uses) {
+    for (const auto& kernel : running) {
+      if (later.acquired_launch >= kernel->launch) continue;
+      for (const Footprint::Use& earlier : kernel->uses) {
+        std::optional<Finding> finding = compare(launch, later, earlier, kernel == running.back());
+        if (!finding) continue;
+        findings.push_back(std::move(*finding));
+        break;
+      }
+    }
+  }
+  return findings;
 }
 
 }  // namespace sim

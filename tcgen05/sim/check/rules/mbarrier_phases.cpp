@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "sim/check/order/names.hpp"
 #include "sim/check/rules/rules.hpp"
 
-// A parity names only every other phase. So whoever arrives or waits must know which phase an
-// mbarrier is in, and nobody may end a second phase before a waiter has seen the first.
+// A parity tells only neighbouring phases apart. So each arrival and wait must be ordered after the
+// phase before its own, and a phase must not end before every waiter has seen the one before it.
 namespace sim {
 namespace {
 
@@ -16,13 +17,18 @@ class MbarrierPhases final : public Observer {
   MbarrierPhases(Cluster& cluster, Ordering& ordering) : cluster_(cluster), ordering_(ordering) {}
 
   void on_sync(const Sync& sync) override {
-    if (sync.kind > Kind::mbarrier_wait || sync.kind == Kind::mbarrier_inval) return;
+    if (sync.kind > Kind::mbarrier_wait) return;
     Barrier& barrier = barriers_[{sync.cta, sync.object}];
-    if (sync.kind == Kind::mbarrier_init) {
-      barrier = {.init = {.site = sync.site, .epoch = ordering_.now(*sync.site.warp)}};
+    if (sync.kind == Kind::mbarrier_inval) {
+      check_unused(barrier, sync);
+    } else if (sync.kind == Kind::mbarrier_init) {
+      check_unused(barrier, sync);
+      barrier = {.init = {.site = sync.site, .epoch = ordering_.now(*sync.site.warp)},
+                 .issued_before_phase = ordering_.last_issued()};
     } else if (sync.kind == Kind::mbarrier_phase_end) {
       end_phase(barrier, sync);
-    } else if (barrier.init.site.op != nullptr && knows_init(barrier, sync)) {
+    } else if (barrier.init.site.op != nullptr && follows_init(barrier, sync)) {
+      note(barrier.uses, {.site = sync.site, .epoch = ordering_.epoch(sync)});
       sync.kind == Kind::mbarrier_wait ? wait(barrier, sync) : arrive(barrier, sync);
     }
   }
@@ -36,10 +42,14 @@ class MbarrierPhases final : public Observer {
 
   struct Barrier {
     Step init;
-    Steps arrivals{};          // In the phase in progress,
-    Steps last_arrivals{};     // the one before,
-    Steps earlier_arrivals{};  // and the one before that.
-    Steps waits{};             // Since the last phase ended.
+    Steps arrivals{};                 // In the phase in progress,
+    Steps last_arrivals{};            // the one before,
+    Steps earlier_arrivals{};         // and the one before that.
+    Steps waits{};                    // Since the last phase ended.
+    Steps uses{};                     // Since its initialisation.
+    AsyncId issued_before_phase = 0;  // The last operation issued before the phase in progress.
+    bool awaits_operation =
+        false;  // That phase needs a copy or an MMA that follows the one before.
   };
 
   static void note(Steps& steps, const Step& step) {
@@ -52,7 +62,7 @@ class MbarrierPhases final : public Observer {
     }
   }
 
-  static const Step* first_unknown(const Steps& steps, const VectorClock& known) {
+  static const Step* first_uncovered(const Steps& steps, const VectorClock& known) {
     const auto found =
         std::ranges::find_if(steps, [&](const Step& step) { return !known.covers(step.epoch); });
     return found == steps.end() ? nullptr : &*found;
@@ -63,7 +73,7 @@ class MbarrierPhases final : public Observer {
               std::string_view pattern, const std::string& other_role, const char* fix) {
     if (!cluster_.is_first(rule, sync.site.op, other.site.op)) return;
     const std::string name =
-        fmt::format("the mbarrier at shared address {}{}", sync.object,
+        fmt::format("the mbarrier at {}{}", name_shared(cluster_.program(), sync.object),
                     sync.cta == sync.site.cta() ? "" : fmt::format(" of rank {}", sync.cta));
     cluster_.report({.rule = std::string(rule),
                      .severity = severity,
@@ -72,7 +82,20 @@ class MbarrierPhases final : public Observer {
                      .fix = fix});
   }
 
-  bool knows_init(const Barrier& barrier, const Sync& sync) {
+  void check_unused(Barrier& barrier, const Sync& sync) {
+    const Steps uses = std::exchange(barrier.uses, {});
+    if (const Step* user = first_uncovered(uses, ordering_.clock(sync))) {
+      report(
+          "mbarrier-in-use", Severity::error, sync, *user,
+          fmt::format("{{}} is {} while another warp or an operation may still use it, which would "
+                      "then hang or count toward the wrong phase",
+                      sync.kind == Kind::mbarrier_init ? "initialised anew" : "invalidated"),
+          "may still use it",
+          "first wait for what arrives on it, and then for all its waiters, as with __syncthreads");
+    }
+  }
+
+  bool follows_init(const Barrier& barrier, const Sync& sync) {
     const VectorClock& known = ordering_.clock(sync);
     const Step& init = barrier.init;
     if (!known.covers(init.epoch)) {
@@ -83,7 +106,7 @@ class MbarrierPhases final : public Observer {
       return false;
     }
     if (sync.site.cta() != init.site.cta() &&
-        !known.covers(init.epoch, VectorClock::FenceLevel::cluster_fenced)) {
+        !known.covers(init.epoch, FenceLevel::init_released)) {
       report("narrow-scope", Severity::warning, sync, init,
              "another CTA uses {}, whose initialisation was not released to the cluster",
              "initialises it",
@@ -103,35 +126,47 @@ class MbarrierPhases final : public Observer {
              fmt::format(
                  "this counts toward phase {} of {{}}, but under another schedule toward phase {}",
                  sync.count, sync.count - 1),
-             fmt::format("belongs to phase {}, and is not known to have happened", sync.count - 1),
+             fmt::format("belongs to phase {}, and may not have happened yet", sync.count - 1),
              "signal again only after waiting for those who wait on the earlier phase");
       break;
     }
+    barrier.awaits_operation |=
+        sync.operation != 0 ? first_uncovered(barrier.last_arrivals, known) == nullptr
+                            : known.at(Ordering::kCompletions) > barrier.issued_before_phase;
     note(barrier.arrivals, {.site = sync.site, .epoch = epoch});
   }
 
   void wait(Barrier& barrier, const Sync& sync) {
-    if (const Step* unknown = first_unknown(barrier.earlier_arrivals, ordering_.clock(sync))) {
+    if (const Step* unknown = first_uncovered(barrier.earlier_arrivals, ordering_.clock(sync))) {
       report("wrong-phase", Severity::error, sync, *unknown,
              fmt::format("a wait on {{}} is satisfied by phase {}, but under another schedule "
                          "passes before phase {} has ended",
                          sync.count - 1, sync.count - 2),
-             fmt::format("belongs to phase {}, and is not known to have happened", sync.count - 2),
+             fmt::format("belongs to phase {}, and may not have happened yet", sync.count - 2),
              "wait for every phase in turn, and flip the parity after each");
     }
     note(barrier.waits, {.site = sync.site, .epoch = ordering_.now(*sync.site.warp)});
   }
 
+  // Many kernels, NVIDIA's tutorials among them, let a waiter fall behind by at most the time of a
+  // copy or an MMA. It would have to stall for all of that, so this is only a warning.
   void end_phase(Barrier& barrier, const Sync& sync) {
-    if (const Step* lapped = first_unknown(barrier.waits, ordering_.arrivals(sync))) {
-      report("phase-overrun", Severity::error, sync, *lapped,
-             fmt::format("phase {} of {{}} can end before a slow warp's wait on the other parity, "
-                         "which would then hang",
-                         sync.count),
-             "waits, and tells nobody that it has passed",
-             "make the waiter signal after its wait, and end the next phase only after that; or "
-             "check its parity");
+    if (const Step* lapped = first_uncovered(barrier.waits, ordering_.arrivals(sync))) {
+      report(
+          "phase-overrun", barrier.awaits_operation ? Severity::warning : Severity::error, sync,
+          *lapped,
+          fmt::format("phase {} of {{}} can end before a slow warp's wait on the other parity, "
+                      "which would then hang{}",
+                      sync.count,
+                      barrier.awaits_operation
+                          ? "; the warp would have to stall for as long as a copy or an MMA takes"
+                          : ""),
+          "waits, and signals nothing that this phase depends on",
+          "let only the warps that need it wait, or end the next phase only after they have "
+          "signalled; or check the wait's parity");
     }
+    barrier.issued_before_phase = ordering_.last_issued();
+    barrier.awaits_operation = false;
     barrier.waits.clear();
     barrier.earlier_arrivals =
         std::exchange(barrier.last_arrivals, std::exchange(barrier.arrivals, {}));

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
+#include "sim/check/order/names.hpp"
 #include "sim/check/rules/rules.hpp"
 
-// Two accesses to one place, of which one writes, must be ordered under every schedule.
+// Two accesses to shared or tensor memory, of which one writes, must be ordered under every
+// schedule.
 namespace sim {
 namespace {
-
-using FenceLevel = VectorClock::FenceLevel;
 
 bool is_mma(const AccessRecord& record) {
   return record.view.role == Role::operand || record.view.role == Role::side_input ||
@@ -66,7 +66,7 @@ class Races final : public ConflictCheck {
     const bool in_tmem = conflict.place.space == Space::tensor;
     if (known.covers(earlier.interval.end())) {
       in_tmem ? check_tcgen05_fences(found) : check_visibility(found);
-      if (conflict.by_other_lane) check_lanes(found);
+      if (!in_tmem && !conflict.changes_nothing) check_lanes(found, conflict);
     } else if (in_tmem && known.covers(earlier.interval.issue) && is_transfer(later) &&
                earlier.interval.is_on(Unit::tmem_store)) {
       if (!are_pipelined(earlier, later)) {
@@ -93,12 +93,12 @@ class Races final : public ConflictCheck {
   void report(const Case& found, std::string_view rule, Severity severity, std::string_view pattern,
               std::string_view fix) {
     if (!cluster_.is_first(rule, found.later.site.op, found.earlier.site.op)) return;
-    cluster_.report({.rule = std::string(rule),
-                     .severity = severity,
-                     .message = fmt::format(fmt::runtime(pattern),
-                                            describe(found.place, found.later.site.cta())),
-                     .parties = {found.later.party(), found.earlier.party("earlier")},
-                     .fix = std::string(fix)});
+    cluster_.report(
+        {.rule = std::string(rule),
+         .severity = severity,
+         .message = fmt::format(fmt::runtime(pattern), describe(found.place, found.later.site)),
+         .parties = {found.later.party(), found.earlier.party("earlier")},
+         .fix = std::string(fix)});
   }
 
   void report_race(const Case& found) {
@@ -106,9 +106,11 @@ class Races final : public ConflictCheck {
     if (!cluster_.is_first(rule, found.later.site.op, found.earlier.site.op)) return;
     const Interval& interval = found.earlier.interval;
     std::string missing = "no barrier orders the two";
-    std::string fix =
-        "put a barrier between them: __syncthreads, a named barrier, or an mbarrier's arrival and "
-        "wait";
+    std::string fix = found.earlier.site.cta() == found.later.site.cta()
+                          ? "put a barrier between them: __syncthreads, a named barrier, or an "
+                            "mbarrier's arrival and wait"
+                          : "put a cluster barrier between them, or an mbarrier's arrival and "
+                            "wait; __syncthreads orders only one CTA";
     if (interval.completion && ordering_.is_awaited(interval.end())) {
       missing = fmt::format(
           "{} has been awaited, but not by this warp, nor by one that then signalled to it",
@@ -122,7 +124,7 @@ class Races final : public ConflictCheck {
     }
     Finding finding{.rule = std::string(rule),
                     .message = fmt::format("a race on {}: {}",
-                                           describe(found.place, found.later.site.cta()), missing),
+                                           describe(found.place, found.later.site), missing),
                     .parties = {found.later.party(), found.earlier.party("earlier")},
                     .fix = fix};
     if (const auto wait = ordering_.last_wait(*found.later.site.warp))
@@ -130,50 +132,61 @@ class Races final : public ConflictCheck {
     cluster_.report(std::move(finding));
   }
 
-  static std::string describe_wait(const Sync& wait) {
-    return fmt::format("its last wait, on the mbarrier at {}, was satisfied {}", wait.object,
+  [[nodiscard]] std::string describe_wait(const Sync& wait) const {
+    return fmt::format("its last wait, on the mbarrier at {}, was satisfied {}",
+                       name_shared(cluster_.program(), wait.object),
                        wait.count == 0 ? "before any phase had ended"
                                        : fmt::format("by phase {}", wait.count - 1));
   }
 
-  // Ordered, but perhaps without the fence that makes one access visible to the other.
+  // The two are ordered, but perhaps without the fence that makes one visible to the other.
   void check_visibility(const Case& found) {
     const auto& [later, earlier, place, known] = found;
-    if (earlier.proxy != Proxy::generic ||
-        known.covers(earlier.interval.end(), FenceLevel::proxy_fenced))
-      return;
-    if (earlier.writes() && earlier.site.cta() != later.site.cta() &&
-        !earlier.interval.is_on(Unit::bulk_load) &&
-        !known.covers(earlier.interval.end(), FenceLevel::cluster_fenced)) {
-      report(found, "narrow-scope", Severity::warning,
-             "a write to {} reaches another CTA with a release of CTA scope at most",
-             "arrive with .release.cluster and wait with .acquire.cluster, or run "
-             "fence.acq_rel.cluster");
+    const Epoch end = earlier.interval.end();
+    if (earlier.proxy != Proxy::generic) return;
+    // A proxy fence completes a thread's writes for the async proxy, in a peer CTA too.
+    if (later.proxy == Proxy::async && known.covers(end, FenceLevel::shared_proxy)) return;
+    if (earlier.writes() && earlier.site.warp != later.site.warp &&
+        earlier.view.role != Role::barrier_init) {
+      const Scope distance = earlier.site.cta() == later.site.cta() ? Scope::cta : Scope::cluster;
+      if (const std::optional<Gap> gap = scope_gap(known, end, distance))
+        report(found, "narrow-scope", Severity::warning, gap->pattern, gap->fix);
     }
     if (later.proxy != Proxy::async) return;
     constexpr std::string_view kFix =
         "run fence.proxy.async in the earlier threads, after their access and before they signal";
     if (!earlier.writes()) {
-      report(found, "proxy-fence-after-read", Severity::warning,
+      report(found, "proxy-fence-after-read", Severity::note,
              "an asynchronous write to {} follows a thread's read with no proxy fence", kFix);
     } else if (earlier.interval.completion) {
       report(found, "proxy-fence-after-copy", Severity::note,
              "the async proxy uses {} after a generic copy, with no proxy fence", kFix);
     } else {
       report(found, "missing-proxy-fence", Severity::error,
-             "the async proxy uses {} after a thread's write, with no proxy fence", kFix);
+             "the async proxy uses {} after a thread's write, with no proxy fence, and so may "
+             "overtake it",
+             kFix);
     }
   }
 
-  void check_lanes(const Case& found) {
+  // The two are ordered if each warp is one party. Its lanes are separate threads, though.
+  void check_lanes(const Case& found, const Conflict& conflict) {
     const auto& [later, earlier, place, known] = found;
-    if (later.site.warp == earlier.site.warp && later.reconvergences == earlier.reconvergences &&
-        later.writes() != earlier.writes() && !later.interval.completion &&
-        !earlier.interval.completion) {
-      report(found, "lane-race", Severity::warning,
-             "lanes of one warp share {}, and rely on running in step",
-             "put __syncwarp() between the two");
-    }
+    const Epoch end = earlier.interval.end();
+    const bool in_one_warp = later.site.warp == earlier.site.warp;
+    const bool is_sync = !earlier.interval.completion;
+    const auto warn = [&](const Gap& gap) {
+      report(found, "lane-race", Severity::warning, gap.pattern, gap.fix);
+    };
+
+    // A wgmma starts only when all lanes have come to it, and an ldmatrix reads for all at once.
+    const Snapshot lagging = ordering_.lagging_clock(*later.site.warp, later.site.lanes);
+    if (lagging && !(in_one_warp && is_sync) && !later.interval.is_on(Unit::wgmma) &&
+        !lagging->covers(end))
+      return warn(kUninformedLanes);
+    if (!earlier.writes() && earlier.site.op->convergence == Convergence::warp) return;
+    if (!conflict.misses_lanes) return;
+    warn(&earlier == &later ? kCollidingLanes : in_one_warp ? kExchangingLanes : kUnpublishedLanes);
   }
 
   // The assembler turns these into nothing, and production kernels leave them out.
@@ -191,7 +204,7 @@ class Races final : public ConflictCheck {
     if (are_pipelined(earlier, later) ||
         (is_transfer(earlier) && earlier.site.warp == later.site.warp))
       return;
-    if (is_transfer(earlier) && !known.covers(end, FenceLevel::tcgen05_fenced)) {
+    if (is_transfer(earlier) && !known.covers(end, FenceLevel::before_thread_sync)) {
       report(found, "tcgen05-fence", Severity::note,
              "{} pass between threads with no fence before the signal",
              "run tcgen05.fence::before_thread_sync before the signal");

@@ -5,8 +5,8 @@
 #include "sim/check/rules/rules.hpp"
 #include "sim/memory/tensor_map.hpp"
 
-// A tensor map is read for as long as a copy lasts, through a cache of its own; and its swizzle
-// works on addresses, not on offsets.
+// A copy may read its tensor map at any time until it completes. Its swizzle works on addresses,
+// and not on offsets within the tile.
 namespace sim {
 namespace {
 
@@ -24,17 +24,14 @@ class TensorMapUse final : public Observer {
     for (const Range& range : access.ranges) {
       if (range.space != Space::global) continue;
       if (access.kind == Access::Kind::read) return use(maps_[range.begin], access);
-      if (is_map) maps_.try_emplace(range.begin);
       for (auto map = maps_.upper_bound(range.begin - sizeof(TensorMap));
            map != maps_.end() && map->first < range.end; ++map)
         edit(map->second, access.site);
     }
   }
 
-  // A wait for bulk groups also sees the warp's earlier loads past their maps.
+  // CUTLASS relies on a wait for bulk groups to show that the warp's loads have read their maps.
   void on_sync(const Sync& sync) override {
-    if (sync.kind == Sync::Kind::tensor_map_acquire && maps_.contains(sync.object))
-      maps_[sync.object].unfenced_edit.reset();
     if (sync.kind != Sync::Kind::unit_wait ||
         sync.object != static_cast<std::uint64_t>(Unit::bulk_store))
       return;
@@ -55,20 +52,11 @@ class TensorMapUse final : public Observer {
 
   struct Map {
     std::map<const Warp*, Use> uses;  // The last of each warp.
-    std::optional<Site> unfenced_edit;
   };
 
   void use(Map& map, const Access& access) {
     map.uses.insert_or_assign(access.site.warp,
                               Use{.site = access.site, .interval = ordering_.interval(access)});
-    if (!map.unfenced_edit ||
-        !cluster_.is_first("tensor-map-fence", access.site.op, map.unfenced_edit->op))
-      return;
-    cluster_.report(
-        {.rule = "tensor-map-fence",
-         .message = "a copy may find the old contents of an edited tensor map in its cache",
-         .parties = {access.site.party(), map.unfenced_edit->party("edited the map")},
-         .fix = "run fence.proxy.tensormap::generic.acquire on the map before the copy"});
   }
 
   void edit(Map& map, const Site& site) {
@@ -84,10 +72,9 @@ class TensorMapUse final : public Observer {
            .fix = "first wait for the copy, or have its thread run cp.async.bulk.commit_group and "
                   "wait_group.read 0"});
     }
-    map.unfenced_edit = site;
   }
 
-  // Boxes of a few rows may well be stacked into one tile.
+  // A box smaller than the pattern is left alone, since several are often stacked into one tile.
   void check_alignment(const Access& access, const Swizzle& swizzle) {
     const Range& tile = access.ranges.front();
     const std::uint64_t period = std::uint64_t{swizzle.row_bytes} / swizzle.atom_bytes * 128;
@@ -95,7 +82,7 @@ class TensorMapUse final : public Observer {
         !cluster_.is_first("swizzle-alignment", access.site.op))
       return;
     cluster_.report({.rule = "swizzle-alignment",
-                     .severity = Severity::warning,
+                     .severity = Severity::note,
                      .message = fmt::format("a tile with the {}-byte swizzle begins {} bytes into "
                                             "the pattern, at shared address {}",
                                             swizzle.row_bytes, tile.begin % period, tile.begin),

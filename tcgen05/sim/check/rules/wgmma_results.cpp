@@ -25,7 +25,8 @@ class WgmmaResults final : public Observer {
     if (!cluster_.is_first("wgmma-race", sync.site.op, writer.op)) return;
     cluster_.report(
         {.rule = "wgmma-race",
-         .message = "an accumulator's registers are read before their wgmma is awaited",
+         .message = "an accumulator's registers are read before their wgmma is awaited, and so may "
+                    "hold old sums",
          .parties = {sync.site.party("reads them"), writer.party("earlier, writes them")},
          .fix = "commit its group, and wait for that with wgmma.wait_group"});
   }

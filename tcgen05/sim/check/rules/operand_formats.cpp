@@ -2,7 +2,7 @@
 
 #include "sim/check/rules/rules.hpp"
 
-// Reads that do not race, but find garbage: unwritten memory, or data in another format.
+// An MMA that reads an operand in another format than it was written in computes garbage.
 namespace sim {
 namespace {
 
@@ -13,9 +13,9 @@ std::string name_of(const Swizzle& swizzle) {
       swizzle.atom_bytes == 16 ? "" : fmt::format(" with {}-byte atoms", swizzle.atom_bytes));
 }
 
-class SuspiciousData final : public ConflictCheck {
+class OperandFormats final : public ConflictCheck {
  public:
-  explicit SuspiciousData(Cluster& cluster) : cluster_(cluster) {}
+  explicit OperandFormats(Cluster& cluster) : cluster_(cluster) {}
 
   void on_conflict(const AccessRecord& later, const Conflict& conflict) override {
     const AccessRecord& earlier = *conflict.earlier;
@@ -23,7 +23,7 @@ class SuspiciousData final : public ConflictCheck {
     const auto report = [&](std::string_view rule, const std::string& problem, const char* fix) {
       cluster_.report(
           {.rule = std::string(rule),
-           .message = fmt::format("{} {}", describe(conflict.place, later.site.cta()), problem),
+           .message = fmt::format("{} {}", describe(conflict.place, later.site), problem),
            .parties = {later.party(), earlier.party("earlier")},
            .fix = fix});
     };
@@ -43,29 +43,14 @@ class SuspiciousData final : public ConflictCheck {
     }
   }
 
-  void on_unwritten(const AccessRecord& read, const Range& place) override {
-    if (!cluster_.is_first("unwritten-read", read.site.op)) return;
-    cluster_.report(
-        {.rule = "unwritten-read",
-         .severity = read.view.role == Role::accumulator ? Severity::error : Severity::warning,
-         .message = fmt::format("some or all of {} are read, but were never written",
-                                describe(place, read.site.cta())),
-         .parties = {read.party()},
-         .fix = read.view.role == Role::accumulator ? "turn accumulation off for the first MMA"
-                : place.space == Space::tensor
-                    ? "write them first; a warp's tcgen05.st reaches only its own 32 "
-                      "lanes, so all 128 take four warps"
-                    : "write them first, with zeroes if their values do not matter"});
-  }
-
  private:
   Cluster& cluster_;
 };
 
 }  // namespace
 
-std::unique_ptr<ConflictCheck> make_data_check(Cluster& cluster) {
-  return std::make_unique<SuspiciousData>(cluster);
+std::unique_ptr<ConflictCheck> make_operand_format_check(Cluster& cluster) {
+  return std::make_unique<OperandFormats>(cluster);
 }
 
 }  // namespace sim

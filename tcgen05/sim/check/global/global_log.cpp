@@ -1,0 +1,177 @@
+#include "sim/check/global/global_log.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sim {
+namespace {
+
+constexpr std::size_t kRecentAccesses = 64;
+constexpr std::size_t kRecentReads = 512;
+
+std::size_t hash(std::uint64_t key, std::size_t buckets) {
+  return (key * 0x9E3779B97F4A7C15 >> 40) % buckets;
+}
+
+// Joins the next lane's bytes to a piece, if they directly follow those of the lane before.
+bool extend(Piece& piece, const Piece& next) {
+  const int size = std::popcount(next.mask);
+  const int width = piece.lanes.stride != 0 ? piece.lanes.stride : std::popcount(piece.mask);
+  if (piece.granule != next.granule || size != width || !std::has_single_bit(next.lanes.lanes) ||
+      (piece.lanes.stride == 0 && !std::has_single_bit(piece.lanes.lanes)) ||
+      std::cmp_not_equal(std::countr_zero(next.mask), std::bit_width(piece.mask)) ||
+      std::cmp_not_equal(first_lane(next.lanes.lanes), std::bit_width(piece.lanes.lanes)))
+    return false;
+  piece.lanes = {.lanes = piece.lanes.lanes | next.lanes.lanes,
+                 .stride = static_cast<std::uint8_t>(size),
+                 .origin = static_cast<std::uint8_t>(std::countr_zero(piece.mask))};
+  piece.mask |= next.mask;
+  return true;
+}
+
+}  // namespace
+
+GlobalLog::GlobalLog(Cluster& cluster, Ordering& ordering, Sink& sink)
+    : cluster_(cluster),
+      ordering_(ordering),
+      sink_(sink),
+      record_(std::make_shared<ClusterRecord>(
+          ClusterRecord{.index = cluster.index(), .lane_groups = ordering.lane_groups()})),
+      recent_accesses_(kRecentAccesses),
+      recent_reads_(kRecentReads) {
+  sink_.attach(cluster.index(), this);
+}
+
+GlobalLog::~GlobalLog() { sink_.detach(record_->index); }
+
+void GlobalLog::flush() {
+  for (const Entry& entry : entries_) {
+    sink_.apply(cluster_, accesses_[entry.access], entry.piece,
+                entry.values == kNoValues ? nullptr : values_[entry.values].data());
+  }
+  accesses_.clear();
+  entries_.clear();
+  values_.clear();
+}
+
+std::uint32_t GlobalLog::intern(const Access& access, const Range& first) {
+  const Warp& warp = *access.site.warp;
+  const Interval interval = ordering_.interval(access);
+  Snapshot clock = ordering_.snapshot(warp);
+  Snapshot lagging = ordering_.lagging_clock(warp, access.site.lanes);
+  const bool follows_trigger = (triggered_ctas_ >> access.site.cta() & 1) != 0;
+
+  std::uint32_t& recent = recent_accesses_[warp.pc(*access.site.op) % kRecentAccesses];
+  if (recent < accesses_.size() && access.operation == 0 && !access.view.is_strong) {
+    const GlobalAccess& known = accesses_[recent];
+    if (known.clock == clock && known.lagging_clock == lagging &&
+        &known.record->op() == access.site.op && known.record->site.lanes == access.site.lanes &&
+        known.record->kind == access.kind && known.record->follows_trigger == follows_trigger)
+      return recent;
+  }
+
+  const bool is_polled = access.view.is_strong && access.operation == 0;
+  const auto acquires = map_acquires_.find({access.site.cta(), first.begin});
+  GlobalRecord record{
+      .site = access.site.saved(),
+      .cluster = record_,
+      .rank = access.site.cta(),
+      .interval = interval,
+      .kind = access.kind,
+      .proxy = access.proxy,
+      .role = access.view.role,
+      .is_strong = access.view.is_strong,
+      .scope = access.view.scope,
+      .caching = access.view.caching,
+      .observes = std::exchange(observing_op_, nullptr) == access.site.op,
+      .precedes_wait = cluster_.launch().is_dependent && !clock->covers(Ordering::kPreviousGrid),
+      .follows_trigger = follows_trigger,
+      .acquired_launch = clock->at(Ordering::kEarlierLaunches),
+      .serial = is_polled ? sink_.next_serial() : UINT64_MAX};
+  accesses_.push_back(
+      {.record = std::make_shared<const GlobalRecord>(std::move(record)),
+       .clock = std::move(clock),
+       .lagging_clock = std::move(lagging),
+       .map_acquires = acquires == map_acquires_.end() ? nullptr : acquires->second});
+  return recent = static_cast<std::uint32_t>(accesses_.size() - 1);
+}
+
+void GlobalLog::on_access(const Access& access) {
+  const auto first = std::ranges::find(access.ranges, Space::global, &Range::space);
+  if (first == access.ranges.end()) return;
+  const std::uint32_t index = intern(access, *first);
+  const std::size_t entries_before = entries_.size();
+  const bool stores = access.kind == Access::Kind::write;
+  for (const Range& range : access.ranges) {
+    if (range.space != Space::global) continue;
+    for (std::uint64_t at = range.begin, count = 0; at < range.end; at += count) {
+      count = std::min(range.end - at, kGranuleBytes - at % kGranuleBytes);
+      const Piece piece{.granule = at - at % kGranuleBytes,
+                        .mask = byte_mask(at % kGranuleBytes, count),
+                        .lanes = {.lanes = range.threads}};
+      const std::byte* values =
+          stores && range.values != nullptr ? range.values + (at - range.begin) : nullptr;
+      if (entries_.size() == entries_before || entries_.back().piece.granule != piece.granule ||
+          !extend(entries_.back().piece, piece)) {
+        entries_.push_back({.piece = piece, .access = index});
+        if (values != nullptr) {
+          entries_.back().values = static_cast<std::uint32_t>(values_.size());
+          values_.emplace_back();
+        }
+      }
+      if (values != nullptr) std::memcpy(&values_.back()[at % kGranuleBytes], values, count);
+    }
+  }
+  if (access.kind == Access::Kind::read && access.operation == 0) merge_reads(entries_before);
+  if (cluster_.between_rounds() != nullptr) flush();
+}
+
+// Folds new reads into earlier entries of the same access, granule and lanes. The warp has not
+// synchronised in between, so moving a read earlier changes no verdict.
+void GlobalLog::merge_reads(std::size_t first) {
+  std::size_t kept = first;
+  for (std::size_t i = first; i < entries_.size(); ++i) {
+    const Entry entry = entries_[i];
+    std::uint32_t& recent = recent_reads_[hash(
+        entry.piece.granule + entry.access + entry.piece.lanes.lanes, kRecentReads)];
+    if (recent < kept && entries_[recent].access == entry.access &&
+        entries_[recent].piece.granule == entry.piece.granule &&
+        entries_[recent].piece.lanes == entry.piece.lanes) {
+      entries_[recent].piece.mask |= entry.piece.mask;
+    } else {
+      recent = static_cast<std::uint32_t>(kept);
+      entries_[kept++] = entry;
+    }
+  }
+  entries_.resize(kept);
+}
+
+void GlobalLog::trigger(int cta, const VectorClock& clock) {
+  if ((triggered_ctas_ >> cta & 1) == 0 && clock.covers(Ordering::kPreviousGrid))
+    sink_.note_trigger_after_wait();
+  triggered_ctas_ |= 1U << cta;
+}
+
+void GlobalLog::on_cta_exit(const Cta& cta) { trigger(cta.rank(), ordering_.at_exit(cta.rank())); }
+
+void GlobalLog::on_sync(const Sync& sync) {
+  const Warp& warp = *sync.site.warp;
+  if (sync.kind == Sync::Kind::launch_dependents) {
+    trigger(sync.site.cta(), ordering_.clock(warp));
+  } else if (sync.kind == Sync::Kind::tensor_map_acquire) {
+    Snapshot& acquires = map_acquires_[{sync.site.cta(), sync.object}];
+    VectorClock all = ordering_.clock(warp);
+    if (acquires) all.join(*acquires);
+    acquires = std::make_shared<const VectorClock>(std::move(all));
+  } else if (!sync.flags.empty() && sync.flags.front().space == Space::global) {
+    if (sync.kind == Sync::Kind::flag_read) {
+      observing_op_ = sync.site.op;
+      record_->last_poll = sync.site.saved();
+    } else {
+      record_->signalled.join(ordering_.clock(warp));
+      record_->last_signal = sync.site.saved();
+    }
+  }
+}
+
+}  // namespace sim
