@@ -20,7 +20,7 @@ class CommandFiles {
  private:
   const Command& command_;
   Problem problem_;
-  std::vector<std::int64_t> out_extents_;  // In the file, which has the axes of q's.
+  std::vector<std::int64_t> out_extents_;  // The output file has the same axes as q's file.
 };
 
 }  // namespace fmha::host

@@ -48,7 +48,8 @@ void report(const std::stop_token& stop, const Progress::Work& work, std::FILE* 
 Progress::Progress(Work work, std::FILE* stream, std::chrono::milliseconds interval)
     : reporter_(report, std::move(work), stream, interval) {}
 
-// The kernel writes a row's LSE when it has finished the row, and the host can watch pinned memory.
+// The kernel writes a row's LSE when it finishes the row. With the LSE in pinned memory, the host
+// can count the finished rows while the kernel runs.
 void forward_with_progress(const Arguments& arguments) {
   constexpr std::uint32_t kUnwritten = 0xFFFFFFFF;  // A NaN that no arithmetic gives.
   const std::int64_t rows =

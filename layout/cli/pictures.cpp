@@ -11,7 +11,7 @@ namespace {
 
 using Anchor = Svg::Anchor;
 
-constexpr int kGap = -1;  // In a list of rows or columns, those that are left out.
+constexpr int kGap = -1;  // Stands for omitted rows or columns, which are drawn as "...".
 constexpr double kLeft = 90;
 constexpr double kTop = 72;
 constexpr double kRowHeight = 20;
@@ -66,7 +66,8 @@ std::string draw(const Table& table) {
   return svg.document();
 }
 
-std::vector<int> kept(int first, int end, const std::function<bool(int)>& is_shown) {
+// The indices that are shown, with a kGap for each run of the others.
+std::vector<int> shown_indices(int first, int end, const std::function<bool(int)>& is_shown) {
   std::vector<int> list;
   for (int i = first; i < end; ++i) {
     if (is_shown(i)) {
@@ -104,22 +105,22 @@ std::string draw_cells(const std::string& title, const Fragment& fragment,
     }
     return parts;
   };
-  return draw(
-      {.title = title,
-       .legend =
-           fmt::format("Each 32-bit cell shows the row,column of its elements, low bits first.{}",
-                       fragment.cta_group == CtaGroup::two ? " This is CTA 0." : ""),
-       .rows = kept(0, tcgen05::kTmemLanes,
-                    [&](int lane) { return lane < 4 || begins_run(lane) || begins_run(lane + 1); }),
-       .columns = kept(fragment.first_column, fragment.end_column(),
-                       [&](int column) {
-                         return column < fragment.first_column + columns_shown ||
-                                column + 1 == fragment.end_column();
-                       }),
-       .row_name = [](int lane) { return fmt::format("lane {}", lane); },
-       .column_name = [](int column) { return fmt::format("column {}", column); },
-       .cell = cell,
-       .cell_width = std::max(56.0 * per_cell, 76.0)});
+  return draw({.title = title,
+               .legend = fmt::format(
+                   "Each 32-bit cell shows the row,column of its elements, low bits first.{}",
+                   fragment.cta_group == CtaGroup::two ? " This is CTA 0." : ""),
+               .rows = shown_indices(
+                   0, tcgen05::kTmemLanes,
+                   [&](int lane) { return lane < 4 || begins_run(lane) || begins_run(lane + 1); }),
+               .columns = shown_indices(fragment.first_column, fragment.end_column(),
+                                        [&](int column) {
+                                          return column < fragment.first_column + columns_shown ||
+                                                 column + 1 == fragment.end_column();
+                                        }),
+               .row_name = [](int lane) { return fmt::format("lane {}", lane); },
+               .column_name = [](int column) { return fmt::format("column {}", column); },
+               .cell = cell,
+               .cell_width = std::max(56.0 * per_cell, 76.0)});
 }
 
 std::string draw_banks(const std::string& title, const SmemLayout& tile) {
@@ -132,10 +133,10 @@ std::string draw_banks(const std::string& title, const SmemLayout& tile) {
         {.label = coordinates(element), .colour = along * bits_of(tile.type) / 8 / kChunk}};
   };
   return draw({.title = title,
-               .legend = "Each 16 bytes show their first element's row,column. A colour is one "
-                         "place along the lines.",
-               .rows = kept(0, tile.bytes() / kAllBanks, [](int row) { return row < 10; }),
-               .columns = kept(0, kAllBanks / kChunk, [](int) { return true; }),
+               .legend = "Each 16-byte chunk shows its first element's row,column. Its colour is "
+                         "its place in the row before the swizzle.",
+               .rows = shown_indices(0, tile.bytes() / kAllBanks, [](int row) { return row < 10; }),
+               .columns = shown_indices(0, kAllBanks / kChunk, [](int) { return true; }),
                .row_name = [](int row) { return fmt::format("byte {}", row * kAllBanks); },
                .column_name =
                    [](int chunk) { return fmt::format("banks {}-{}", 4 * chunk, 4 * chunk + 3); },
@@ -150,16 +151,16 @@ std::string draw_holders(const std::string& title, const RegisterFragment& fragm
     return std::vector<Part>{
         {.label = thread < 0 ? "" : fmt::format("t{} r{}", thread, index), .colour = thread}};
   };
-  return draw(
-      {.title = title,
-       .legend = "Each cell shows its thread and register.",
-       .rows = kept(0, static_cast<int>(fragment.row.cosize()), [](int row) { return row < 17; }),
-       .columns = kept(0, static_cast<int>(fragment.column.cosize()),
-                       [](int column) { return column < 10; }),
-       .row_name = [=](int row) { return fmt::format("{} {}", row_name, row); },
-       .column_name = [](int column) { return fmt::format("column {}", column); },
-       .cell = cell,
-       .cell_width = 66});
+  return draw({.title = title,
+               .legend = "Each cell shows its thread and register.",
+               .rows = shown_indices(0, static_cast<int>(fragment.row.cosize()),
+                                     [](int row) { return row < 17; }),
+               .columns = shown_indices(0, static_cast<int>(fragment.column.cosize()),
+                                        [](int column) { return column < 10; }),
+               .row_name = [=](int row) { return fmt::format("{} {}", row_name, row); },
+               .column_name = [](int column) { return fmt::format("column {}", column); },
+               .cell = cell,
+               .cell_width = 66});
 }
 
 std::string draw_plan(const std::vector<Region>& regions, const PlanCheck& check) {

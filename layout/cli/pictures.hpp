@@ -14,11 +14,12 @@ struct Region {
   Columns columns;
 };
 
-/// The first and last cells of each of a fragment's runs of lanes, with the elements in them.
+/// TMEM's cells and their elements. Of lanes that hold consecutive rows, it shows the first and
+/// last.
 std::string draw_cells(const std::string& title, const Fragment& fragment,
                        const std::function<Element(const TmemPosition&)>& element_at);
 
-/// The first rows of shared memory, by bank, with the elements that each 16 bytes begin with.
+/// The first rows of shared memory by bank, with the first element of each 16-byte chunk.
 std::string draw_banks(const std::string& title, const SmemLayout& tile);
 
 /// The thread and register that hold each of the first elements.

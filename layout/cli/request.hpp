@@ -47,7 +47,7 @@ struct Request {
   [[nodiscard]] CtaGroup group() const { return static_cast<CtaGroup>(cta_group); }
 };
 
-// Where things live.
+// These say where each element is stored.
 Answer answer_c_fragment(const Request& request);
 Answer answer_a_fragment(const Request& request);
 Answer answer_p_fragment(const Request& request);
@@ -56,7 +56,7 @@ Answer answer_transfer(const Request& request);
 Answer answer_wgmma(const Request& request);
 Answer answer_smem(const Request& request);
 
-// Questions.
+// These evaluate, compare or check.
 Answer answer_eval(const Request& request);
 Answer answer_descriptor(const Request& request);
 Answer answer_agree(const Request& request);

@@ -15,7 +15,7 @@ class Svg {
   static std::string_view colour(int index);
 
   void box(double x, double y, double width, double height, std::string_view fill);
-  /// Any bytes may be given: they stay text. `y` is the middle of the line.
+  /// The words are escaped, so they may hold any bytes. `y` is the middle of the line.
   void text(double x, double y, std::string_view words, Anchor anchor = Anchor::middle,
             int size = 11);
 

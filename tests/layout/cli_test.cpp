@@ -231,6 +231,7 @@ TEST_F(LayoutCommand, DoesWhatTheManualSays) {
     EXPECT_EQ(run(arguments).output, manual.substr(line_end + 1, end - line_end)) << arguments;
   }
   EXPECT_GT(examples, 20);
+  EXPECT_FALSE(std::filesystem::is_empty(scratch / "pictures"));
   for (const auto& picture : std::filesystem::directory_iterator(scratch / "pictures")) {
     const std::string name = "pictures/" + picture.path().filename().string();
     EXPECT_TRUE(scratch.read(name) == read_doc(name)) << name;
