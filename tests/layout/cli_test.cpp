@@ -82,8 +82,8 @@ TEST_F(LayoutCommand, ComparesViewsAsTheyArePrinted) {
         "tOrP: tmem_[16b](0x0000.0020) o ((_128,_16),_1,(_4,_2)):((_131072,_1),_0,(_16,_64))",
         "tensor<ptr<bf16, tmem, align<1>> o ((128,16),1,(4,2),1):((131072,1),0,(16,64),0)> @ 64",
         "raw_ptr(0x0000000000000020: f32, tmem, align<16>) o (128,64):(65536,1)",
-        "!ttg.memdesc<128x128xbf16, #ttng.tensor_memory_encoding<blockM = 128, blockN = 128, "
-        "colStride = 1>, #ttng.tensor_memory, mutable> at column 32"}) {
+        ("!ttg.memdesc<128x128xbf16, #ttng.tensor_memory_encoding<blockM = 128, blockN = 128, "
+         "colStride = 1>, #ttng.tensor_memory, mutable> at column 32")}) {
     EXPECT_EQ(agree(view, p).exit_code, 0) << view << '\n' << agree(view, p).output;
     EXPECT_EQ(agree(p, view).exit_code, 0) << view;
     EXPECT_EQ(agree(view, "bf16 (128,128):(131072,1) @ 32").exit_code, 1) << view;

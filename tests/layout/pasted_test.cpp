@@ -48,8 +48,8 @@ TEST(Pasted, APointersSwizzleActsOnBytes) {
                   "tensor<ptr<bf16, smem, align<1024>, S<3,4,3>> o (8,64):(64,1)>",
                   "!cute.memref<bf16, smem, align<1024>, S<3,4,3>, \"(8,64):(64,1)\">",
                   "raw_ptr(0x0000000000000400: bf16, smem, align<1024>, S<3,4,3>) o (8,64):(64,1)",
-                  "ComposedLayout<Swizzle<3,4,3>, smem_ptr_flag_bits<16>, "
-                  "Layout<Shape<_8,_64>,Stride<_64,_1>>>",
+                  ("ComposedLayout<Swizzle<3,4,3>, smem_ptr_flag_bits<16>, "
+                   "Layout<Shape<_8,_64>,Stride<_64,_1>>>"),
                   "!cute.composed_layout<\"S<3,3,3> o 0 o (8,64):(64,1)\">",
                   "tensor<ptr<bf16, smem, align<1024>> o S<3,3,3> o 0 o (8,64):(64,1)>"},
                  "Sw<3,3,3> o 0 o (8,64):(64,1)");
