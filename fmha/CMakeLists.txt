@@ -6,18 +6,18 @@ function(add_kernels name architectures)
   set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${architectures}")
 endfunction()
 
-add_kernels(fmha_sm90 90a src/sm90/dense.cu src/sm90/general.cu)
-add_kernels(fmha_sm100 100f src/sm100/dense.cu src/sm100/general.cu)
-add_kernels(fmha_portable "90;100-real" src/common/merge.cu src/common/without_keys.cu)
+add_kernels(fmha_sm90 90a src/sm90/dense.cu src/sm90/varlen.cu)
+add_kernels(fmha_sm100 100f src/sm100/dense.cu src/sm100/varlen.cu)
+add_kernels(fmha_portable "90;100-real" src/portable/merge.cu src/portable/without_keys.cu)
 
 tcgen05_add_library(fmha
-  src/common/batch.cpp
-  src/common/dense_schedule.cpp
-  src/common/device.cpp
-  src/common/forward.cpp
-  src/common/problem.cpp
-  src/common/tensor_maps.cpp
-  src/common/validate.cpp
+  src/schedule/batch.cpp
+  src/schedule/static_schedule.cpp
+  src/problem/device.cpp
+  src/api/forward.cpp
+  src/problem/problem.cpp
+  src/load/tensor_maps.cpp
+  src/api/validate.cpp
   $<TARGET_OBJECTS:fmha_sm90>
   $<TARGET_OBJECTS:fmha_sm100>
   $<TARGET_OBJECTS:fmha_portable>)

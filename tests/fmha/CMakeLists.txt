@@ -26,7 +26,7 @@ add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES layout tcgen05 CUDA_
 target_include_directories(test-wgmma PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
 add_device_test(fmha.wgmma test-wgmma sm_90a)
 
-add_test_program(test-meeting SOURCES meeting_test.cu LIBRARIES fmha CUDA_ARCH 90a)
+add_test_program(test-meeting SOURCES grid_sync_test.cu LIBRARIES fmha CUDA_ARCH 90a)
 target_include_directories(test-meeting PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
 add_device_test(fmha.meeting test-meeting sm_90a SEED 1)
 

@@ -1,4 +1,4 @@
-#include "common/dense_schedule.hpp"
+#include "schedule/static_schedule.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <set>
 #include <tuple>
 
-#include "common/batch.hpp"
+#include "schedule/batch.hpp"
 
 namespace fmha::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <tcgen05/tcgen05.cuh>
 #include <type_traits>
 
-#include "common/config.cuh"
-#include "common/operands.cuh"
+#include "load/operands.cuh"
+#include "problem/config.cuh"
 
 // A *step* is one query tile against one key block. Steps use the two score buffers in turn: with
 // two query tiles each has its own, and a single tile uses both. Either way the tensor core has one

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/output.cuh"
+#include "epilogue/output.cuh"
 #include "sm100/config.cuh"
 
 namespace fmha::detail::sm100 {

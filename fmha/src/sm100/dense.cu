@@ -1,4 +1,4 @@
-#include "common/dense_form.cuh"
+#include "kernel/dense_form.cuh"
 #include "sm100/kernel.cuh"
 
 namespace fmha::detail {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/output.cuh"
-#include "common/softmax.cuh"
+#include "epilogue/output.cuh"
 #include "sm100/config.cuh"
+#include "softmax/online_softmax.cuh"
 
 namespace fmha::detail::sm100 {
 

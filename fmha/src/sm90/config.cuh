@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/config.cuh"
-#include "common/operands.cuh"
+#include "load/operands.cuh"
+#include "problem/config.cuh"
 #include "sm90/score_exchange.cuh"
 #include "sm90/wgmma.cuh"
 
@@ -59,7 +59,8 @@ struct Shared : OutputStages<Config>, ScoreExchanges<Config> {
   typename Form::Board board;
 };
 
-/// A thread's share of a 64 x `kColumns` accumulator, as common/softmax.cuh wants it described.
+/// A thread's share of a 64 x `kColumns` accumulator, as softmax/online_softmax.cuh wants it
+/// described.
 template <int kColumns>
 struct Share {
   static constexpr layout::RegisterFragment kFragment = layout::wgmma_fragment(kColumns);

@@ -2,10 +2,10 @@
 
 #include <layout/row.cuh>
 
-#include "common/output.cuh"
-#include "common/softmax.cuh"
+#include "epilogue/output.cuh"
 #include "sm90/config.cuh"
 #include "sm90/fragments.cuh"
+#include "softmax/online_softmax.cuh"
 
 // The ways from an accumulator to global memory. A whole warp makes each call.
 namespace fmha::detail::sm90 {

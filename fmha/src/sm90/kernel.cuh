@@ -1,8 +1,8 @@
 #pragma once
 
-#include "sm90/consumer.cuh"
-#include "sm90/paired_consumer.cuh"
-#include "sm90/woven_consumer.cuh"
+#include "sm90/interleaved_consumer.cuh"
+#include "sm90/ping_pong_consumer.cuh"
+#include "sm90/split_dim_consumer.cuh"
 
 namespace fmha::detail::sm90 {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sm90/epilogue.cuh"
-#include "sm90/turns.cuh"
+#include "sm90/ping_pong.cuh"
 
 namespace fmha::detail::sm90 {
 

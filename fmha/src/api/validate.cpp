@@ -1,0 +1,264 @@
+#include "api/validate.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <sstream>
+
+#include "problem/call.hpp"
+
+namespace fmha::detail {
+namespace {
+
+constexpr std::int64_t kMaxDim = 512;
+constexpr std::int64_t kMaxStrideBytes = std::int64_t{1} << 40;
+
+struct Tensor : Input {
+  const char* name;
+};
+
+struct Axis {
+  const char* name;
+  std::int64_t Shape::* extent;
+  std::int64_t Strides::* stride;
+};
+
+constexpr Axis kBatch{"batch", &Shape::batch, &Strides::batch};
+constexpr Axis kSeq{"seq", &Shape::seq, &Strides::seq};
+constexpr Axis kHeads{"heads", &Shape::heads, &Strides::heads};
+constexpr Axis kDim{"dim", &Shape::dim, nullptr};
+constexpr std::array kStridedAxes{kBatch, kSeq, kHeads};
+
+// Keeps the first broken rule. Messages are built only then, so a good call allocates nothing.
+class Rules {
+ public:
+  void require(bool holds, const auto&... message) {
+    check(holds, Status::Code::invalid_argument, message...);
+  }
+  void serve_only(bool holds, const auto&... message) {
+    check(holds, Status::Code::unsupported, message...);
+  }
+  [[nodiscard]] const Status& status() const { return status_; }
+
+ private:
+  void check(bool holds, Status::Code code, const auto&... message) {
+    if (holds || !status_.ok()) return;
+    std::ostringstream text;
+    (text << ... << message);
+    status_ = {code, text.str()};
+  }
+
+  Status status_;
+};
+
+void check_extents(Rules& rules, const Tensor& tensor) {
+  for (const Axis& axis : kStridedAxes) {
+    const std::int64_t extent = tensor.shape.*axis.extent;
+    rules.require(extent >= 0, tensor.name, '.', axis.name, " is ", extent,
+                  " but must not be negative");
+    rules.serve_only(extent <= kMaxExtent, tensor.name, '.', axis.name, " is ", extent,
+                     " but must be at most 2^29");
+  }
+  const std::int64_t dim = tensor.shape.dim;
+  rules.serve_only(dim > 0 && dim <= kMaxDim && dim % 8 == 0, tensor.name, ".dim is ", dim,
+                   " but must be a multiple of 8 from 8 to 512");
+}
+
+void check_same(Rules& rules, const Tensor& tensor, const Tensor& model,
+                std::initializer_list<Axis> axes) {
+  for (const Axis& axis : axes) {
+    const std::int64_t extent = tensor.shape.*axis.extent;
+    const std::int64_t wanted = model.shape.*axis.extent;
+    rules.require(extent == wanted, tensor.name, '.', axis.name, " is ", extent, " but ",
+                  model.name, '.', axis.name, " is ", wanted);
+  }
+}
+
+void check_types(Rules& rules, const Tensor& q, const Tensor& k, const Tensor& v,
+                 const Tensor& out) {
+  rules.serve_only(q.type == Type::bf16 || q.type == Type::fp16, "q.type is ", name_of(q.type),
+                   " but must be bf16 or fp16");
+  for (const Tensor& other : {k, v}) {
+    rules.require(other.type == q.type, other.name, ".type is ", name_of(other.type),
+                  " but q.type is ", name_of(q.type));
+  }
+  rules.require(out.type == q.type || out.type == Type::fp32, "out.type is ", name_of(out.type),
+                " but must be fp32 or q.type, which is ", name_of(q.type));
+}
+
+void check_present(Rules& rules, const Tensor& tensor) {
+  rules.require(is_empty(tensor.shape) || tensor.data != nullptr, tensor.name, ".data is null");
+}
+
+void check_aligned(Rules& rules, const char* name, const void* pointer, std::size_t bytes = 4) {
+  rules.require(reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0, name,
+                " must be aligned to ", bytes, " bytes");
+}
+
+void check_memory(Rules& rules, const Tensor& tensor) {
+  if (is_empty(tensor.shape) || !rules.status().ok()) return;
+
+  rules.serve_only(reinterpret_cast<std::uintptr_t>(tensor.data) % 16 == 0, tensor.name,
+                   ".data must be aligned to 16 bytes");
+  const int element_bytes = bits_of(tensor.type) / 8;
+  for (const Axis& axis : kStridedAxes) {
+    const std::int64_t stride = tensor.strides.*axis.stride;
+    const bool is_served =
+        stride >= 0 && stride < kMaxStrideBytes / element_bytes && stride * element_bytes % 16 == 0;
+    rules.serve_only(tensor.shape.*axis.extent == 1 || is_served, tensor.name, ".strides.",
+                     axis.name, " is ", stride, " but must be a multiple of ", 16 / element_bytes,
+                     " (16 bytes), from 0 to 2^40 bytes");
+  }
+}
+
+// Each axis must step over all that the narrower ones span.
+void check_rows_are_distinct(Rules& rules, const Tensor& out) {
+  if (is_empty(out.shape) || !rules.status().ok()) return;
+  std::array axes = kStridedAxes;
+  std::ranges::sort(axes, {}, [&](const Axis& axis) { return out.strides.*axis.stride; });
+  auto span = static_cast<double>(out.shape.dim);
+  for (const Axis& axis : axes) {
+    const std::int64_t extent = out.shape.*axis.extent;
+    const std::int64_t stride = out.strides.*axis.stride;
+    rules.require(extent == 1 || static_cast<double>(stride) >= span, "out.strides.", axis.name,
+                  " is ", stride, ", which makes rows of out overlap");
+    span += static_cast<double>(extent - 1) * static_cast<double>(stride);
+  }
+}
+
+void check_options(Rules& rules, const Arguments& arguments) {
+  const float scale = arguments.scale.value_or(1);
+  const float softcap = arguments.softcap.value_or(1);
+  const std::int64_t left = arguments.window.left.value_or(0);
+  const std::int64_t right = arguments.window.right.value_or(0);
+  rules.require(std::isfinite(scale), "scale is ", scale, " but must be finite");
+  rules.require(std::isnormal(softcap) && softcap > 0, "softcap is ", softcap,
+                " but must be positive and finite");
+  rules.require(left >= 0, "window.left is ", left,
+                " but must not be negative; leave it empty for no limit");
+  rules.require(right >= 0, "window.right is ", right,
+                " but must not be negative; leave it empty for no limit");
+  rules.require(arguments.mask <= Mask::causal_top_left, "mask is no value of fmha::Mask");
+  rules.require(arguments.p_storage <= PStorage::smem, "p_storage is no value of fmha::PStorage");
+  check_aligned(rules, "lse", arguments.lse);
+  check_aligned(rules, "sinks", arguments.sinks);
+  const int splits = arguments.splits.value_or(1);
+  rules.require(splits >= 1 && splits <= kMaxSplits, "splits is ", splits,
+                " but must be from 1 to ", kMaxSplits,
+                "; leave it empty to let the library choose");
+  rules.require(splits == 1 || !arguments.batch_invariant, "splits is ", splits,
+                " but batch_invariant allows only 1");
+  rules.serve_only(
+      arguments.p_storage != PStorage::smem ||
+          (is_uniform(arguments.sequences) && splits == 1 && widest_dim(arguments) <= 256),
+      "p_storage is smem, which serves no sequences, no splits and no dim above 256");
+}
+
+void check_pages(Rules& rules, const Sequences& sequences, const Tensor& k) {
+  const auto [table, columns, stride] = sequences.pages;
+  if (table == nullptr)
+    return rules.require(columns == 0 && stride == 0,
+                         "sequences.pages has columns or a stride, but its data is null");
+  rules.require(sequences.key_lengths != nullptr, "sequences.pages needs sequences.key_lengths");
+  rules.require(sequences.key_offsets == nullptr,
+                "sequences has both pages and key_offsets, but keys are either paged or packed");
+  rules.require(columns >= 0 && columns <= kMaxExtent, "sequences.pages.columns is ", columns,
+                " but must be from 0 to 2^29");
+  rules.require(stride == 0 || (stride >= columns && stride <= kMaxExtent),
+                "sequences.pages.stride is ", stride, " but must be 0, or from its ", columns,
+                " columns to 2^29");
+  rules.serve_only(k.shape.seq > 0 && k.shape.seq % 16 == 0, "k.seq, the tokens of a page, is ",
+                   k.shape.seq, " but must be a positive multiple of 16");
+}
+
+void check_sequences(Rules& rules, const Sequences& sequences, const Tensor& q, const Tensor& k) {
+  const bool is_packed = sequences.query_offsets != nullptr;
+  const std::int64_t count = is_packed ? sequences.count : q.shape.batch;
+  rules.require(count >= 0 && count <= kMaxExtent, "sequences.count is ", count,
+                " but must be from 0 to 2^29");
+  rules.require(!is_packed || q.shape.batch == 1, "q.batch is ", q.shape.batch,
+                " but must be 1, since sequences.query_offsets packs q");
+  rules.require(sequences.count == count || sequences.count == 0, "sequences.count is ",
+                sequences.count, " but q.batch is ", count, ", and there are no query_offsets");
+  check_pages(rules, sequences, k);
+  if (sequences.key_offsets != nullptr) {
+    rules.require(k.shape.batch == 1, "k.batch is ", k.shape.batch,
+                  " but must be 1, since sequences.key_offsets packs k");
+  } else if (sequences.pages.data == nullptr) {
+    rules.require(k.shape.batch == count, "k.batch is ", k.shape.batch,
+                  is_packed ? " but sequences.count is " : " but q.batch is ", count);
+  }
+  check_aligned(rules, "sequences.query_offsets", sequences.query_offsets);
+  check_aligned(rules, "sequences.key_offsets", sequences.key_offsets);
+  check_aligned(rules, "sequences.key_lengths", sequences.key_lengths);
+  check_aligned(rules, "sequences.pages.data", sequences.pages.data);
+  check_aligned(rules, "sequences.faults", sequences.faults);
+}
+
+void check_merged(Rules& rules, const Tensor& tensor) {
+  rules.serve_only(
+      tensor.type == Type::bf16 || tensor.type == Type::fp16 || tensor.type == Type::fp32,
+      tensor.name, ".type is ", name_of(tensor.type), " but must be bf16, fp16 or fp32");
+  check_extents(rules, tensor);
+  check_present(rules, tensor);
+  check_memory(rules, tensor);
+}
+
+}  // namespace
+
+Status validate_problem(const Arguments& arguments) {
+  const Tensor q{arguments.q, "q"};
+  const Tensor k{arguments.k, "k"};
+  const Tensor v{arguments.v, "v"};
+  const Tensor out{arguments.out, "out"};
+
+  Rules rules;
+  check_types(rules, q, k, v, out);
+  for (const Tensor& tensor : {q, k, v}) check_extents(rules, tensor);
+  check_sequences(rules, arguments.sequences, q, k);
+  check_same(rules, k, q, {kDim});
+  check_same(rules, v, k, {kBatch, kSeq, kHeads});
+  check_same(rules, out, q, {kBatch, kSeq, kHeads});
+  check_same(rules, out, v, {kDim});
+  rules.require(q.shape.heads == 0 || (k.shape.heads > 0 && q.shape.heads % k.shape.heads == 0),
+                "k.heads is ", k.shape.heads, " but must divide q.heads, which is ", q.shape.heads);
+  for (const Tensor& tensor : {q, k, v, out}) check_memory(rules, tensor);
+  check_rows_are_distinct(rules, out);
+  check_options(rules, arguments);
+  return rules.status();
+}
+
+Status validate(const Arguments& arguments) {
+  if (Status status = validate_problem(arguments); !status.ok()) return status;
+  Rules rules;
+  for (const Tensor& tensor : {Tensor{arguments.q, "q"}, Tensor{arguments.k, "k"},
+                               Tensor{arguments.v, "v"}, Tensor{arguments.out, "out"}})
+    check_present(rules, tensor);
+  const auto [workspace, bytes] = arguments.workspace;
+  rules.require(workspace != nullptr || bytes == 0, "workspace.data is null");
+  check_aligned(rules, "workspace.data", workspace, 16);
+  return rules.status();
+}
+
+Status validate(std::span<const Part> parts, const Output& out, const float* lse) {
+  const Tensor result{out, "out"};
+  Rules rules;
+  rules.require(!parts.empty(), "there are no parts");
+  rules.serve_only(parts.size() <= kMaxMergedParts, "there are ", parts.size(),
+                   " parts but may be at most ", kMaxMergedParts, "; merge them in rounds");
+  check_merged(rules, result);
+  check_rows_are_distinct(rules, result);
+  check_aligned(rules, "lse", lse);
+  for (std::size_t i = 0; i < parts.size() && rules.status().ok(); ++i) {
+    const Tensor part{parts[i].out, "its out"};
+    check_same(rules, part, result, {kBatch, kSeq, kHeads, kDim});
+    check_merged(rules, part);
+    rules.require(parts[i].lse != nullptr || is_empty(out.shape), "its lse is null");
+    check_aligned(rules, "its lse", parts[i].lse);
+    if (!rules.status().ok())
+      return {rules.status().code(), "part " + std::to_string(i) + ": " + rules.status().message()};
+  }
+  return rules.status();
+}
+
+}  // namespace fmha::detail
