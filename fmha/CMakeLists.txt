@@ -1,28 +1,52 @@
+# sm_110 (Jetson Thor) exists only beside an Arm host, so others do not pay for its build.
+string(COMPARE EQUAL "${CMAKE_SYSTEM_PROCESSOR}" aarch64 is_arm)
+option(TCGEN05_FMHA_SM110 "Build the Blackwell attention kernels for sm_110 too" ${is_arm})
+set(blackwell 100f)
+set(portable 90 100-real)
+if(TCGEN05_FMHA_SM110)
+  list(APPEND blackwell 110f)
+  list(APPEND portable 110-real)
+endif()
+
+# What code needs to include the headers under src. Tests of the insides use it too.
+add_library(fmha_internals INTERFACE)
+target_include_directories(fmha_internals INTERFACE include src)
+# nvcc finds CCCL by itself, but a plain C++ compiler does not.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_folders)
+target_include_directories(fmha_internals SYSTEM INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cccl_folders}>")
+# The flag lets device code call std::min and std::max.
+target_compile_options(fmha_internals INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+target_link_libraries(fmha_internals INTERFACE tcgen05 layout)
+
 # One object library for each architecture, since each kernel assembles only for its own.
 function(add_kernels name architectures)
   add_library(${name} OBJECT ${ARGN})
-  target_include_directories(${name} PRIVATE include src)
-  target_link_libraries(${name} PRIVATE tcgen05 layout)
+  target_link_libraries(${name} PRIVATE fmha_internals)
   set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${architectures}")
 endfunction()
 
 add_kernels(fmha_sm90 90a src/sm90/dense.cu src/sm90/varlen.cu)
-add_kernels(fmha_sm100 100f src/sm100/dense.cu src/sm100/varlen.cu)
-add_kernels(fmha_portable "90;100-real" src/portable/merge.cu src/portable/without_keys.cu)
+add_kernels(fmha_sm100 "${blackwell}" src/sm100/dense.cu src/sm100/varlen.cu)
+add_kernels(fmha_portable "${portable}" src/portable/merge.cu)
 
 tcgen05_add_library(fmha
-  src/schedule/batch.cpp
-  src/schedule/static_schedule.cpp
-  src/problem/device.cpp
   src/api/forward.cpp
-  src/problem/problem.cpp
-  src/load/tensor_maps.cpp
+  src/api/kernel_table.cpp
+  src/api/merge.cpp
   src/api/validate.cpp
+  src/load/tensor_maps.cpp
+  src/problem/device.cpp
+  src/problem/problem.cpp
+  src/schedule/batch.cpp
+  src/schedule/grid_gate.cpp
+  src/schedule/static_schedule.cpp
   $<TARGET_OBJECTS:fmha_sm90>
   $<TARGET_OBJECTS:fmha_sm100>
   $<TARGET_OBJECTS:fmha_portable>)
-target_include_directories(fmha PRIVATE src)
-target_link_libraries(fmha PUBLIC tcgen05 PRIVATE layout)
+target_link_libraries(fmha PUBLIC tcgen05 PRIVATE layout $<BUILD_INTERFACE:fmha_internals>)
+if(TCGEN05_FMHA_SM110)
+  target_compile_definitions(fmha PRIVATE FMHA_HAS_SM110)
+endif()
 
 if(TCGEN05_BUILD_TOOLS)
   add_subdirectory(cli)

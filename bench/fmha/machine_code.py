@@ -88,13 +88,9 @@ def kernels_in(archive: Path) -> Iterator[Kernel]:
             for cubin in sorted(Path(folder).iterdir())
         ]
     for section in re.split(r"\n\.text\.", "".join(listings))[1:]:
-        title = re.match(
-            r"\w+?(sm90|sm100)9attentionINS1_\d+(\w+?)I\d+__(half|nv_bfloat16)", section
-        )
+        title = re.match(r"\w+?(sm90|sm100)9attentionINS1_\d+(\w+?)INS0_4(Bf16|Fp16)", section)
         if title:
-            kernel = Kernel(
-                f"{title[2]} {'fp16' if title[3] == 'half' else 'bf16'}", title[1], [], {}
-            )
+            kernel = Kernel(f"{title[2]} {title[3].lower()}", title[1], [], {})
             for line in section.splitlines():
                 if label := re.match(r"(\.L_\w+):", line):
                     kernel.labels[label[1]] = len(kernel.code)
@@ -111,10 +107,11 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
         yield "ptxas has serialised its wgmmas"
     if count(loop, r"\b(LDL|STL)\b"):
         yield "its steady-state loop touches local memory"
-    if not count(kernel.code, "USETMAXREG") and not re.match(
-        "sm90 Decode", f"{kernel.arch} {kernel.name}"
-    ):
+    has_one_consumer = kernel.arch == "sm90" and kernel.name.startswith("Decode")
+    if not count(kernel.code, "USETMAXREG") and not has_one_consumer:
         yield "ptxas has dropped its setmaxnreg"
+    if count(kernel.code, r"\bLDG\S*\.CONSTANT"):
+        yield "it takes global memory for constant, which the previous kernel may still write"
 
 
 def costs_of(kernel: Kernel) -> dict[str, int]:
@@ -131,14 +128,40 @@ def costs_of(kernel: Kernel) -> dict[str, int]:
     }
 
 
+def compare(kernels: list[Kernel], old_archive: Path) -> None:
+    """A kernel that differs has to be timed again on Hopper, or recounted on Blackwell."""
+
+    def without_addresses(kernel: Kernel) -> list[str]:
+        return [re.sub(r"`\(\S+\)|c\[0x\w+\]\[\w+\]", "_", text) for text in kernel.code]
+
+    old_kernels = {(kernel.arch, kernel.name): kernel for kernel in kernels_in(old_archive)}
+    for new in kernels:
+        old = old_kernels.get((new.arch, new.name))
+        if old is None:
+            verdict = "new"
+        elif without_addresses(old) == without_addresses(new):
+            verdict = "the same"
+        else:
+            verdict = (
+                f"{len(old.code)} -> {len(new.code)} instructions, "
+                f"{len(old.softmax_loop())} -> {len(new.softmax_loop())} in the softmax's loop"
+            )
+        print(f"{new.arch} {new.name}: {verdict}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path, help="libfmha.a")
-    kernels = list(kernels_in(parser.parse_args().archive))
+    parser.add_argument("--compare", type=Path, metavar="OLD.a", help="say which kernels differ")
+    options = parser.parse_args()
+    kernels = list(kernels_in(options.archive))
+    if options.compare:
+        compare(kernels, options.compare)
     faults = [f"{k.arch} {k.name}: {fault}" for k in kernels for fault in faults_of(k)]
     for kernel in kernels:
-        if spills := count(kernel.code, r"\b(LDL|STL)\b"):
-            print(f"{kernel.arch} {kernel.name}: {spills} local accesses in all")
+        # The carry between segments is indexed at run time. Only spills go by the stack pointer.
+        if spills := count(kernel.code, r"\b(LDL|STL)\b.*\[R1[]+]"):
+            print(f"{kernel.arch} {kernel.name}: {spills} spill instructions")
     bounded = [k for k in kernels if k.arch == "sm100" and k.name.startswith("Dense128")]
     for kernel in bounded:
         costs = costs_of(kernel)

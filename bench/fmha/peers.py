@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from chart import bars
+from chart import draw_bars
 from kernels import Kernel, OurCall, Problem, ours, peers
 
 TOKENS = 16384
@@ -136,7 +136,7 @@ class Run:
             print(f"\n{name}: geometric mean {mean:.3f}, worst {min(column):.3f}")
         if chart:
             title = f"TFLOP/s on {torch.cuda.get_device_name()}, by head dim, tokens and mask"
-            chart.write_text(bars(title, grid))
+            draw_bars(chart, title, grid)
 
     def decode_grid(self) -> None:
         heading(
@@ -151,18 +151,23 @@ class Run:
             row(f"{batch} x {keys}k", *rates, f"{ratio:.3f}")
 
     def features(self) -> None:
-        heading("Features at dim 128, in TFLOP/s:", "case", "mask", "ours", "dense", "ratio")
-        for causal in (False, True):
-            dense, long = prefill(128, 4096, causal), prefill(128, TOKENS, causal)
-            cases = {
-                "Paged, 4k": (dataclasses.replace(dense, page_tokens=16), dense),
-                "Packed, 1k to 7k": (dataclasses.replace(long, lengths=PACKED_LENGTHS), dense),
-            }
-            if causal:
-                cases["Window of 4096, 16k"] = (dataclasses.replace(long, window=4095), long)
-            for name, (problem, baseline) in cases.items():
-                rate, base = self.our_rates({name: problem, "dense": baseline})
-                row(name, "causal" if causal else "none", rate, base, f"{rate / base:.2f}")
+        ratios = ("paged / dense", "packed / dense")
+        heading("Batches, in TFLOP/s:", "dim", "mask", "dense", "paged", "packed", *ratios)
+        for dim, causal in itertools.product((64, 128, 256, 512), (False, True)):
+            dense, long = prefill(dim, 4096, causal), prefill(dim, TOKENS, causal)
+            rates = self.our_rates(
+                {
+                    "dense": dense,
+                    "paged": dataclasses.replace(dense, page_tokens=16),
+                    "packed": dataclasses.replace(long, lengths=PACKED_LENGTHS),
+                }
+            )
+            shares = (f"{rate / rates[0]:.2f}" for rate in rates[1:])
+            row(dim, "causal" if causal else "none", *rates, *shares)
+        heading("A window of 4096 in 16k at dim 128, in TFLOP/s:", "window", "causal", "ratio")
+        long = prefill(128, TOKENS, causal=True)
+        rate, base = self.our_rates({"window": dataclasses.replace(long, window=4095), "all": long})
+        row(rate, base, f"{rate / base:.2f}")
 
     def wide_heads(self) -> None:
         heading("Head dim 512, in TFLOP/s:", "seq", "no mask", "causal")
@@ -188,6 +193,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default_library = Path(__file__).parents[2] / "build/lib/libfmha-for-peers.so"
     parser.add_argument("--library", type=Path, default=default_library)
+    parser.add_argument("--baseline", type=Path, help="an older build of that library, as a peer")
     parser.add_argument("--samples", type=int, default=6)
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     parser.add_argument("--chart", type=Path, help="draw the prefill table into this SVG file")
@@ -195,7 +201,8 @@ def main() -> None:
     if not torch.cuda.is_available():
         parser.exit(1, "peers.py needs a GPU\n")
 
-    run = Run(ours(options.library), peers(), options.samples)
+    others = peers() | ({"baseline": ours(options.baseline)} if options.baseline else {})
+    run = Run(ours(options.library), others, options.samples)
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(f"{torch.cuda.get_device_name()}; {versions}; the median of {options.samples} samples")
     printers: list[Callable[[], None]] = [

@@ -67,9 +67,11 @@ double attend(const Problem& problem, int64_t batch, int64_t query, int64_t head
 
 bool is_visible(const Problem& problem, int64_t query, int64_t key) {
   const Arguments& options = problem.options;
-  const int64_t ahead = key - (query + problem.k.shape.seq - problem.q.shape.seq);
-  if (options.mask == Mask::causal && ahead > 0) return false;
-  if (options.mask == Mask::causal_top_left && key > query) return false;
+  const int64_t own_key = options.mask == Mask::causal_top_left
+                              ? query
+                              : query + problem.k.shape.seq - problem.q.shape.seq;
+  const int64_t ahead = key - own_key;
+  if (options.mask != Mask::none && ahead > 0) return false;
   return ahead <= options.window.right.value_or(INT64_MAX) &&
          -ahead <= options.window.left.value_or(INT64_MAX);
 }

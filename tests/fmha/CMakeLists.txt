@@ -1,6 +1,5 @@
 add_test_program(test-fmha-host SOURCES arguments_test.cpp reference_test.cpp schedule_test.cpp
-  LIBRARIES fmha_host)
-target_include_directories(test-fmha-host PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
+  kernel_table_test.cpp LIBRARIES fmha_host fmha_internals)
 add_test(NAME fmha.host COMMAND test-fmha-host)
 
 add_test_program(test-attention SOURCES attention_test.cpp calling_test.cpp LIBRARIES fmha_host)
@@ -12,23 +11,22 @@ foreach(seed 1 2 3)
   add_device_test(fmha.shuffled.sm103.${seed} test-attention sm_103a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
 endforeach()
 
-add_test_program(test-batches SOURCES combinations_test.cpp device_batch.cpp engine_test.cpp hard_input_test.cpp
-  LIBRARIES fmha_host)
+add_test_program(test-batches SOURCES accuracy_test.cpp bad_sequences_test.cpp combinations_test.cpp
+  device_batch.cpp engine_test.cpp hard_input_test.cpp LIBRARIES fmha_host fmha_internals)
 foreach(arch 90 100)
-  add_device_test(fmha.batches.sm${arch} test-batches sm_${arch}a ARGS --gtest_filter=-*Combinations*)
+  add_device_test(fmha.batches.sm${arch} test-batches sm_${arch}a ARGS --gtest_filter=-*Combinations*:*Accuracy*)
+  add_device_test(fmha.accuracy.sm${arch} test-batches sm_${arch}a ARGS --gtest_filter=*Accuracy*)
   add_device_test(fmha.combinations.sm${arch} test-batches sm_${arch}a SEED 1 ARGS --gtest_filter=*Combinations*)
   foreach(seed 1 2 3)
-    add_device_test(fmha.shuffled_units.sm${arch}.${seed} test-batches sm_${arch}a SEED ${seed} ARGS --gtest_filter=*SeveralUnits*)
+    add_device_test(fmha.shuffled_varlen.sm${arch}.${seed} test-batches sm_${arch}a SEED ${seed} ARGS --gtest_filter=*SeveralWorkTiles*)
   endforeach()
 endforeach()
 
-add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)
-target_include_directories(test-wgmma PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
+add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES fmha_internals CUDA_ARCH 90a)
 add_device_test(fmha.wgmma test-wgmma sm_90a)
 
-add_test_program(test-meeting SOURCES grid_sync_test.cu LIBRARIES fmha CUDA_ARCH 90a)
-target_include_directories(test-meeting PRIVATE ${PROJECT_SOURCE_DIR}/fmha/src)
-add_device_test(fmha.meeting test-meeting sm_90a SEED 1)
+add_test_program(test-grid-sync SOURCES grid_sync_test.cu LIBRARIES fmha fmha_internals CUDA_ARCH 90a)
+add_device_test(fmha.grid_sync test-grid-sync sm_90a SEED 1)
 
 add_test_program(test-fmha-cli SOURCES cli_test.cpp error_clusters_test.cpp rounding_test.cpp
   tensor_file_test.cpp LIBRARIES fmha_command)

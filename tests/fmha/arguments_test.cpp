@@ -72,6 +72,8 @@ TEST(Arguments, Memory) {
 TEST(Arguments, Options) {
   EXPECT_REFUSAL(a.scale = INFINITY, "scale is inf but must be finite");
   EXPECT_REFUSAL(a.softcap = 0.0F, "softcap is 0 but must be positive and finite");
+  EXPECT_REFUSAL((a.q.type = a.k.type = a.v.type = a.out.type = Type::fp16, a.unnormalized = true),
+                 "out.type is fp16, which an unnormalized sum can overflow; make it fp32");
   EXPECT_REFUSAL(a.window.left = -1,
                  "window.left is -1 but must not be negative; leave it empty for no limit");
 }
@@ -113,6 +115,7 @@ TEST(Arguments, SupportIsAnsweredWithoutMemoryOrADevice) {
   EXPECT_EQ(supports(arguments, 120).message(),
             "the device is sm_120 but must be a Hopper (sm_90) or a data-centre Blackwell (sm_100, "
             "sm_103)");
+  EXPECT_EQ(supports(arguments, 107).code(), Status::Code::unsupported);
   const Shape vast{.batch = 1 << 29, .seq = 1, .heads = 8, .dim = 8};
   EXPECT_EQ(supports({.q = {.shape = vast},
                       .k = {.shape = vast},

@@ -1,5 +1,5 @@
-// Every dense kernel of the current device against fp64; fewer than 128 queries would take the
-// general form. The outputs start as NaN.
+// Every dense kernel of the current device against fp64; fewer than 128 queries would take a varlen
+// kernel. The outputs start as NaN.
 
 #include <gtest/gtest.h>
 
@@ -20,7 +20,7 @@ struct Kernel {
 
 std::vector<Kernel> kernels_of_this_device() {
   std::vector<Kernel> kernels;
-  for (const PStorage storage : describe_device().major == 10
+  for (const PStorage storage : describe_device().major >= 10
                                     ? std::vector{PStorage::tmem, PStorage::smem}
                                     : std::vector{PStorage::automatic}) {
     for (const Type type : {Type::bf16, Type::fp16}) {
@@ -87,7 +87,8 @@ class Attention : public testing::TestWithParam<Kernel> {
   }
 
   static testing::AssertionResult is_solved(const Problem& problem) {
-    return is_accurate(problem, solve(problem, problem.type));
+    const bool needs_fp32 = problem.options.unnormalized && problem.type == Type::fp16;
+    return is_accurate(problem, solve(problem, needs_fp32 ? Type::fp32 : problem.type));
   }
 };
 
@@ -101,7 +102,7 @@ TEST_P(Attention, RaggedEndsOverSeveralKeyTiles) {
   }
 }
 
-// More units of work than any card has SMs would be slow to simulate, so the simulator has three.
+// More work tiles than any card has SMs would be slow to simulate, so the simulator has three.
 TEST_P(Attention, SeveralTilesForEachCta) {
   const int batch = describe_device().is_simulated ? 1 : 40;
   EXPECT_TRUE(
@@ -118,7 +119,7 @@ TEST_P(Attention, ManyQueries) {
       make({.batch = batch, .queries = 2100, .keys = 200}, {.mask = Mask::causal_top_left})));
 }
 
-// One key, in the middle of the walk, outweighs all others by more than fp32 can hold.
+// One key, in the middle of the row, outweighs all others by more than fp32 can hold.
 TEST_P(Attention, ASuddenHugeScore) {
   Problem problem = make({.queries = 128, .keys = 600});
   const int dim = GetParam().dim;
@@ -240,8 +241,8 @@ TEST_P(Attention, RandomCombinations) {
     Problem problem = make(sizes, options);
     if (below(3) == 0)
       problem.sinks = random_tensor({.seq = 1, .dim = sizes.heads}, problem.type, trial).values;
-    EXPECT_TRUE(
-        is_accurate(problem, solve(problem, problem.sinks.empty() ? problem.type : Type::fp32)))
+    EXPECT_TRUE(problem.sinks.empty() ? is_solved(problem)
+                                      : is_accurate(problem, solve(problem, Type::fp32)))
         << "trial " << trial;
   }
 }

@@ -35,7 +35,7 @@ TEST(Calling, OnlyBlackwellLetsPBePlaced) {
   problem.options.p_storage = PStorage::smem;
   const Status status = forward(DeviceProblem(problem, problem.type).arguments());
   EXPECT_EQ(status.code(),
-            describe_device().major == 10 ? Status::Code::ok : Status::Code::unsupported);
+            describe_device().major >= 10 ? Status::Code::ok : Status::Code::unsupported);
 }
 
 TEST(Calling, TheLseIsOptional) {
@@ -47,6 +47,19 @@ TEST(Calling, TheLseIsOptional) {
   const Errors errors = measure_errors(problem, on_device.results());
   EXPECT_LT(errors.worst_row, error_limits(problem.type).worst_row);
   EXPECT_EQ(errors.lse, INFINITY);
+}
+
+// Such a thread has no current context, which the driver needs to make a tensor map.
+TEST(Calling, AsAThreadsFirstUseOfCuda) {
+  const Problem problem = small_problem();
+  const DeviceProblem on_device(problem, problem.type);
+  const Arguments& arguments = on_device.arguments();
+  const Part part{.out = arguments.out, .lse = arguments.lse};
+  std::jthread([&] { EXPECT_EQ(forward(arguments).message(), ""); }).join();
+  std::jthread([&] {
+    EXPECT_EQ(merge({&part, 1}, arguments.out, arguments.lse).message(), "");
+  }).join();
+  EXPECT_TRUE(is_right(problem, on_device));
 }
 
 TEST(Calling, SeveralThreadsOnTheirOwnStreams) {

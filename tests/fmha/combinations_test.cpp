@@ -1,6 +1,6 @@
-// Seeded random combinations of every feature, against fp64.
+// Seeded random combinations of every feature against fp64, on each row of the kernel table in
+// turn.
 
-#include <cstdlib>
 #include <random>
 
 #include "device_batch.hpp"
@@ -8,7 +8,10 @@
 namespace fmha::host {
 namespace {
 
-constexpr int kChunks = 16;
+const DeviceDescription& device() {
+  static const DeviceDescription kDevice = describe_device();
+  return kDevice;
+}
 
 class Dice {
  public:
@@ -25,9 +28,12 @@ class Dice {
   std::mt19937 random_;
 };
 
-Heads roll_heads(Dice& dice) {
+using detail::KernelRow;
+
+Heads roll_heads(Dice& dice, const KernelRow* kernel) {
   Heads heads{.kv_heads = dice.among({1, 1, 2, 3}),
               .dim = dice.among({64, 64, 128, 128, 192, 256, 512})};
+  if (kernel != nullptr) heads.dim = kernel->kernel.tiling.head_dim;
   heads.heads = heads.kv_heads * dice.among({1, 1, 2, 3, 4, 7, 8, 16, 71});
   heads.value_dim = heads.dim == 192 ? 128 : heads.dim;
   if (dice.one_in(3)) heads.dim -= 8 * dice.below(8);
@@ -47,6 +53,7 @@ Arguments roll_options(Dice& dice) {
   options.unnormalized = dice.one_in(8);
   options.batch_invariant = dice.one_in(6);
   if (!options.batch_invariant && dice.one_in(3)) options.splits = 1 + dice.below(6);
+  if (device().major != 9 && dice.one_in(4)) options.p_storage = PStorage::smem;
   return options;
 }
 
@@ -62,8 +69,7 @@ Layout roll_layout(Dice& dice) {
   if (layout.keys == Keys::whole) layout.packs_queries = dice.one_in(4);
   // The simulator would have to fill 9 GiB.
   const int far_tensor = dice.below(100);
-  if (!describe_device().is_simulated || std::getenv("FMHA_TEST_FAR_TENSORS") != nullptr)
-    layout.far_tensor = far_tensor;
+  if (!device().is_simulated) layout.far_tensor = far_tensor;
   return layout;
 }
 
@@ -83,30 +89,78 @@ std::vector<Lengths> roll_lengths(Dice& dice, const Heads& heads, const Layout& 
   return lengths;
 }
 
-class Combinations : public testing::TestWithParam<int> {};
+struct Case {
+  Batch batch;
+  Layout layout;
+};
 
-TEST_P(Combinations, AgreeWithFp64) {
-  const int cases = describe_device().is_simulated ? 20 : 320;
-  for (int seed = GetParam(); seed < cases * kChunks; seed += kChunks) {
-    Dice dice(seed);
-    const Heads heads = roll_heads(dice);
-    const Arguments options = roll_options(dice);
-    Layout layout = roll_layout(dice);
-    Batch batch = random_batch(roll_lengths(dice, heads, layout), heads, options, seed);
-    // A sink may dwarf a row's keys, and leave an output too small for fp16.
-    const bool has_sinks = dice.one_in(4);
-    layout.out_is_fp32 |= has_sinks;
-    for (Problem& sequence : batch) {
-      if (has_sinks)
-        sequence.sinks = random_tensor({.seq = 1, .dim = heads.heads}, heads.type, seed).values;
-      // A few values about 0 can all cancel, and a row's relative error then means nothing.
-      for (float& value : sequence.v.values) value = heads.value_dim < 32 ? std::abs(value) : value;
-    }
-    EXPECT_TRUE(is_solved(batch, layout)) << "seed " << seed;
+Case roll_case(unsigned seed, const KernelRow* kernel) {
+  Dice dice(seed);
+  const Heads heads = roll_heads(dice, kernel);
+  const Arguments options = roll_options(dice);
+  Layout layout = roll_layout(dice);
+  Batch batch = random_batch(roll_lengths(dice, heads, layout), heads, options, seed);
+  // A sink may dwarf a row's keys, and leave an output too small for fp16.
+  const bool has_sinks = dice.one_in(4);
+  layout.out_is_fp32 |= has_sinks;
+  for (Problem& sequence : batch) {
+    if (has_sinks)
+      sequence.sinks = random_tensor({.seq = 1, .dim = heads.heads}, heads.type, seed).values;
+    // A few values about 0 can all cancel, and a row's relative error then means nothing.
+    for (float& value : sequence.v.values) value = heads.value_dim < 32 ? std::abs(value) : value;
   }
+  return {.batch = std::move(batch), .layout = layout};
 }
 
-INSTANTIATE_TEST_SUITE_P(, Combinations, testing::Range(0, kChunks));
+// Asked before the tensors are drawn, since a dense kernel can run few of the cases.
+bool may_suit(unsigned seed, const KernelRow* kernel) {
+  Dice dice(seed);
+  const Heads heads = roll_heads(dice, kernel);
+  Arguments arguments = roll_options(dice);
+  const Layout layout = roll_layout(dice);
+  const Lengths first = roll_lengths(dice, heads, layout).front();
+  static constexpr std::int32_t kNeverRead = 0;
+  if (layout.packs_queries || layout.keys != Keys::whole)
+    arguments.sequences.key_lengths = &kNeverRead;
+  const auto view = [&](int tokens, int count, int dim) {
+    const Shape shape{.seq = tokens, .heads = count, .dim = dim};
+    return Output{.type = heads.type, .shape = shape, .strides = bshd_strides(shape)};
+  };
+  arguments.q = view(first.queries, heads.heads, heads.dim);
+  arguments.k = view(first.keys, heads.kv_heads, heads.dim);
+  arguments.v = view(first.keys, heads.kv_heads, heads.value_dim);
+  arguments.out = view(first.queries, heads.heads, heads.value_dim);
+  arguments.out.type = Type::fp32;
+  if (arguments.p_storage == PStorage::smem && !supports(arguments).ok()) return false;
+  return kernel == nullptr || kernel->can_run({.arguments = arguments,
+                                               .problem = detail::make_problem(arguments),
+                                               .device = {.capability = 10 * device().major},
+                                               .stream = nullptr,
+                                               .has_workspace = true});
+}
+
+class Combinations : public testing::TestWithParam<const KernelRow*> {};
+
+TEST_P(Combinations, AgreeWithFp64) {
+  const KernelRow* kernel = GetParam();
+  const int wanted = device().is_simulated ? 22 : 350;
+  const unsigned first_seed =
+      kernel == nullptr ? 0 : 100'000 * (1 + kernel - detail::forward_kernels().data());
+  int with_queries = 0;
+  for (unsigned seed = first_seed; with_queries < wanted && seed < first_seed + 100'000; ++seed) {
+    if (!may_suit(seed, kernel)) continue;
+    const auto [batch, layout] = roll_case(seed, kernel);
+    DeviceBatch on_device(batch, layout);
+    EXPECT_TRUE(is_accurate(batch, on_device.solve(kernel))) << "seed " << seed;
+    EXPECT_EQ(on_device.faults(), 0U) << "seed " << seed;
+    with_queries += on_device.arguments.q.shape.seq > 0 ? 1 : 0;
+  }
+  EXPECT_EQ(with_queries, wanted) << "too few of the cases reach this kernel";
+}
+
+INSTANTIATE_TEST_SUITE_P(Forced, Combinations, testing::ValuesIn(kernels_of_this_device()),
+                         name_of_kernel);
+INSTANTIATE_TEST_SUITE_P(, Combinations, testing::Values(nullptr), name_of_kernel);
 
 }  // namespace
 }  // namespace fmha::host

@@ -23,7 +23,7 @@ bool is_seen(const Problem& sequence, int64_t key) {
   const Arguments& options = sequence.options;
   const int64_t queries = sequence.q.shape.seq;
   if (options.p_storage == PStorage::smem) return true;  // It promises nothing of such keys.
-  if (options.mask == Mask::causal_top_left && key >= queries) return false;
+  if (options.mask == Mask::causal_top_left) return key < queries;
   return queries > 0 &&
          sequence.k.shape.seq - queries - key <= options.window.left.value_or(INT64_MAX);
 }
@@ -37,7 +37,23 @@ int64_t Strides::* outer_axis(const Shape& shape, const Strides& strides, int64_
   return outer.first;
 }
 
+int count_sms() {
+  int sms = 0;
+  check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+  return sms;
+}
+
 }  // namespace
+
+std::vector<const detail::KernelRow*> kernels_of_this_device() {
+  const auto architecture =
+      describe_device().major == 9 ? detail::Architecture::hopper : detail::Architecture::blackwell;
+  std::vector<const detail::KernelRow*> rows;
+  for (const detail::KernelRow& row : detail::forward_kernels()) {
+    if (row.architecture == architecture) rows.push_back(&row);
+  }
+  return rows;
+}
 
 // A tensor's bytes on the host, with a gap after each row.
 struct DeviceBatch::Image {
@@ -120,9 +136,12 @@ void DeviceBatch::refill(Batch batch) {
   arguments.lse = upload(std::vector<float>(q.batch * q.heads * q.seq, NAN));
   if (!batch_.front().sinks.empty()) arguments.sinks = upload(batch_.front().sinks);
   arguments.sequences.faults = upload(std::vector<std::uint32_t>{0});
-  arguments.workspace.bytes = workspace_bytes(arguments);
-  arguments.workspace.data = memory(arguments.workspace.bytes);
-  check(cudaMemset(arguments.workspace.data, 0xFF, arguments.workspace.bytes));
+  give_workspace(workspace_bytes(arguments));
+}
+
+void DeviceBatch::give_workspace(std::size_t bytes) {
+  arguments.workspace = {.data = memory(bytes), .bytes = bytes};
+  if (layout_.fills_workspace) check(cudaMemset(arguments.workspace.data, 0xFF, bytes));
 }
 
 void* DeviceBatch::memory(std::size_t bytes) {
@@ -173,7 +192,9 @@ DeviceBatch::Image DeviceBatch::blank(const Shape& shape, Type type, float fille
 DeviceBatch::Image DeviceBatch::blank_out() const {
   Shape shape = arguments.q.shape;
   shape.dim = batch_.front().v.shape.dim;
-  return blank(shape, layout_.out_is_fp32 ? Type::fp32 : batch_.front().type, NAN);
+  const Problem& model = batch_.front();
+  const bool needs_fp32 = model.options.unnormalized && model.type == Type::fp16;
+  return blank(shape, layout_.out_is_fp32 || needs_fp32 ? Type::fp32 : model.type, NAN);
 }
 
 void DeviceBatch::place_queries() {
@@ -250,8 +271,20 @@ void DeviceBatch::place_keys() {
     sequences.pages = {.data = upload(table), .columns = columns, .stride = columns + 1};
 }
 
-std::vector<Results<float>> DeviceBatch::solve() {
-  check(forward(arguments));
+Status DeviceBatch::start(const detail::KernelRow* kernel) {
+  if (kernel == nullptr) return forward(arguments);
+  const detail::Call call{.arguments = arguments,
+                          .problem = detail::make_problem(arguments),
+                          .device = {.sms = count_sms()},
+                          .stream = nullptr,
+                          .has_workspace = true};
+  if (!detail::is_empty(arguments.q.shape))
+    give_workspace(kernel->kernel.plan(call).workspace_bytes);
+  return detail::forward_with(kernel, arguments);
+}
+
+std::vector<Results<float>> DeviceBatch::solve(const detail::KernelRow* kernel) {
+  check(start(kernel));
   return results();
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/kernel_table.hpp"
 #include "device_problem.hpp"
 
 namespace fmha::host {
@@ -44,15 +45,28 @@ struct Layout {
   float filler = NAN;
   /// Which of q, k, v and out is spread over more than 2^32 elements, if any.
   int far_tensor = -1;
+  /// With NaN. If not, a check for uninitialised memory can see whether it is read too soon.
+  bool fills_workspace = true;
 };
+
+inline constexpr Layout kDense{.keys = Keys::whole, .packs_queries = false};
+
+/// The rows of the kernel table that the current device runs.
+std::vector<const detail::KernelRow*> kernels_of_this_device();
+
+inline std::string name_of_kernel(const testing::TestParamInfo<const detail::KernelRow*>& info) {
+  return info.param == nullptr ? "Dispatched" : info.param->name;
+}
 
 /// A batch on the current device. Its outputs and its workspace start as NaN.
 class DeviceBatch {
  public:
   DeviceBatch(Batch batch, const Layout& layout);
 
-  /// Calls forward(), and returns results().
-  std::vector<Results<float>> solve();
+  /// Calls forward(), or forces a kernel.
+  Status start(const detail::KernelRow* kernel = nullptr);
+  /// Calls start(), and returns results().
+  std::vector<Results<float>> solve(const detail::KernelRow* kernel = nullptr);
   /// One for each sequence. Throws if a row of no sequence is not 0, or a gap has been written.
   [[nodiscard]] std::vector<Results<float>> results() const;
   [[nodiscard]] std::uint32_t faults() const;
@@ -69,6 +83,7 @@ class DeviceBatch {
   using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
 
   void* memory(std::size_t bytes);
+  void give_workspace(std::size_t bytes);
   template <class T>
   T* upload(const std::vector<T>& values);
   Output upload(const Image& image, bool is_far);

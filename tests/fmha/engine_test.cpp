@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "device_batch.hpp"
+#include "problem/types.hpp"
 #include "reference.hpp"
+#include "support/device_buffer.hpp"
 
 namespace fmha::host {
 namespace {
@@ -18,14 +20,20 @@ Tensor tokens_of(const Tensor& tensor, int begin, int end) {
   return {.shape = shape, .values = {tensor.row(0, begin, 0), tensor.row(0, end, 0)}};
 }
 
-// The mutation test breaks the general form on this one.
-TEST(Engine, SeveralUnitsForEachCta) {
+// The mutation test breaks the varlen kernels on these. The parameter is the head dim.
+class Varlen : public testing::TestWithParam<int> {};
+
+TEST_P(Varlen, SeveralWorkTilesForEachCta) {
   const int keys = describe_device().is_simulated ? 300 : 3000;
   const std::vector<Lengths> lengths{{keys, keys}, {1, 9 * keys + 9}, {3, 20}, {70, 200},
                                      {1, 5},       {2, 140},          {1, 1},  {1, 130}};
-  const Batch batch = random_batch(lengths, {.heads = 3, .dim = 128}, {.mask = Mask::causal});
+  const Batch batch =
+      random_batch(lengths, {.heads = 3, .dim = GetParam()}, {.mask = Mask::causal});
   EXPECT_TRUE(is_solved(batch));
 }
+
+INSTANTIATE_TEST_SUITE_P(, Varlen, testing::Values(64, 128, 512),
+                         testing::PrintToStringParamName());
 
 TEST(Engine, EqualCallsGiveEqualBits) {
   DeviceBatch on_device(random_batch({{1, 2100}, {90, 300}, {2, 1100}}, {.heads = 4}), {});
@@ -58,7 +66,7 @@ TEST(Engine, SplitCallsShareTheDevice) {
   }
 }
 
-// The large scale makes offsets move.
+// The large scale makes the rows rescale.
 TEST(Engine, ARowHasTheSameBitsPrefilledDecodedOrInCompany) {
   constexpr int kTokens = 290;
   for (const auto& [dim, value_dim] :
@@ -92,6 +100,34 @@ TEST(Engine, ARowHasTheSameBitsPrefilledDecodedOrInCompany) {
       }
     }
   }
+}
+
+// The prefill's tile has keys in two segments. The first rows see only the earlier one, and the
+// last rows only the later.
+TEST(Engine, SegmentsLeaveARowsBitsAlone) {
+  constexpr int kQueries = 100;
+  constexpr int kKeys = detail::Fp16::kSegmentKeys + 70;
+  const Arguments options{.mask = Mask::causal, .window = {.left = 40}, .batch_invariant = true};
+  const Batch prefill =
+      random_batch({{kQueries, kKeys}}, {.heads = 1, .type = Type::fp16}, options);
+  const Results<float> whole = DeviceBatch(prefill, {.out_is_fp32 = true}).solve()[0];
+  EXPECT_TRUE(is_accurate(prefill, {whole}));
+  for (const int token : {0, 50, kQueries - 1}) {
+    Problem step = prefill[0];
+    step.q = tokens_of(step.q, token, token + 1);
+    step.k = tokens_of(step.k, 0, kKeys - kQueries + token + 1);
+    step.v = tokens_of(step.v, 0, kKeys - kQueries + token + 1);
+    const Results<float> alone = DeviceBatch({step}, {.out_is_fp32 = true}).solve()[0];
+    EXPECT_EQ(alone.out, tokens_of({prefill[0].out_shape(), whole.out}, token, token + 1).values);
+    EXPECT_EQ(alone.lse[0], whole.lse[token]);
+  }
+}
+
+// The simulator, and on a card compute-sanitizer's initcheck, would report it.
+TEST(Engine, TheWorkspaceIsWrittenBeforeItIsRead) {
+  EXPECT_TRUE(is_solved(random_batch({{1, 2100}, {9, 30}}), {.fills_workspace = false}));
+  EXPECT_TRUE(is_solved(random_batch({{1, 2100}}),
+                        {.keys = Keys::whole, .packs_queries = false, .fills_workspace = false}));
 }
 
 TEST(Engine, AGraphReplaysWithOtherLengths) {
@@ -174,6 +210,35 @@ TEST(Engine, MergeJoinsPartsOfAnyTypeAndSkipsEmptyOnes) {
   check(merge(std::span(parts).last(2), empty.out, empty.lse));
   EXPECT_THAT(solved[3]->results().out, testing::Each(0));
   EXPECT_THAT(solved[3]->results().lse, testing::Each(-INFINITY));
+}
+
+// Merges two parts of one row, whose values are 1 and 3. Returns its first value and its LSE.
+std::pair<float, float> merged(float first_lse, float second_lse) {
+  constexpr Shape kRow{.seq = 1, .dim = 8};
+  std::vector<float> values(8, 1);
+  values.resize(16, 3);
+  values.insert(values.end(), {first_lse, second_lse});
+  const support::DeviceBuffer memory(values);
+  float* data = memory.data();
+  const Part parts[] = {{.out = bshd(data, kRow), .lse = data + 16},
+                        {.out = bshd(data + 8, kRow), .lse = data + 17}};
+  check(merge(parts, bshd(data, kRow), data + 16));
+  values = memory.download();
+  return {values[0], values[16]};
+}
+
+TEST(Engine, MergeGivesNanWhereTheLsesAreTooCoarseToWeighTheParts) {
+  using testing::FloatNear, testing::IsNan, testing::Pair;
+  EXPECT_THAT(merged(9000, 9001), Pair(FloatNear(2.46212F, 1e-5F), FloatNear(9001.313F, 1e-3F)));
+  for (const float lse : {1e5F, -1e7F, 1e30F}) {
+    EXPECT_THAT(merged(lse, lse), Pair(IsNan(), IsNan())) << lse;
+    EXPECT_THAT(merged(lse, std::nextafter(lse, 0.0F)), Pair(IsNan(), IsNan())) << lse;
+    // One part dwarfs the other however they were rounded.
+    EXPECT_THAT(merged(lse, lse - std::abs(lse) / 100), Pair(1, lse));
+    EXPECT_THAT(merged(-INFINITY, lse), Pair(3, lse));
+  }
+  EXPECT_THAT(merged(INFINITY, 2), Pair(3, 2));
+  EXPECT_THAT(merged(NAN, 2), Pair(IsNan(), IsNan()));
 }
 
 }  // namespace

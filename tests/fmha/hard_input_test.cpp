@@ -14,7 +14,6 @@ using testing::Each;
 using testing::ElementsAre;
 
 constexpr Keys kRaggedKeys[] = {Keys::padded, Keys::packed, Keys::paged};
-constexpr Layout kDense{.keys = Keys::whole, .packs_queries = false};
 
 // Q = 0 and V[j] = j, so each row is the mean position of the keys that it sees.
 std::vector<float> mean_positions(Lengths lengths, const Arguments& options, const Layout& layout) {
@@ -35,6 +34,12 @@ TEST(HardInput, MasksHaveTheirStatedEdges) {
                 ElementsAre(0, 0.5));
     EXPECT_EQ(mean_positions({8, 8}, {.mask = Mask::causal, .window = {.left = 3}}, layout).back(),
               5.5);
+    EXPECT_THAT(
+        mean_positions({2, 5}, {.mask = Mask::causal_top_left, .window = {.left = 1}}, layout),
+        ElementsAre(0, 0.5));
+    EXPECT_THAT(
+        mean_positions({4, 2}, {.mask = Mask::causal_top_left, .window = {.left = 1}}, layout),
+        ElementsAre(0, 0.5, 1, 0));
     for (const float scale : {0.0F, -1.0F})
       EXPECT_THAT(mean_positions({4, 4}, {.mask = Mask::causal, .scale = scale}, layout),
                   ElementsAre(0, 0.5, 1, 1.5));
@@ -67,6 +72,15 @@ TEST(HardInput, EmptySequencesBatchesAndCaches) {
   EXPECT_TRUE(is_accurate(batch, without_pages.solve()));
 }
 
+TEST(HardInput, APagedBatchOfNoSequences) {
+  DeviceBatch on_device(random_batch({{1, 20}}), {.packs_queries = false});
+  Arguments arguments = on_device.arguments;
+  arguments.q.shape.batch = arguments.out.shape.batch = 0;
+  // Frameworks give an empty array a null pointer.
+  arguments.sequences = {.pages = {.columns = 4}};
+  EXPECT_EQ(forward(arguments).message(), "");
+}
+
 TEST(HardInput, PaddingRowsAreZero) {
   EXPECT_TRUE(is_solved(random_batch({{500, 90}, {444, 70}}),
                         {.keys = Keys::packed, .rows_before = 1, .rows_after = 2}));
@@ -95,37 +109,6 @@ TEST(HardInput, ANeighbourOfNanChangesNoBit) {
   const auto after = DeviceBatch(batch, {.keys = Keys::packed}).solve();
   EXPECT_EQ(after[0], before[0]);
   EXPECT_EQ(after[2], before[2]);
-}
-
-// In the simulator, a read out of bounds would be a finding.
-TEST(HardInput, BadLengthsAndPagesAreReportedAndSpareTheRest) {
-  const Batch batch = random_batch({{2, 100}, {3, 513}, {1, 40}});
-  const auto faults_after = [&](Keys keys, const auto& array_of, int index, int value) {
-    DeviceBatch on_device(batch, {.keys = keys, .page_tokens = 256, .filler = 0});
-    const Sequences& sequences = on_device.arguments.sequences;
-    DeviceBatch::poke(array_of(sequences), index, value);
-    const auto results = on_device.solve();
-    EXPECT_TRUE(is_accurate({batch[0]}, results)) << value;
-    for (const auto& sequence : results)
-      EXPECT_THAT(sequence.out, Each(testing::Not(testing::IsNan()))) << value;
-    return on_device.faults();
-  };
-  const auto lengths = [](const Sequences& given) { return given.key_lengths; };
-  const auto second_row = [](const Sequences& given) {
-    return given.pages.data + given.pages.stride;
-  };
-  for (const int value : {-1, 1 << 20, INT32_MAX, INT32_MIN}) {
-    EXPECT_EQ(faults_after(Keys::padded, lengths, 1, value), kBadKeyLength);
-    EXPECT_EQ(faults_after(Keys::paged, lengths, 1, value), kBadKeyLength);
-    EXPECT_EQ(faults_after(Keys::paged, second_row, 1, value), kBadPage);
-    EXPECT_EQ(faults_after(
-                  Keys::packed, [](const Sequences& given) { return given.key_offsets; }, 2, value),
-              kBadKeyOffset);
-    EXPECT_EQ(
-        faults_after(
-            Keys::packed, [](const Sequences& given) { return given.query_offsets; }, 2, value),
-        kBadQueryOffset);
-  }
 }
 
 // Only the first element of each query and key is not 0, so fp32 holds the scores exactly.

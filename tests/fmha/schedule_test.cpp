@@ -12,12 +12,13 @@
 namespace fmha::detail {
 namespace {
 
-constexpr Tiling kTiling{.tile_rows = 64, .tiles = 2, .keys = 128, .value_slice = 64};
+constexpr Tiling kTiling{
+    .tile_rows = 64, .tiles = 2, .keys = 128, .head_dim = 64, .value_slice = 64};
 constexpr int kSms = 132;
 
 struct Deal {
-  std::set<std::tuple<int, int, int>> distinct_units;
-  int units = 0;
+  std::set<std::tuple<int, int, int>> distinct_tiles;
+  int tiles = 0;
   std::vector<int> blocks_by_cta;
 };
 
@@ -28,27 +29,27 @@ Deal deal_causal(const Shape& shape, const Window& window = {}) {
                             .mask = Mask::causal,
                             .window = window};
   const Problem problem = make_problem(arguments);
-  Schedule schedule;
-  schedule.plan(problem, kTiling, kSms);
+  StaticSchedule schedule;
+  EXPECT_TRUE(schedule.plan(problem, kTiling, kSms).ok());
   Deal deal;
   for (int cta = 0; cta < schedule.ctas(); ++cta) {
     int& blocks = deal.blocks_by_cta.emplace_back();
-    for (Schedule::Place place{.seat = cta}; schedule.has(place);
-         schedule.advance(place), ++deal.units) {
-      const Placement work = schedule.placement<kTiling>(place, problem);
+    for (StaticSchedule::Position at{.rank = cta}; schedule.has(at);
+         at = schedule.after(at), ++deal.tiles) {
+      const DenseTile work = schedule.tile<kTiling>(at, problem);
       EXPECT_TRUE(work.batch < shape.batch && work.head < shape.heads &&
-                  work.first_row < shape.seq);
-      deal.distinct_units.emplace(work.batch, work.head, work.first_row);
-      blocks += work.last_block - work.first_block + 1;
+                  work.first_token < shape.seq);
+      deal.distinct_tiles.emplace(work.batch, work.head, work.first_token);
+      blocks += work.blocks.last - work.blocks.first + 1;
     }
   }
   return deal;
 }
 
-TEST(Schedule, DealsEachUnitOnce) {
+TEST(Schedule, DealsEachWorkTileOnce) {
   const Deal deal = deal_causal({.batch = 3, .seq = 9000, .heads = 7, .dim = 128});
-  EXPECT_EQ(deal.units, 3 * 7 * 71);
-  EXPECT_EQ(std::ssize(deal.distinct_units), deal.units);
+  EXPECT_EQ(deal.tiles, 3 * 7 * 71);
+  EXPECT_EQ(std::ssize(deal.distinct_tiles), deal.tiles);
 }
 
 TEST(Schedule, EvensOutACausalMask) {
@@ -70,14 +71,14 @@ TEST(Schedule, EvensOutAWindow) {
       const auto blocks =
           deal_causal({.seq = 16384, .heads = heads, .dim = 64}, {.left = left}).blocks_by_cta;
       const double mean = 1.0 * std::reduce(blocks.begin(), blocks.end()) / kSms;
-      const int blocks_of_a_unit = divide_up(left, kTiling.keys) + 1;
-      EXPECT_LT(std::ranges::max(blocks), mean + blocks_of_a_unit)
+      const int blocks_of_a_tile = cuda::ceil_div(left, kTiling.keys) + 1;
+      EXPECT_LT(std::ranges::max(blocks), mean + blocks_of_a_tile)
           << left << " keys, " << heads << " heads";
     }
   }
 }
 
-TEST(Splits, FillTheLastRoundOfAUniformBatch) {
+TEST(Splits, FillTheLastWaveOfAUniformBatch) {
   constexpr int kKvHeads = 8;
   for (const int sequences : {1, 3, 8, 9, 20, 35, 64}) {
     const Shape keys{.batch = sequences, .seq = 32768, .heads = kKvHeads, .dim = 64};
@@ -88,9 +89,22 @@ TEST(Splits, FillTheLastRoundOfAUniformBatch) {
     auto batch = Batch();
     ASSERT_TRUE(
         describe_batch(arguments, make_problem(arguments), kTiling, kSms, true, batch).ok());
-    EXPECT_EQ(batch.most_units, sequences * kKvHeads * batch.most_splits);
-    EXPECT_GT(batch.most_units, 0.88 * divide_up(batch.most_units, kSms) * kSms) << sequences;
+    EXPECT_EQ(batch.max_work_tiles, sequences * kKvHeads * batch.max_splits);
+    EXPECT_GT(batch.max_work_tiles, 0.88 * cuda::ceil_div(batch.max_work_tiles, kSms) * kSms)
+        << sequences;
   }
+}
+
+TEST(KeyBlocks, SegmentsAreCutAtFixedBlocks) {
+  const KeyBlocks all{.first = 5, .last = 16};
+  const auto segment = [&](int index) {
+    const KeyBlocks blocks = all.segment<8>(index);
+    return std::tuple(blocks.first, blocks.last, blocks.resumes(), blocks.continues());
+  };
+  EXPECT_EQ(segment(0), std::tuple(16, 16, false, true));
+  EXPECT_EQ(segment(1), std::tuple(8, 15, true, true));
+  EXPECT_EQ(segment(2), std::tuple(5, 7, true, false));
+  EXPECT_FALSE((KeyBlocks{.first = 8, .last = 15}.segment<8>(0).is_segment()));
 }
 
 TEST(Divisor, IsExactBelow2To31) {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <sstream>
 
-#include "problem/call.hpp"
+#include "problem/problem.hpp"
 
 namespace fmha::detail {
 namespace {
@@ -111,7 +111,7 @@ void check_memory(Rules& rules, const Tensor& tensor) {
   }
 }
 
-// Each axis must step over all that the narrower ones span.
+// Rows are distinct if each axis steps over all that the axes with smaller strides span.
 void check_rows_are_distinct(Rules& rules, const Tensor& out) {
   if (is_empty(out.shape) || !rules.status().ok()) return;
   std::array axes = kStridedAxes;
@@ -142,16 +142,18 @@ void check_options(Rules& rules, const Arguments& arguments) {
   rules.require(arguments.p_storage <= PStorage::smem, "p_storage is no value of fmha::PStorage");
   check_aligned(rules, "lse", arguments.lse);
   check_aligned(rules, "sinks", arguments.sinks);
+  rules.require(!arguments.unnormalized || arguments.out.type != Type::fp16,
+                "out.type is fp16, which an unnormalized sum can overflow; make it fp32");
   const int splits = arguments.splits.value_or(1);
   rules.require(splits >= 1 && splits <= kMaxSplits, "splits is ", splits,
                 " but must be from 1 to ", kMaxSplits,
                 "; leave it empty to let the library choose");
   rules.require(splits == 1 || !arguments.batch_invariant, "splits is ", splits,
                 " but batch_invariant allows only 1");
-  rules.serve_only(
-      arguments.p_storage != PStorage::smem ||
-          (is_uniform(arguments.sequences) && splits == 1 && widest_dim(arguments) <= 256),
-      "p_storage is smem, which serves no sequences, no splits and no dim above 256");
+  rules.serve_only(arguments.p_storage != PStorage::smem ||
+                       (is_uniform(arguments.sequences) && splits == 1 &&
+                        std::max(arguments.q.shape.dim, arguments.v.shape.dim) <= 256),
+                   "p_storage is smem, which serves no sequences, no splits and no dim above 256");
 }
 
 void check_pages(Rules& rules, const Sequences& sequences, const Tensor& k) {
@@ -180,6 +182,12 @@ void check_sequences(Rules& rules, const Sequences& sequences, const Tensor& q, 
                 " but must be 1, since sequences.query_offsets packs q");
   rules.require(sequences.count == count || sequences.count == 0, "sequences.count is ",
                 sequences.count, " but q.batch is ", count, ", and there are no query_offsets");
+  check_aligned(rules, "sequences.query_offsets", sequences.query_offsets);
+  check_aligned(rules, "sequences.key_offsets", sequences.key_offsets);
+  check_aligned(rules, "sequences.key_lengths", sequences.key_lengths);
+  check_aligned(rules, "sequences.pages.data", sequences.pages.data);
+  check_aligned(rules, "sequences.faults", sequences.faults);
+  if (count == 0) return;  // The arrays are then empty, and may be null.
   check_pages(rules, sequences, k);
   if (sequences.key_offsets != nullptr) {
     rules.require(k.shape.batch == 1, "k.batch is ", k.shape.batch,
@@ -188,11 +196,6 @@ void check_sequences(Rules& rules, const Sequences& sequences, const Tensor& q, 
     rules.require(k.shape.batch == count, "k.batch is ", k.shape.batch,
                   is_packed ? " but sequences.count is " : " but q.batch is ", count);
   }
-  check_aligned(rules, "sequences.query_offsets", sequences.query_offsets);
-  check_aligned(rules, "sequences.key_offsets", sequences.key_offsets);
-  check_aligned(rules, "sequences.key_lengths", sequences.key_lengths);
-  check_aligned(rules, "sequences.pages.data", sequences.pages.data);
-  check_aligned(rules, "sequences.faults", sequences.faults);
 }
 
 void check_merged(Rules& rules, const Tensor& tensor) {

@@ -9,11 +9,6 @@ Status validate(const Arguments& arguments);
 /// The same, but tensors may be null, and the workspace is not looked at.
 Status validate_problem(const Arguments& arguments);
 
-inline constexpr int kMaxMergedParts = 64;
 Status validate(std::span<const Part> parts, const Output& out, const float* lse);
-
-inline bool is_empty(const Shape& shape) {
-  return shape.batch == 0 || shape.seq == 0 || shape.heads == 0;
-}
 
 }  // namespace fmha::detail

@@ -2,23 +2,12 @@
 
 #include <cstdint>
 
+#include <layout/row.cuh>
+
 #include "problem/problem.hpp"
+#include "problem/rows.hpp"
 
 namespace fmha::detail {
-
-/// A row of a query tile.
-struct Query {
-  int token;  // Within its sequence.
-  int head;
-  bool exists;
-};
-
-/// What ends a row.
-struct RowResult {
-  float multiplier;  // For the accumulated output.
-  float lse;         // Or, for one split's part, PartTotal::rest.
-  float anchor = 0;
-};
 
 /// Where one row's values go. Columns from `columns` on are dropped.
 template <class Element>
@@ -33,25 +22,23 @@ struct OutputRow {
   }
 };
 
-/// In elements.
-TCGEN05_DEVICE std::int64_t offset_of(const Strides& strides, int batch, int token, int head) {
-  return batch * strides.batch + token * strides.seq + head * strides.heads;
-}
-
-/// A row of `out`, from a column on. Here, the query's token counts within its batch entry.
+/// Rounds two values of the output. A mean of the type's largest values can come out a little too
+/// large, since the weights were rounded, so this saturates. A true infinity becomes NaN first, so
+/// that it does not pass for a number.
 template <class Element>
-TCGEN05_DEVICE OutputRow<Element> output_row(const Problem& problem, int batch, Query query,
-                                             int column) {
-  return {.columns = query.exists ? problem.value_dim - column : 0,
-          .start = static_cast<Element*>(problem.out) +
-                   offset_of(problem.out_strides, batch, query.token, query.head) + column};
+TCGEN05_DEVICE std::uint32_t round_output(float even, float odd) {
+  return layout::pack_saturating<Element>(fmaf(even, 0, even), fmaf(odd, 0, odd));
 }
 
-TCGEN05_DEVICE void store_lse(const Problem& problem, int batch, Query query, float lse) {
-  if (query.exists && problem.lse != nullptr)
-    problem
-        .lse[(std::int64_t{batch} * problem.heads + query.head) * problem.queries + query.token] =
-        lse;
+/// In elements.
+TCGEN05_DEVICE std::int64_t offset_of(const Strides& strides, TensorRow row) {
+  return row.batch * strides.batch + row.token * strides.seq + row.head * strides.heads;
+}
+
+TCGEN05_DEVICE void store_lse(const Problem& problem, TensorRow row, float lse) {
+  if (problem.lse == nullptr) return;
+  problem.lse[(std::int64_t{row.batch} * problem.heads + row.head) * problem.queries + row.token] =
+      lse;
 }
 
 }  // namespace fmha::detail

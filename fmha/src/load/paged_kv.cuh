@@ -5,123 +5,167 @@
 #include "load/operands.cuh"
 #include "load/tensor_maps.hpp"
 #include "problem/call.hpp"
-#include "schedule/varlen_tile.cuh"
+#include "problem/divisor.hpp"
 
 namespace fmha::detail {
 
-/// Loads blocks of keys or values from dense, packed or paged tensors. It is a kernel parameter.
+/// The fewest tokens in a page.
+inline constexpr int kPageUnit = 16;
+
+/// kPageUnit rows of one panel of a tile, all NaN in either 16-bit type.
+struct alignas(16) NanRows {
+  std::uint16_t bits[kPageUnit * 64];
+
+  constexpr NanRows() : bits() {
+    for (std::uint16_t& element : bits) element = 0x7FFF;
+  }
+};
+static __device__ const NanRows kNanRows;
+
+/// The KvSource for paged, packed or padded keys. kernel/concepts.cuh explains the members.
 ///
-/// A block comes in *runs* that stay within a page, one to each lane. A key is *live* if some query
-/// of its sequence sees it. Any other slot may hold a NaN, which a weight of 0 would not cancel. So
-/// V's block at either end comes in shorter runs, down to single rows, and those that are not live
-/// come from outside the tensor, where TMA reads zeros. In K the mask takes care of them.
-class BlockLoader {
+/// Each lane loads one run of a block: as many keys as are sure to share a page, or without pages
+/// the whole block. A slot that no query of the sequence sees may hold NaN. In K the mask hides it,
+/// but in V a weight of 0 would not. So V's block at either end of a sequence comes in shorter
+/// runs, down to single rows, and the unseen ones come from outside the tensor, where TMA reads
+/// zeros.
+template <class Config>
+class PagedKv {
  public:
-  Status prepare(const Call& call, const layout::SmemLayout& k_tile,
-                 const layout::SmemLayout& v_tile) {
+  static constexpr int kThreads = tcgen05::kWarpThreads;
+  static constexpr int kRegisters = 40;
+
+  Status prepare(const Call& call) {
     const Arguments& arguments = call.arguments;
-    const int block_keys = k_tile.rows;
-    const bool is_paged = arguments.sequences.pages.data != nullptr;
-    page_keys_ = Divisor(static_cast<int>(arguments.k.shape.seq));
-    pages_ = static_cast<unsigned>(arguments.k.shape.batch);
-    run_keys_ = is_paged ? std::gcd(page_keys_.value(), block_keys) : block_keys;
-    return first_failure({encode_map(k_tile, arguments.k, run_keys_, k_),
-                          encode_map(v_tile, arguments.v, run_keys_, v_),
-                          encode_map(v_tile, arguments.v, kShortRun, v_short_),
-                          encode_map(v_tile, arguments.v, 1, v_row_)});
+    const Input k = or_stand_in(arguments.k, arguments.q);
+    const Input v = or_stand_in(arguments.v, arguments.q);
+    table_ = arguments.sequences.pages.data;
+    table_stride_ = std::max(arguments.sequences.pages.stride, arguments.sequences.pages.columns);
+    faults_ = arguments.sequences.faults;
+    is_packed_ = arguments.sequences.key_offsets != nullptr;
+    page_keys_ = Divisor(static_cast<int>(k.shape.seq));
+    pages_ = static_cast<unsigned>(k.shape.batch);
+    run_keys_ = table_ != nullptr ? std::gcd(page_keys_.value(), kKeys) : kKeys;
+    return first_failure({encode_kv_map(Config::kK, k, run_keys_, k_),
+                          encode_kv_map(Config::kV, v, run_keys_, v_),
+                          encode_kv_map(Config::kV, v, kPageUnit, v_short_),
+                          encode_kv_map(Config::kV, v, 1, v_row_)});
   }
 
-  /// Fills a tile once `await_buffer()` has returned. Called by a whole warp.
-  template <class Element, layout::SmemLayout kLayout>
-  TCGEN05_DEVICE void load(layout::SmemTile<Element, kLayout>& tile, const Sequences& given,
-                           const Unit& unit, int block, tcgen05::Mbarrier& loaded,
-                           const auto& await_buffer) const {
-    constexpr bool kIsV = kLayout.major == layout::Major::mn;
-    constexpr int kKeys = kIsV ? kLayout.columns : kLayout.rows;
-    const int first = block * kKeys;
-    // The live rows of the tile.
-    const int begin = most(unit.band.first_key(0) - first, 0);
-    const int end = least(unit.band.keys - first, kKeys);
+  template <Operand kOperand>
+  [[nodiscard]] TCGEN05_DEVICE const CUtensorMap& map() const {
+    return kOperand == Operand::k ? k_ : v_;
+  }
+
+  template <Operand kOperand>
+  TCGEN05_DEVICE void load(const auto& work, int block, auto& tile, tcgen05::Mbarrier& loaded,
+                           const auto& wait_for_tile) const {
+    constexpr bool kIsV = kOperand == Operand::v;
+    const int first_key = block * kKeys;
+    // The rows of the tile that some query sees.
+    const int begin = max(work.bounds().first_key(0) - first_key, 0);
+    const int end = min(work.bounds().keys - first_key, kKeys);
     const bool is_edge = kIsV && (begin > 0 || end < kKeys);
     const int lane = tcgen05::lane_index();
 
-    const int run = is_edge ? kShortRun : run_keys_;
+    const int run = is_edge ? kPageUnit : run_keys_;
     const int row = lane * run;
-    const bool has_live = most(row, begin) < least(row + run, end);
-    const Spot spot = has_live ? find(given, unit, first + row) : kNowhere;
-    await_buffer();
+    const bool is_seen = max(row, begin) < min(row + run, end);
+    const Location source = is_seen ? locate(work, first_key + row) : Location{0, kOutside};
+    wait_for_tile();
     if (lane == 0) loaded.arrive_expect(sizeof tile);
-    const bool is_mixed = is_edge && has_live && (row < begin || row + run > end);
-    if (row < kKeys && !is_mixed)
-      copy(tile, row, !kIsV ? k_ : is_edge ? v_short_ : v_, unit, spot, loaded);
-
-    if constexpr (kIsV) {
-      for (unsigned mixed = __ballot_sync(~0U, is_mixed); mixed != 0; mixed &= mixed - 1) {
-        const int owner = __ffs(static_cast<int>(mixed)) - 1;
-        const int own_row = owner * kShortRun + lane;
-        const Spot own{.token = __shfl_sync(~0U, spot.token, owner) + lane,
-                       .entry = __shfl_sync(~0U, spot.entry, owner)};
-        if (lane < kShortRun)
-          copy(tile, own_row, v_row_, unit,
-               own_row >= begin && own_row < end ? own : Spot{kNowhere}, loaded);
+    if constexpr (!kIsV) {
+      if (source.entry == kNoSuchPage) [[unlikely]] {
+        load_nan(tile, row, loaded);
+      } else if (row < kKeys) {
+        copy<kOperand>(work, k_, source, tile, row, loaded);
+      }
+    } else {
+      const bool is_partly_seen = is_edge && is_seen && (row < begin || row + run > end);
+      if (row < kKeys && !is_partly_seen)
+        copy<kOperand>(work, is_edge ? v_short_ : v_, source, tile, row, loaded);
+      for (unsigned lanes = __ballot_sync(~0U, is_partly_seen); lanes != 0; lanes &= lanes - 1) {
+        const int owner = __ffs(static_cast<int>(lanes)) - 1;
+        const int own_row = owner * kPageUnit + lane;
+        Location own{.token = __shfl_sync(~0U, source.token, owner) + lane,
+                     .entry = __shfl_sync(~0U, source.entry, owner)};
+        if (own_row < begin || own_row >= end) own.entry = kOutside;
+        if (lane < kPageUnit) copy<kOperand>(work, v_row_, own, tile, own_row, loaded);
       }
     }
     __syncwarp();
   }
 
  private:
-  static constexpr int kShortRun = 16;
+  static constexpr int kKeys = Config::kKeyTile;
 
   /// Coordinates on the tensor's seq and batch axes.
-  struct Spot {
+  struct Location {
     int token;
     int entry;
   };
-  static constexpr Spot kNowhere{.token = 0, .entry = -1};
+  // Entries outside the tensor.
+  static constexpr int kOutside = -1;
+  static constexpr int kNoSuchPage = -2;
 
-  [[nodiscard]] TCGEN05_DEVICE Spot find(const Sequences& given, const Unit& unit, int key) const {
-    if (given.pages.data == nullptr)
-      return {.token = unit.first_key + key,
-              .entry = given.key_offsets == nullptr ? unit.sequence : 0};
-    const auto [column, token] = page_keys_.divide(key);
-    const int page = __ldg(given.pages.data + unit.sequence * given.pages.stride + column);
-    if (static_cast<unsigned>(page) < pages_) return {.token = token, .entry = page};
-    if (given.faults != nullptr) atomicOr(given.faults, kBadPage);
-    return kNowhere;
+  // No map can be made of an empty tensor. No key is seen then, so this memory is never read.
+  static Input or_stand_in(const Input& tensor, const Input& q) {
+    if (!is_empty(tensor.shape)) return tensor;
+    return {.data = q.data, .type = q.type, .shape = {.seq = kPageUnit, .dim = q.shape.dim}};
   }
 
-  template <class Element, layout::SmemLayout kLayout>
-  TCGEN05_DEVICE static void copy(layout::SmemTile<Element, kLayout>& tile, int row,
-                                  const CUtensorMap& map, const Unit& unit, Spot spot,
-                                  tcgen05::Mbarrier& loaded) {
-    constexpr int kPanels = kLayout.panels();
-    constexpr int kWidth = kLayout.panel_width();
-    constexpr bool kIsV = kLayout.major == layout::Major::mn;
-    const int column = kIsV ? unit.first_value : 0;
-    const auto copy_with = [&, head = unit.kv_head](auto... policy) {
-#pragma unroll
-      for (int panel = 0; panel < kPanels; ++panel) {
-        tcgen05::tma_load(
-            static_cast<Element*>(tile.panel(panel)) + row * kWidth, map,
-            tcgen05::Coordinates{column + panel * kWidth, spot.token, head, spot.entry}, loaded,
-            policy...);
-      }
-    };
-    // Even the normal policy slows loads that several CTAs make.
-    if (unit.is_sole_reader) {
-      copy_with(tcgen05::cache_policy<tcgen05::Eviction::first>());
+  [[nodiscard]] TCGEN05_DEVICE Location locate(const auto& work, int key) const {
+    if (table_ == nullptr)
+      return {.token = work.first_key() + key, .entry = is_packed_ ? 0 : work.sequence()};
+    const auto [column, token] = page_keys_.divide(key);
+    // Not __ldg: the previous kernel may still have been writing the table when this one started.
+    const int page = table_[work.sequence() * table_stride_ + column];
+    if (static_cast<unsigned>(page) < pages_) return {.token = token, .entry = page};
+    if (faults_ != nullptr) atomicOr(faults_, kBadPage);
+    return {.token = 0, .entry = kNoSuchPage};
+  }
+
+  template <Operand kOperand>
+  TCGEN05_DEVICE static void copy(const auto& work, const CUtensorMap& map, Location source,
+                                  auto& tile, int row, tcgen05::Mbarrier& loaded) {
+    const tcgen05::Coordinates origin{
+        kOperand == Operand::k ? Config::first_column() : work.first_value(), source.token,
+        work.kv_head(), source.entry};
+    // What no other CTA reads leaves L2 first. Any hint, even "normal", slows loads that are
+    // shared.
+    if (work.is_sole_reader()) {
+      layout::load_lines(tile, row, map, loaded, origin,
+                         tcgen05::cache_policy<tcgen05::Eviction::first>());
     } else {
-      copy_with();
+      layout::load_lines(tile, row, map, loaded, origin);
+    }
+  }
+
+  // The keys of a page that does not exist are NaN, and so is every row that sees one of them.
+  TCGEN05_DEVICE void load_nan(auto& tile, int first_row, tcgen05::Mbarrier& loaded) const {
+    constexpr int kPanels = Config::kK.panels();
+    static_assert(sizeof(NanRows) * kPanels * kKeys == sizeof tile * kPageUnit);
+#pragma unroll 1
+    for (int row = first_row; row < first_row + run_keys_; row += kPageUnit) {
+#pragma unroll 1
+      for (int panel = 0; panel < kPanels; ++panel) {
+        tcgen05::bulk_load(static_cast<NanRows*>(tile.panel(panel)) + row / kPageUnit, &kNanRows,
+                           sizeof(NanRows), loaded);
+      }
     }
   }
 
   CUtensorMap k_;
   CUtensorMap v_;
-  CUtensorMap v_short_;
+  CUtensorMap v_short_;  // For kPageUnit rows.
   CUtensorMap v_row_;
+  const std::int32_t* table_;
+  std::int64_t table_stride_;
+  std::uint32_t* faults_;
   Divisor page_keys_;
   unsigned pages_;
   int run_keys_;
+  bool is_packed_;
 };
 
 }  // namespace fmha::detail

@@ -3,21 +3,16 @@
 #include <fmha/fmha.hpp>
 #include <layout/smem.hpp>
 
+#include "problem/tiling.hpp"
+
 namespace fmha::detail {
 
-/// The map that loads some tokens of one head into `tile`, by coordinates (dim, seq, head, batch).
-Status encode_map(const layout::SmemLayout& tile, const Input& tensor, int tokens,
-                  CUtensorMap_st& map);
+/// For K or V: moves `keys` tokens of one head, by the coordinates (dim, seq, head, batch).
+Status encode_kv_map(const layout::SmemLayout& tile, const Input& tensor, int keys,
+                     CUtensorMap_st& map);
 
-/// The same for several heads of each token, by coordinates (dim, head, seq, batch).
-Status encode_packed_map(const layout::SmemLayout& tile, const Input& tensor, int heads, int tokens,
-                         CUtensorMap_st& map);
-
-inline Status first_failure(std::initializer_list<Status> statuses) {
-  for (const Status& status : statuses) {
-    if (!status.ok()) return status;
-  }
-  return {};
-}
+/// For Q or the output: moves a box, heads fastest, by the coordinates (dim, head, seq, batch).
+Status encode_query_map(const layout::SmemLayout& tile, const Input& tensor, QueryBox box,
+                        CUtensorMap_st& map);
 
 }  // namespace fmha::detail

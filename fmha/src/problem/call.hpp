@@ -1,47 +1,47 @@
 #pragma once
 
+#include <cstddef>
+#include <initializer_list>
+
 #include "problem/device.hpp"
-#include "schedule/batch.hpp"
+#include "problem/problem.hpp"
 
 namespace fmha::detail {
 
-/// A validated call, on its way to a kernel.
+/// A validated call whose q is not empty, on its way to a kernel.
 struct Call {
   const Arguments& arguments;
   Problem problem;
-  Batch batch;  // For the general kernels.
   DeviceInfo device;
   CUstream_st* stream;
+  bool has_workspace;  // Or will have, if the caller only asks about it.
 };
 
-/// Each architecture has these forms of its kernel. They differ in how work is found and loaded.
-enum class Form : std::uint8_t {
-  dense,    // Many queries, of one length, that see all the keys between them.
-  general,  // Anything.
-  decode,   // The general form with one query tile, and deeper rings.
+/// Hands out the caller's workspace. Given none, it only counts.
+class WorkspaceArena {
+ public:
+  explicit WorkspaceArena(void* data) : data_(static_cast<std::byte*>(data)) {}
+
+  /// Null if `count` is 0.
+  template <class T>
+  T* take(std::size_t count) {
+    T* array = data_ == nullptr || count == 0 ? nullptr : reinterpret_cast<T*>(data_ + used_);
+    used_ += (count * sizeof(T) + 15) / 16 * 16;
+    return array;
+  }
+
+  [[nodiscard]] std::size_t used() const { return used_; }
+
+ private:
+  std::byte* data_;
+  std::size_t used_ = 0;
 };
 
-struct Kernel {
-  Tiling tiling;
-  Status (*launch)(const Call&);
-};
-
-/// The wider of the two head dims.
-inline std::int64_t widest_dim(const Arguments& arguments) {
-  return most(arguments.q.shape.dim, arguments.v.shape.dim);
+inline Status first_failure(std::initializer_list<Status> statuses) {
+  for (const Status& status : statuses) {
+    if (!status.ok()) return status;
+  }
+  return {};
 }
-
-/// Whether keys of up to 192 meet values of up to 128, which has kernels of its own.
-inline bool has_narrow_values(const Arguments& arguments) {
-  return arguments.q.shape.dim > 128 && arguments.q.shape.dim <= 192 &&
-         arguments.v.shape.dim <= 128;
-}
-
-Kernel dense_kernel_sm90(const Arguments& arguments);
-Kernel general_kernel_sm90(const Arguments& arguments, Form form);
-Kernel dense_kernel_sm100(const Arguments& arguments);
-Kernel general_kernel_sm100(const Arguments& arguments, Form form);
-
-Status forward_without_keys(const Call& call);
 
 }  // namespace fmha::detail

@@ -20,24 +20,25 @@ struct NamedPointer {
   const void* pointer;  // Null ones are skipped.
 };
 
-/// The device that holds what these point to; the current one if none says. A pointer that it
-/// cannot reach would end the whole CUDA context, and is refused.
+/// Finds the device whose memory these point to, or the current one if none is device memory. A
+/// pointer that the device cannot reach is refused, since following it would end the CUDA context.
 Status find_device(std::span<const NamedPointer> pointers, DeviceInfo& device);
 
 Status check_capability(int capability);
 
-/// Makes a device the current one for a while.
-class DeviceScope {
+/// Makes a context of a device current for a while. The thread is left as it was: cudaSetDevice
+/// could not do that, since switching back to a device creates a context there.
+class ContextScope {
  public:
-  DeviceScope() = default;
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
+  ContextScope() = default;
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
 
   Status enter(const DeviceInfo& device);
 
  private:
-  std::optional<int> previous_;
+  std::optional<int> entered_;  // The driver's handle of the device, if a context was pushed.
 };
 
 }  // namespace fmha::detail

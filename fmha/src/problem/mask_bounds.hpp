@@ -1,52 +1,52 @@
 #pragma once
 
+#include <algorithm>
+
 #include <tcgen05/detail/config.hpp>
 
 namespace fmha::detail {
 
-// std::min and std::max cannot be called on the device.
-template <class T>
-TCGEN05_HOST_DEVICE constexpr T least(T a, T b) {
-  return a < b ? a : b;
-}
-template <class T>
-TCGEN05_HOST_DEVICE constexpr T most(T a, T b) {
-  return a > b ? a : b;
-}
-TCGEN05_HOST_DEVICE constexpr int divide_up(int value, int divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
 /// Query `token` of a sequence sees the keys from `token + first_offset` to `token + last_offset`
 /// that lie below `keys`.
-struct Band {
+struct MaskBounds {
   int first_offset;
   int last_offset;
   int keys;
 
   [[nodiscard]] TCGEN05_HOST_DEVICE int first_key(int token) const {
-    return most(token + first_offset, 0);
+    return std::max(token + first_offset, 0);
   }
   [[nodiscard]] TCGEN05_HOST_DEVICE int last_key(int token) const {
     return token + last_offset < keys ? token + last_offset : keys - 1;
   }
+  [[nodiscard]] TCGEN05_HOST_DEVICE bool sees_keys(int token) const {
+    return first_key(token) <= last_key(token);
+  }
+  /// Whether a key lies past the last, or before the first, that a token sees.
+  [[nodiscard]] TCGEN05_HOST_DEVICE bool is_late(int token, int key) const {
+    return key > last_key(token);
+  }
+  [[nodiscard]] TCGEN05_HOST_DEVICE bool is_early(int token, int key) const {
+    return key < token + first_offset;
+  }
 };
 
 /// The mask and the window, before a sequence's lengths are known.
-struct Masking {
+struct MaskRule {
   static constexpr int kUnlimited = 1 << 30;
 
+  // How far a query sees from its own key.
   int left;
   int right;
-  bool is_top_left;
+  bool is_top_left;  // The first query owns the first key. Otherwise the last owns the last.
 
-  /// Its `keys` ends at the last key that any query sees.
-  [[nodiscard]] TCGEN05_HOST_DEVICE Band band(int queries, int keys) const {
-    const int own_key = keys - queries;
-    const int last_offset = least(own_key + right, is_top_left ? 0 : keys);
-    return {.first_offset = most(own_key - left, -queries),
+  /// The result's `keys` ends at the last key that any query sees.
+  [[nodiscard]] TCGEN05_HOST_DEVICE MaskBounds bounds(int queries, int keys) const {
+    const int own_key = is_top_left ? 0 : keys - queries;
+    const int last_offset = std::min(own_key + right, keys);
+    return {.first_offset = std::max(own_key - left, -queries),
             .last_offset = last_offset,
-            .keys = least(keys, queries + last_offset)};
+            .keys = std::min(keys, queries + last_offset)};
   }
 };
 

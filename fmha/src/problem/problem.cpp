@@ -1,53 +1,65 @@
 #include "problem/problem.hpp"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <numbers>
+
+#include "problem/types.hpp"
 
 namespace fmha::detail {
 namespace {
 
-Masking make_masking(const Arguments& arguments) {
+MaskRule make_mask_rule(const Arguments& arguments) {
   const auto reach = [](std::optional<std::int64_t> limit) {
     return static_cast<int>(
-        std::min<std::int64_t>(limit.value_or(Masking::kUnlimited), Masking::kUnlimited));
+        std::min<std::int64_t>(limit.value_or(MaskRule::kUnlimited), MaskRule::kUnlimited));
   };
   return {.left = reach(arguments.window.left),
-          .right = arguments.mask == Mask::causal ? 0 : reach(arguments.window.right),
+          .right = arguments.mask == Mask::none ? reach(arguments.window.right) : 0,
           .is_top_left = arguments.mask == Mask::causal_top_left};
 }
 
+template <class Types>
+float log2_threshold_of() {
+  return std::log2(Types::kThresholdWeight) - Types::kLog2Reference;
+}
+
 Scoring make_scoring(const Arguments& arguments) {
+  using Transform = Scoring::Transform;
   const double scale =
       arguments.scale.value_or(1 / std::sqrt(static_cast<double>(arguments.q.shape.dim)));
-  const auto scoring = [](Scoring::Transform transform, double inner, double outer) {
-    const auto base2 = static_cast<float>(std::min<double>(outer * std::numbers::log2e, FLT_MAX));
+  const double cap = arguments.softcap.value_or(1);
+  const float log2_threshold =
+      arguments.q.type == Type::bf16 ? log2_threshold_of<Bf16>() : log2_threshold_of<Fp16>();
+  const auto scoring = [&](Transform transform, double inner, double outer) {
+    const auto log2_scale = static_cast<float>(outer * std::numbers::log2e);
     return Scoring{.transform = transform,
                    .inner = static_cast<float>(inner),
-                   .scale = base2,
-                   .slack = kLog2Slack / base2,
-                   .huge = 0x1p22F / base2};
+                   .cap = static_cast<float>(cap),
+                   .inverse_cap = static_cast<float>(1 / cap),
+                   .scale = static_cast<float>(outer),
+                   .log2_scale = log2_scale,
+                   .rescale_threshold = log2_threshold / log2_scale,
+                   .huge = 0x1p22F / log2_scale};
   };
-  if (arguments.softcap)
-    return scoring(Scoring::Transform::tanh, scale / *arguments.softcap, *arguments.softcap);
-  constexpr double kSmallestPlainScale = 1e-30;  // Below it, `slack` would overflow.
-  return scale >= kSmallestPlainScale ? scoring(Scoring::Transform::none, 1, scale)
-                                      : scoring(Scoring::Transform::multiply, scale, 1);
+  if (arguments.softcap) return scoring(Transform::softcap, scale, 1);
+  // Outside this range the scale is not positive, or the constants above would leave fp32's range.
+  return scale >= 1e-30 && scale <= 1e30 ? scoring(Transform::none, 1, scale)
+                                         : scoring(Transform::multiply, scale, 1);
 }
 
 }  // namespace
 
 Problem make_problem(const Arguments& arguments) {
   const Shape& q = arguments.q.shape;
-  const Masking masking = make_masking(arguments);
+  const MaskRule mask = make_mask_rule(arguments);
   return {.batch = static_cast<int>(q.batch),
           .heads = static_cast<int>(q.heads),
           .kv_heads = static_cast<int>(arguments.k.shape.heads),
           .queries = static_cast<int>(q.seq),
           .value_dim = static_cast<int>(arguments.v.shape.dim),
-          .masking = masking,
-          .band = masking.band(static_cast<int>(q.seq), static_cast<int>(arguments.k.shape.seq)),
+          .mask = mask,
+          .bounds = mask.bounds(static_cast<int>(q.seq), static_cast<int>(arguments.k.shape.seq)),
           .scoring = make_scoring(arguments),
           .sinks = arguments.sinks,
           .unnormalized = arguments.unnormalized,
@@ -56,13 +68,6 @@ Problem make_problem(const Arguments& arguments) {
           .out = arguments.out.data,
           .out_strides = arguments.out.strides,
           .lse = arguments.lse};
-}
-
-Status check_dense_size(const Problem& problem, const Tiling& tiling) {
-  if (1.0 * problem.batch * problem.heads * divide_up(problem.queries, tiling.rows()) <= kMaxCount)
-    return {};
-  return {Status::Code::unsupported, "q has more than 2^30 tiles of " +
-                                         std::to_string(tiling.rows()) + " rows; divide the batch"};
 }
 
 }  // namespace fmha::detail

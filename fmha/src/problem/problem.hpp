@@ -8,34 +8,32 @@
 
 namespace fmha::detail {
 
-// Sums of two positions then fit in 32 bits.
+/// The longest axis. The sum of two positions then fits in an int.
 inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 29;
-/// Of units of work, and of split rows.
+/// The most work tiles, or rows times splits, in one call.
 inline constexpr double kMaxCount = 1 << 30;
+inline constexpr int kMaxSplits = 128;
+inline constexpr int kMaxMergedParts = 64;
 
-/// The extents of one unit of work, and of one step of it.
-struct Tiling {
-  int tile_rows;
-  int tiles;
-  int keys;
-  int value_slice;
-
-  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int rows() const { return tile_rows * tiles; }
-};
-
-/// Weights may reach 2^8 before a row is rescaled: rare enough to cost nothing, and safe in fp16.
-inline constexpr int kLog2Slack = 8;
-
-/// How Q K^T becomes a logit in base 2: first `transform`, then times `scale`, which is positive so
-/// that maxima and masks can work on the unscaled value.
+/// How Q K^T becomes a logit: first `transform`, then times a scale. That scale is positive, so the
+/// masks and the maxima can work on the score before it.
 struct Scoring {
-  enum class Transform : std::uint8_t { none, multiply, tanh };
+  enum class Transform : std::uint8_t {
+    none,
+    multiply,  // score * inner
+    softcap    // cap * tanh(score * inner / cap)
+  };
 
   Transform transform;
-  float inner;  // The factor inside the transform.
-  float scale;
-  float slack;  // How far a score may exceed the one that its row's weights are relative to.
-  float huge;  // Beyond it, a score times `scale` has too few bits after the point to be an offset.
+  float inner;
+  float cap;
+  float inverse_cap;
+  float scale;       // To natural logarithms.
+  float log2_scale;  // To logarithms in base 2.
+  /// How far a score may exceed its row's reference score before the row is rescaled.
+  float rescale_threshold;
+  /// Beyond this, a score times `log2_scale` has too few bits after the point to be subtracted.
+  float huge;
 };
 
 /// What the kernels need of validated Arguments.
@@ -45,12 +43,12 @@ struct Problem {
   int kv_heads;
   int queries;
   int value_dim;
-  Masking masking;
-  Band band;  // If each batch entry is one whole sequence.
+  MaskRule mask;
+  MaskBounds bounds;  // If each batch entry is one whole sequence.
   Scoring scoring;
   const float* sinks;
   bool unnormalized;
-  bool needs_maxima;  // Of every key block, so a kernel may not bet on its offsets.
+  bool needs_maxima;  // Of every key block, which rules out speculation.
   bool out_is_fp32;
   void* out;
   Strides out_strides;
@@ -59,7 +57,14 @@ struct Problem {
 
 Problem make_problem(const Arguments& arguments);
 
-/// Fails if the dense form would have more units than an int can count.
-Status check_dense_size(const Problem& problem, const Tiling& tiling);
+inline bool is_empty(const Shape& shape) {
+  return shape.batch == 0 || shape.seq == 0 || shape.heads == 0;
+}
+
+/// Whether the host knows every sequence's lengths, which are then all equal.
+inline bool is_uniform(const Sequences& sequences) {
+  return sequences.query_offsets == nullptr && sequences.key_offsets == nullptr &&
+         sequences.key_lengths == nullptr;
+}
 
 }  // namespace fmha::detail

@@ -1,117 +1,96 @@
 #pragma once
 
-#include <cstddef>
+#include <algorithm>
 #include <cstdint>
+#include <cuda/cmath>
 
 #include "problem/divisor.hpp"
 #include "problem/problem.hpp"
+#include "problem/tiling.hpp"
 
-// How the general kernel cuts a batch into units of work.
+// How a batch of any lengths is cut into work tiles. The host finds bounds, and for a uniform batch
+// the exact numbers. For any other, planner.cuh finds those on the device.
 namespace fmha::detail {
 
-inline constexpr int kMaxSplits = 128;
-
-/// A *box* fills one query tile with some tokens of some of the heads that share a KV head.
-struct Packing {
-  int group;  // Those heads.
-  Divisor heads;
-  int tokens;
-  Divisor boxes_per_group;
+/// Packed GQA: a query tile holds some tokens of several heads that share a KV head, so that their
+/// keys are loaded once.
+struct GqaPacking {
+  int group;      // The heads that share a KV head.
+  Divisor heads;  // Those in one tile.
+  int tokens;     // In one tile.
+  Divisor tiles_per_group;
 };
 
-/// A sequence, with lengths that can be trusted.
+/// A sequence whose offsets and lengths have been checked.
 struct Sequence {
   int first_query;  // Within its entry of q's batch.
   int queries;
   int first_key;
   int keys;
   int splits;
-  // Sums over the sequences before it. A row is one head of one token, and only split ones count.
-  int first_unit;
-  int first_row;
-  int first_part;
-};
-
-/// One row's result for one split. Its log2 of the sum of weights is anchor * scale + rest, in two
-/// terms so that huge scores cost no precision.
-struct PartTotal {
-  float anchor;
-  float rest;
-};
-
-/// What the CTAs of a call share; meeting.cuh explains it.
-struct Meeting {
-  std::uint64_t claimed;
-  std::uint64_t opened;
-  std::uint64_t attendance;
-  int early_leavers;
-  int units_taken;
+  // Sums over the sequences before it. A row is one head of one token.
+  int first_work_tile;
+  int first_split_row;
+  int first_partial;
+  bool is_faulty;  // An offset or length was bad. It then has no keys, and its rows become NaN.
 };
 
 struct Batch {
-  Tiling tiling;
-  Packing packing;
-  int units_per_tile_group;  // KV heads times slices of V.
-  Sequences given;           // With its count and stride filled in.
-  int key_capacity;          // Of one sequence, or of all if they are packed.
+  /// After the caller's sequences come the tokens before them, the tokens after them, and an entry
+  /// that holds only the sums over all.
+  static constexpr int kExtraSequences = 3;
 
-  int most_splits;
-  int target_units;  // 0 if the caller has chosen the splits.
-  // Bounds, or for a uniform batch the very numbers.
-  int most_units;
-  int most_parts;
+  Tiling tiling;
+  GqaPacking packing;
+  int kv_slices;     // KV heads times slices of V.
+  Sequences given;   // With its count and stride filled in.
+  int key_capacity;  // Of one sequence, or of all if they are packed.
+
+  int max_splits;
+  int target_work_tiles;  // What splitting aims at. 0 if the caller has chosen the splits.
+  int max_work_tiles;
+  int max_partials;
 
   /// Each sequence of a uniform batch. Its sums are those of one sequence.
   Sequence uniform;
-
-  // In the workspace. After the caller's sequences come the tokens before and after them, and then
-  // the sums over all.
-  static constexpr int kExtraSequences = 3;
+  /// The sequences of any other batch, in the workspace.
   Sequence* planned;
-  Meeting* meeting;  // Null if nothing is planned or split.
-  PartTotal* part_totals;
-  float* part_outputs;
 
   [[nodiscard]] TCGEN05_HOST_DEVICE int last_entry() const {
     return static_cast<int>(given.count) + kExtraSequences - 1;
   }
 
-  /// A unit has as many boxes as a CTA has query tiles.
-  [[nodiscard]] TCGEN05_HOST_DEVICE int tile_groups(int queries) const {
-    return divide_up(divide_up(queries, packing.tokens) * packing.boxes_per_group.value(),
-                     tiling.tiles);
+  /// The work tiles that cover a sequence's queries, for one KV head, slice and split.
+  [[nodiscard]] TCGEN05_HOST_DEVICE int query_work_tiles(int queries) const {
+    return cuda::ceil_div(cuda::ceil_div(queries, packing.tokens) * packing.tiles_per_group.value(),
+                          tiling.tiles);
   }
-  [[nodiscard]] TCGEN05_HOST_DEVICE int unsplit_units(int queries) const {
-    return tile_groups(queries) * units_per_tile_group;
+  [[nodiscard]] TCGEN05_HOST_DEVICE int unsplit_work_tiles(int queries) const {
+    return query_work_tiles(queries) * kv_slices;
   }
 
-  /// The key blocks that its last query sees.
+  /// The key blocks that a sequence's last query sees, and at least 1.
   [[nodiscard]] TCGEN05_HOST_DEVICE int blocks(const Sequence& sequence,
-                                               const Masking& masking) const {
-    const Band band = masking.band(sequence.queries, sequence.keys);
-    return most(divide_up(band.keys - band.first_key(sequence.queries - 1), tiling.keys), 1);
+                                               const MaskRule& mask) const {
+    const MaskBounds bounds = mask.bounds(sequence.queries, sequence.keys);
+    return cuda::ceil_div(std::max(bounds.keys - bounds.first_key(sequence.queries - 1), 1),
+                          tiling.keys);
   }
 
-  /// Rounds down, so that the units of split sequences never exceed `target_units`.
+  /// A sequence's splits, in proportion to its share of all key blocks. This rounds down, so that
+  /// the split sequences never have more than `target_work_tiles` between them.
   [[nodiscard]] TCGEN05_HOST_DEVICE int splits(int own_blocks, std::int64_t all_blocks) const {
-    constexpr int kFewestBlocks = 4;  // Fewer would not pay for a unit's start and its part.
-    if (target_units == 0) return least(most_splits, own_blocks);
-    const auto fair =
-        least<std::int64_t>(std::int64_t{own_blocks} * target_units / all_blocks, most_splits);
-    return most(least(static_cast<int>(fair), own_blocks / kFewestBlocks), 1);
+    constexpr int kFewestBlocks = 4;  // Fewer would not pay for a work tile's start and end.
+    if (target_work_tiles == 0) return std::min(max_splits, own_blocks);
+    const auto share = std::min<std::int64_t>(
+        std::int64_t{own_blocks} * target_work_tiles / all_blocks, max_splits);
+    return std::max(std::min(static_cast<int>(share), own_blocks / kFewestBlocks), 1);
   }
 };
 
-inline bool is_uniform(const Sequences& sequences) {
-  return sequences.query_offsets == nullptr && sequences.key_offsets == nullptr &&
-         sequences.key_lengths == nullptr;
-}
-
-/// Fills in all but the workspace. Fails if the units or the parts are more than an int can count.
+/// Fills in all but `planned`, for a grid of up to `clusters`. Fails if the work tiles or the
+/// partial results are more than an int can count.
 Status describe_batch(const Arguments& arguments, const Problem& problem, const Tiling& tiling,
-                      int sms, bool may_split, Batch& batch);
-
-/// Points the batch into a workspace, which may be null, and returns the bytes that it takes.
-std::size_t place_in_workspace(Batch& batch, const Problem& problem, void* workspace);
+                      int clusters, bool may_split, Batch& batch);
 
 }  // namespace fmha::detail

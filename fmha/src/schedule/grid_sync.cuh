@@ -2,75 +2,107 @@
 
 #include <cuda/atomic>
 
-#include "schedule/batch.hpp"
+#include "problem/call.hpp"
+#include "problem/cuda_status.hpp"
+#include "schedule/grid_gate.hpp"
 
-// A launch costs the host more than all else in a call, so the general kernel plans its batch and
-// joins its splits itself. For that its CTAs meet in the workspace. One thread speaks for each.
-//
-// The workspace may hold anything. So the first CTA to come *opens* the meeting, and says so with a
-// 64-bit mark, which the last to enter wipes out. No CTA ever waits for one that has not started,
-// since another kernel may hold the SM that it needs.
 namespace fmha::detail {
 
-/// A CTA's place among those that stay to the end. One that leaves early has a `count` of 0.
-struct Seat {
-  int index;
-  int count;
-};
+static __device__ GridGate grid_gates[kGridGates];
 
-class Delegate {
+/// Grid-wide set-up and a last barrier, so that one launch can plan a batch, run it and combine its
+/// splits. Each further launch would cost the host more than all else in a call.
+///
+///   claim()   The first CTA to come gets true, and does the set-up.
+///   enter()   Every CTA waits here until that one has entered.
+///   finish()  A barrier among the CTAs that get here after all have entered.
+///
+/// No CTA ever waits for one that has not started, which may need the SM that it is holding. One
+/// thread calls for each CTA. This object is a kernel parameter.
+class GridSync {
  public:
-  TCGEN05_DEVICE explicit Delegate(Meeting& meeting) : meeting_(meeting) {}
+  /// Among the CTAs that stay for the last barrier. One that leaves early has a `count` of 0.
+  struct Rank {
+    int index;
+    int count;
+  };
 
-  /// True for one CTA, which must then open the meeting.
-  [[nodiscard]] TCGEN05_DEVICE bool claim() const {
-    return Word(meeting_.claimed).exchange(kMark, cuda::memory_order_relaxed) != kMark;
+  void reserve(WorkspaceArena& workspace, bool is_needed) {
+    state_ = workspace.take<State>(is_needed ? 1 : 0);
   }
 
-  /// Whoever enters sees what the opener has written.
-  TCGEN05_DEVICE void enter(bool opens) const {
-    if (opens) {
-      meeting_.attendance = 0;
-      meeting_.units_taken = 0;
-      Word(meeting_.opened).store(kMark, cuda::memory_order_release);
+  /// Comes last before the launch.
+  Status prepare(const void* workspace, cudaStream_t stream) {
+    if (state_ == nullptr) return {};
+    gate_index_ = gate_of_workspace(workspace);
+    if (gate_index_ >= 0) return {};
+    return cuda_status(cudaMemsetAsync(&state_->spare_gate, 0, sizeof(GridGate), stream),
+                       "clear the workspace");
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE bool is_in_use() const { return state_ != nullptr; }
+
+  [[nodiscard]] TCGEN05_DEVICE bool claim() const {
+    return atomic(gate().claimed).exchange(1, cuda::memory_order_relaxed) == 0;
+  }
+
+  /// Afterwards the caller sees what the first CTA wrote before it entered.
+  TCGEN05_DEVICE void enter(bool is_first) const {
+    GridGate& own_gate = gate();
+    if (is_first) {
+      state_->arrivals = 0;
+      state_->tickets = 0;
+      atomic(own_gate.opened).store(1, cuda::memory_order_release);
     }
-    while (Word(meeting_.opened).load(cuda::memory_order_acquire) != kMark) {
+    while (atomic(own_gate.opened).load(cuda::memory_order_acquire) == 0) {
     }
     const std::uint64_t before =
-        Word(meeting_.attendance).fetch_add(kEntry, cuda::memory_order_acq_rel);
+        atomic(state_->arrivals).fetch_add(kEntry, cuda::memory_order_acq_rel);
     if (entered(before) < ctas() - 1) return;
-    meeting_.early_leavers = finished(before);
-    meeting_.claimed = 0;
-    meeting_.opened = 0;
+    state_->early_leavers = finished(before);
+    own_gate = {};
   }
 
+  /// Counts from 0 over all the CTAs that have entered.
+  [[nodiscard]] TCGEN05_DEVICE int take_ticket() const { return atomicAdd(&state_->tickets, 1); }
+
   /// If all CTAs have entered, waits until all have finished, and then sees what they wrote.
-  [[nodiscard]] TCGEN05_DEVICE Seat finish() const {
-    const Word attendance(meeting_.attendance);
-    const std::uint64_t before = attendance.fetch_add(1, cuda::memory_order_acq_rel);
+  [[nodiscard]] TCGEN05_DEVICE Rank finish() const {
+    const auto arrivals = atomic(state_->arrivals);
+    const std::uint64_t before = arrivals.fetch_add(1, cuda::memory_order_acq_rel);
     if (entered(before) < ctas()) return {.index = 0, .count = 0};
     for (std::uint64_t now = before + 1; finished(now) < ctas();)
-      now = attendance.load(cuda::memory_order_acquire);
-    return {.index = finished(before) - meeting_.early_leavers,
-            .count = ctas() - meeting_.early_leavers};
+      now = arrivals.load(cuda::memory_order_acquire);
+    return {.index = finished(before) - state_->early_leavers,
+            .count = ctas() - state_->early_leavers};
   }
 
  private:
-  using Word = cuda::atomic_ref<std::uint64_t, cuda::thread_scope_device>;
-
-  // As fp32, its low half is a NaN that no arithmetic gives.
-  static constexpr std::uint64_t kMark = 0xb5c3'7fa9'ffd1'6e47;
+  struct State {
+    std::uint64_t arrivals;  // The CTAs that have entered, times kEntry, plus those that finished.
+    int early_leavers;
+    int tickets;
+    GridGate spare_gate;  // For when the library's own are used up.
+  };
   static constexpr std::uint64_t kEntry = std::uint64_t{1} << 32;
 
-  TCGEN05_DEVICE static int ctas() { return static_cast<int>(gridDim.x); }
-  TCGEN05_DEVICE static int entered(std::uint64_t attendance) {
-    return static_cast<int>(attendance / kEntry);
+  template <class T>
+  TCGEN05_DEVICE static cuda::atomic_ref<T, cuda::thread_scope_device> atomic(T& word) {
+    return cuda::atomic_ref<T, cuda::thread_scope_device>(word);
   }
-  TCGEN05_DEVICE static int finished(std::uint64_t attendance) {
-    return static_cast<int>(attendance % kEntry);
+  TCGEN05_DEVICE static int ctas() { return static_cast<int>(gridDim.x); }
+  TCGEN05_DEVICE static int entered(std::uint64_t arrivals) {
+    return static_cast<int>(arrivals / kEntry);
+  }
+  TCGEN05_DEVICE static int finished(std::uint64_t arrivals) {
+    return static_cast<int>(arrivals % kEntry);
+  }
+  [[nodiscard]] TCGEN05_DEVICE GridGate& gate() const {
+    return gate_index_ >= 0 ? grid_gates[gate_index_] : state_->spare_gate;
   }
 
-  Meeting& meeting_;
+  State* state_ = nullptr;
+  int gate_index_ = -1;
 };
 
 }  // namespace fmha::detail

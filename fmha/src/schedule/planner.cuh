@@ -6,22 +6,24 @@
 
 namespace fmha::detail {
 
-/// Reads the caller's lengths, makes them safe, and decides the splits. It lies in shared memory.
+/// Reads the caller's offsets and lengths, checks them, and decides each sequence's splits. It lies
+/// in shared memory.
 template <int kThreads>
 class Planner {
  public:
-  /// Fills in `batch.planned`. Called by a whole CTA, all of which then sees that.
+  /// Fills in `batch.planned`. Called by a whole CTA, and ends with a barrier.
   TCGEN05_DEVICE void plan(const Batch& batch, const Problem& problem) {
-    read_lengths(batch, problem.queries);
+    read_sequences(batch, problem.queries);
     const int entries = batch.last_entry() + 1;
     const auto add = [](const auto& a, const auto& b) { return a + b; };
     const auto blocks_of = [&](int entry) {
-      return batch.blocks(batch.planned[entry], problem.masking);
+      return batch.blocks(batch.planned[entry], problem.mask);
     };
     const auto all_blocks = scan<std::int64_t>(
         blocks_, entries, 0,
         [&](int entry) {
-          return std::int64_t{batch.unsplit_units(batch.planned[entry].queries)} * blocks_of(entry);
+          return std::int64_t{batch.unsplit_work_tiles(batch.planned[entry].queries)} *
+                 blocks_of(entry);
         },
         add, [](int, std::int64_t) {});
     scan<Sums>(
@@ -30,34 +32,47 @@ class Planner {
           Sequence& sequence = batch.planned[entry];
           sequence.splits = batch.splits(blocks_of(entry), all_blocks);
           const int rows = sequence.splits > 1 ? sequence.queries * problem.heads : 0;
-          return Sums{.units = batch.unsplit_units(sequence.queries) * sequence.splits,
-                      .rows = rows,
-                      .parts = rows * sequence.splits};
+          return Sums{.work_tiles = batch.unsplit_work_tiles(sequence.queries) * sequence.splits,
+                      .split_rows = rows,
+                      .partials = rows * sequence.splits};
         },
         add,
         [&](int entry, const Sums& before) {
           Sequence& sequence = batch.planned[entry];
-          sequence.first_unit = before.units;
-          sequence.first_row = before.rows;
-          sequence.first_part = before.parts;
+          sequence.first_work_tile = before.work_tiles;
+          sequence.first_split_row = before.split_rows;
+          sequence.first_partial = before.partials;
         });
   }
 
  private:
   struct Sums {
-    int units;
-    int rows;
-    int parts;
+    int work_tiles;
+    int split_rows;
+    int partials;
 
     __device__ friend Sums operator+(const Sums& a, const Sums& b) {
-      return {a.units + b.units, a.rows + b.rows, a.parts + b.parts};
+      return {a.work_tiles + b.work_tiles, a.split_rows + b.split_rows, a.partials + b.partials};
+    }
+  };
+
+  /// An array of offsets into `size` tokens.
+  struct Offsets {
+    const std::int32_t* data;
+    int size;
+
+    /// -1 if the offset is bad: outside the tokens, or before the previous one.
+    TCGEN05_DEVICE int operator[](int index) const {
+      const int offset = data[index];
+      const int previous = index > 0 && data[index - 1] <= size ? data[index - 1] : 0;
+      return offset >= std::max(previous, 0) && offset <= size ? offset : -1;
     }
   };
 
   template <class T>
   using Scan = cub::BlockScan<T, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
 
-  // Goes through the entries, a thread to each. Calls `use(entry, all before it combined)`, and
+  // An exclusive scan with a thread for each entry. Calls `use(entry, all before it combined)`, and
   // returns all of them combined.
   template <class T>
   TCGEN05_DEVICE static T scan(typename Scan<T>::TempStorage& scratch, int entries, T total,
@@ -76,52 +91,59 @@ class Planner {
     return total;
   }
 
-  TCGEN05_DEVICE static int clamp(int value, int low, int high, const Sequences& given,
-                                  Fault fault) {
-    if ((value < low || value > high) && given.faults != nullptr) atomicOr(given.faults, fault);
-    return least(most(value, low), high);
+  TCGEN05_DEVICE static void report(const Batch& batch, Fault fault, Sequence& sequence) {
+    if (batch.given.faults != nullptr) atomicOr(batch.given.faults, fault);
+    sequence.is_faulty = true;
   }
 
   TCGEN05_DEVICE static void read_keys(const Batch& batch, int index, Sequence& sequence) {
     const Sequences& given = batch.given;
     sequence.keys = batch.key_capacity;
     if (given.key_offsets != nullptr) {
-      sequence.first_key =
-          clamp(given.key_offsets[index], 0, batch.key_capacity, given, kBadKeyOffset);
-      sequence.keys = clamp(given.key_offsets[index + 1], sequence.first_key, batch.key_capacity,
-                            given, kBadKeyOffset) -
-                      sequence.first_key;
+      const Offsets offsets{given.key_offsets, batch.key_capacity};
+      sequence.first_key = offsets[index];
+      const int end = offsets[index + 1];
+      if (sequence.first_key < 0 || end < 0) return report(batch, kBadKeyOffset, sequence);
+      sequence.keys = end - sequence.first_key;
     }
-    if (given.key_lengths != nullptr)
-      sequence.keys = clamp(given.key_lengths[index], 0, sequence.keys, given, kBadKeyLength);
+    if (given.key_lengths != nullptr) {
+      const int length = given.key_lengths[index];
+      if (length < 0 || length > sequence.keys) report(batch, kBadKeyLength, sequence);
+      sequence.keys = length;
+    }
   }
 
-  // Each sequence begins where the furthest one so far has ended, so no two share a row of `out`.
-  TCGEN05_DEVICE void read_lengths(const Batch& batch, int queries) {
-    const int* offsets = batch.given.query_offsets;
+  // Each sequence begins where the furthest one so far has ended, so whatever the offsets are,
+  // every row of `out` has exactly one writer. One that does not begin and end where it should is
+  // faulty.
+  TCGEN05_DEVICE void read_sequences(const Batch& batch, int queries) {
+    const bool is_packed = batch.given.query_offsets != nullptr;
     const auto count = static_cast<int>(batch.given.count);
-    const auto offset = [&](int index, int low) {
-      return offsets == nullptr ? 0
-                                : clamp(offsets[index], low, queries, batch.given, kBadQueryOffset);
+    const auto offset = [&](int index) {
+      return is_packed ? Offsets{batch.given.query_offsets, queries}[index] : 0;
     };
-    const int begin = offset(0, 0);
+    const int begin = std::max(offset(0), 0);
     const int end = scan<int>(
-        ends_, count, begin, [&](int index) { return offset(index + 1, 0); },
-        [](int a, int b) { return most(a, b); },
+        ends_, count, begin, [&](int index) { return offset(index + 1); },
+        [](int a, int b) { return a > b ? a : b; },
         [&](int index, int first) {
-          Sequence sequence{
-              .first_query = first,
-              .queries = offsets == nullptr ? queries : offset(index + 1, first) - first};
+          const int length = is_packed ? offset(index + 1) - first : queries;
+          Sequence sequence{.first_query = first, .queries = std::max(length, 0)};
+          if (offset(index) != first || length < 0) report(batch, kBadQueryOffset, sequence);
           read_keys(batch, index, sequence);
+          if (sequence.is_faulty) sequence.keys = 0;
           batch.planned[index] = sequence;
         });
+
+    Sequence after{.first_query = end, .queries = is_packed ? queries - end : 0};
     // The thread that goes on to read an entry writes it, so they need no barrier.
-    const auto write = [&](int entry, const Sequence& sequence) {
-      if (entry % kThreads == static_cast<int>(threadIdx.x)) batch.planned[entry] = sequence;
-    };
-    write(count, {.queries = begin});
-    write(count + 1, {.first_query = end, .queries = offsets == nullptr ? 0 : queries - end});
-    write(count + 2, {});
+    const auto is_own = [](int entry) { return entry % kThreads == static_cast<int>(threadIdx.x); };
+    if (is_own(count)) batch.planned[count] = {.queries = begin};
+    if (is_own(count + 1)) {
+      if (offset(count) != end) report(batch, kBadQueryOffset, after);
+      batch.planned[count + 1] = after;
+    }
+    if (is_own(count + 2)) batch.planned[count + 2] = {};
   }
 
   typename Scan<int>::TempStorage ends_;

@@ -1,79 +1,76 @@
 #pragma once
 
-#include <cstdint>
-
 #include "problem/divisor.hpp"
 #include "problem/problem.hpp"
+#include "problem/tiling.hpp"
+#include "schedule/key_blocks.hpp"
 
 namespace fmha::detail {
 
-/// Some rows of one head. Its key blocks run from the last down to the first, and there is always
-/// one, so every role goes through the same handshakes even if no key is visible.
-struct Placement {
+/// Consecutive tokens of one head, and the key blocks that they see.
+struct DenseTile {
   int batch;
   int head;
   int kv_head;
-  int first_row;
-  int first_block;
-  int last_block;
+  int first_token;
+  KeyBlocks blocks;
 };
 
-/// Deals work out to a persistent grid. Every warp computes its CTA's share for itself, so there is
-/// no counter to reset and nothing to hand over.
+/// Deals a dense batch's work tiles out to a persistent grid, in waves of one for each CTA. Every
+/// warp computes its CTA's share for itself, so there is no counter to reset and nothing to hand
+/// over. Where a cluster shares each work tile, read "cluster" for "CTA".
 ///
-/// A *stream* is one head's tiles. If all tiles are equally long, the streams go
-/// one after another. Otherwise they go in groups, longest tile first, and the CTAs take these left
-/// to right and then right to left, so that each pairs a long tile with a short one. A group just
-/// fills an even number of such rounds, and is small enough for its K and V to stay in L2.
-class Schedule {
+/// If all work tiles are equally long, the heads go one after another. Otherwise they go in groups,
+/// longest tile first, and the waves run left to right and then right to left, so that each CTA
+/// pairs a long tile with a short one. A group just fills an even number of waves, and is small
+/// enough for its K and V to stay in L2.
+class StaticSchedule {
  public:
   /// Where a CTA is in its share.
-  struct Place {
-    int seat;  // Its position in a round.
+  struct Position {
+    int rank;  // Its place in a wave.
     int group = 0;
-    int round = 0;
+    int wave = 0;
   };
 
-  void plan(const Problem& problem, const Tiling& tiling, int sms);
+  /// Fails if there are more work tiles than an int can count.
+  Status plan(const Problem& problem, const Tiling& tiling, int sms);
 
   [[nodiscard]] int ctas() const { return ctas_; }
-  [[nodiscard]] TCGEN05_HOST_DEVICE bool has(const Place& place) const {
-    return place.group <= last_group_;
+  [[nodiscard]] TCGEN05_HOST_DEVICE bool has(const Position& at) const {
+    return at.group <= last_group_;
   }
 
-  TCGEN05_HOST_DEVICE void advance(Place& place) const {
-    ++place.round;
-    if (index_in_group(place) < size_of(place.group).value() * tiles_.value()) return;
-    // The seats move on, so that the CTAs take turns at the gap that ends each group.
-    const int seat = place.seat + gap_;
-    place = {.seat = seat < ctas_ ? seat : seat - ctas_, .group = place.group + 1};
+  [[nodiscard]] TCGEN05_HOST_DEVICE Position after(Position at) const {
+    ++at.wave;
+    if (index_in_group(at) < size_of(at.group).value() * tiles_.value()) return at;
+    // A group's last wave leaves `gap_` CTAs idle. Rotate the ranks so that different ones idle
+    // each time.
+    const int rank = at.rank + gap_;
+    return {.rank = rank < ctas_ ? rank : rank - ctas_, .group = at.group + 1};
   }
 
   template <Tiling kTiling>
-  [[nodiscard]] TCGEN05_HOST_DEVICE Placement placement(const Place& place,
-                                                        const Problem& problem) const {
-    const auto [slow, fast] =
-        (by_length_ ? size_of(place.group) : tiles_).divide(index_in_group(place));
+  [[nodiscard]] TCGEN05_HOST_DEVICE DenseTile tile(const Position& at,
+                                                   const Problem& problem) const {
+    const auto [slow, fast] = (by_length_ ? size_of(at.group) : tiles_).divide(index_in_group(at));
     const auto [batch, head] =
-        heads_.divide(place.group * group_size_.value() + (by_length_ ? fast : slow));
+        heads_.divide(at.group * group_size_.value() + (by_length_ ? fast : slow));
 
-    const int first_row = (tiles_.value() - 1 - (by_length_ ? slow : fast)) * kTiling.rows();
-    const int end_row =
-        first_row + kTiling.rows() < problem.queries ? first_row + kTiling.rows() : problem.queries;
-    const int first_key = problem.band.first_key(first_row);
-    const int last_key = problem.band.last_key(end_row - 1);
+    const int first_token = (tiles_.value() - 1 - (by_length_ ? slow : fast)) * kTiling.rows();
+    const int end_token = std::min(first_token + kTiling.rows(), problem.queries);
+    const int first_key = problem.bounds.first_key(first_token);
+    const int last_key = std::max(problem.bounds.last_key(end_token - 1), first_key);
     return {.batch = batch,
             .head = head,
             .kv_head = heads_per_kv_head_.divide(head).quotient,
-            .first_row = first_row,
-
-            .first_block = first_key / kTiling.keys,
-            .last_block = (last_key > first_key ? last_key : first_key) / kTiling.keys};
+            .first_token = first_token,
+            .blocks = {.first = first_key / kTiling.keys, .last = last_key / kTiling.keys}};
   }
 
  private:
-  [[nodiscard]] TCGEN05_HOST_DEVICE int index_in_group(const Place& place) const {
-    return place.round * ctas_ + (place.round % 2 == 0 ? place.seat : ctas_ - 1 - place.seat);
+  [[nodiscard]] TCGEN05_HOST_DEVICE int index_in_group(const Position& at) const {
+    return at.wave * ctas_ + (at.wave % 2 == 0 ? at.rank : ctas_ - 1 - at.rank);
   }
 
   [[nodiscard]] TCGEN05_HOST_DEVICE Divisor size_of(int group) const {
@@ -84,10 +81,9 @@ class Schedule {
   int gap_ = 0;
   int last_group_ = 0;
   bool by_length_ = false;
-  Divisor tiles_;
-  Divisor group_size_;  // In streams.
+  Divisor tiles_;       // Of one head.
+  Divisor group_size_;  // In heads, counted through the whole batch.
   Divisor last_group_size_;
-
   Divisor heads_;
   Divisor heads_per_kv_head_;
 };

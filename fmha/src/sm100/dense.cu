@@ -1,30 +1,37 @@
-#include "kernel/dense_form.cuh"
+// The kernels for many queries in sequences of one length.
+
+#include "epilogue/direct_epilogue.cuh"
+#include "load/contiguous_kv.cuh"
+#include "schedule/static_scheduler.cuh"
 #include "sm100/kernel.cuh"
 
-namespace fmha::detail {
-namespace sm100 {
+namespace fmha::detail::sm100 {
 
-FMHA_CONFIG(Dense64, kDim64, PStorage::tmem);
-FMHA_CONFIG(Dense128, kDim128, PStorage::tmem);
-FMHA_CONFIG(Dense256, kDim256, PStorage::tmem);
-FMHA_CONFIG(Smem64, kDim64, PStorage::smem);
+template <class Config>
+using Dense = Kernel<Config, StaticScheduler, ContiguousKv, DirectEpilogue>;
+
 // P in shared memory leaves room for only half the keys.
-FMHA_CONFIG(
-    Smem128,
-    KernelShape{
-        .head_dim = 128, .query_tiles = 2, .key_tile = 64, .kv_stages = 3, .polynomial_pairs = 2},
-    PStorage::smem);
-FMHA_CONFIG(Smem256, kDim256, PStorage::smem);
+constexpr KernelShape kDim128WithSmemP{
+    .head_dim = 128, .query_tiles = 2, .key_tile = 64, .kv_stages = 3, .polynomial_pairs = 2};
 
-}  // namespace sm100
+template <class Types>
+struct Smem64 : Dense<Config<Types, kDim64, PStorage::smem>> {};
+template <class Types>
+struct Smem128 : Dense<Config<Types, kDim128WithSmemP, PStorage::smem>> {};
+template <class Types>
+struct Smem256 : Dense<Config<Types, kDim256, PStorage::smem>> {};
+template <class Types>
+struct Dense64 : Dense<Config<Types, kDim64>> {};
+template <class Types>
+struct Dense128 : Dense<Config<Types, kDim128>> {};
+template <class Types>
+struct Dense256 : Dense<Config<Types, kDim256>> {};
 
-Kernel dense_kernel_sm100(const Arguments& arguments) {
-  using namespace sm100;
-  const Chooser<Entry, DenseForm> kernel{arguments};
-  const bool in_smem = arguments.p_storage == PStorage::smem;
-  if (widest_dim(arguments) <= 64) return in_smem ? kernel.of<Smem64>() : kernel.of<Dense64>();
-  if (widest_dim(arguments) <= 128) return in_smem ? kernel.of<Smem128>() : kernel.of<Dense128>();
-  return in_smem ? kernel.of<Smem256>() : kernel.of<Dense256>();
-}
+constinit const CompiledKernel kSmem64 = compile<Smem64>();
+constinit const CompiledKernel kSmem128 = compile<Smem128>();
+constinit const CompiledKernel kSmem256 = compile<Smem256>();
+constinit const CompiledKernel kDense64 = compile<Dense64>();
+constinit const CompiledKernel kDense128 = compile<Dense128>();
+constinit const CompiledKernel kDense256 = compile<Dense256>();
 
-}  // namespace fmha::detail
+}  // namespace fmha::detail::sm100

@@ -1,58 +1,73 @@
 #pragma once
 
+#include "kernel/producer.cuh"
 #include "sm100/correction_group.cuh"
+#include "sm100/kernels.hpp"
 #include "sm100/mma_issuer.cuh"
 #include "sm100/softmax_group.cuh"
 
+// Attention on Blackwell. docs/attention-blackwell.md walks through it.
+//
+//   producers          MMA issuer                      softmax groups
+//   Q, K -- rings -->  S = Q K^T  -- scores_ready -->  P = softmax(S), over S in TMEM
+//   V    -- rings -->  O += P V   <-- weights_ready --       |
+//                         ^ |                                | factor_ring
+//                         | | output                         v
+//                         | '------------------------> correction group: rescales O, writes it
+//                         '----------------------------
 namespace fmha::detail::sm100 {
 
-template <class Config, class Form>
-__global__ void __launch_bounds__(Config::kThreads, 1)
-    attention(const __grid_constant__ typename Form::Parameters parameters) {
-  constexpr int kIssuerWarp = 3;  // Of the last warpgroup, whose other warps load.
+template <class K>
+__global__ void __launch_bounds__(K::kThreads, 1)
+    attention(const __grid_constant__ Params<K> params) {
   constexpr int kOutputWritten = kFirstFreeBarrier;
-  constexpr int kWriters = (Config::kQueryTiles + 1) * tcgen05::kWarpgroupThreads;
-  auto& shared = shared_memory<Shared<Config, Form>>();
+  constexpr int kWriters = (K::kQueryTiles + 1) * tcgen05::kWarpgroupThreads;
+  auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int group = tcgen05::warp_index() / tcgen05::kWarpgroupWarps;
   const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
-  const bool owns_tmem = group == Config::kCorrectionGroup && warp == 0;
+  const bool owns_tmem = group == K::kCorrectionGroup && warp == 0;
 
-  if (threadIdx.x == 0) shared.init_barriers();
+  if (threadIdx.x == 0) storage.init_barriers();
   if (owns_tmem) {
-    tcgen05::alloc<tcgen05::kTmemColumns>(shared.tmem);
+    tcgen05::alloc<tcgen05::kTmemColumns>(storage.tmem);
     tcgen05::relinquish_alloc_permit();
   }
   tcgen05::sync_cta();
-  Form::begin(parameters, shared.board);
+  params.scheduler.set_up(params.problem, storage.scheduler);
 
-  if (group < Config::kCorrectionGroup) {
-    tcgen05::setmaxnreg_inc<Config::kSoftmaxRegisters>();
-    SoftmaxGroup<Config, Form>(parameters, shared, group).run();
-    if constexpr (Form::kConcludes) tcgen05::bar_sync(kOutputWritten, kWriters);
-    Form::conclude(parameters, shared.board, tcgen05::warp_index(),
-                   Config::kQueryTiles * tcgen05::kWarpgroupWarps);
-  } else if (group == Config::kCorrectionGroup) {
-    tcgen05::setmaxnreg_dec<Config::kCorrectionRegisters>();
-    CorrectionGroup<Config, Form>(parameters, shared).run();
-    if constexpr (Form::kConcludes) tcgen05::bar_arrive(kOutputWritten, kWriters);
+  if (group < K::kCorrectionGroup) {
+    tcgen05::setmaxnreg_inc<K::kSoftmaxRegisters>();
+    SoftmaxGroup<K>(params, storage, group).run();
+    // These warps combine the splits, since they have the registers for it.
+    if constexpr (K::Epilogue::kCombines) tcgen05::bar_sync(kOutputWritten, kWriters);
+    params.epilogue.finish(params.problem, params.scheduler, storage.epilogue,
+                           tcgen05::warp_index(), K::kQueryTiles * tcgen05::kWarpgroupWarps);
+  } else if (group == K::kCorrectionGroup) {
+    tcgen05::setmaxnreg_dec<K::kCorrectionRegisters>();
+    CorrectionGroup<K>(params, storage).run();
+    if constexpr (K::Epilogue::kCombines) tcgen05::bar_arrive(kOutputWritten, kWriters);
   } else {
-    tcgen05::setmaxnreg_dec<Config::kIssuerRegisters>();
-    if (warp != kIssuerWarp) {
-      Form::load_operands(warp, parameters, shared.board, shared.tiles, shared.rings);
+    tcgen05::setmaxnreg_dec<K::kIssuerRegisters>();
+    if (warp < kProducerWarps) {
+      produce(warp, params, storage);
     } else if (tcgen05::elect_one()) {
-      MmaIssuer<Config, Form>(parameters, shared).run();
+      MmaIssuer<K>(params, storage).run();
     }
     __syncwarp();
   }
 
   tcgen05::sync_cta();
-  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(shared.tmem);
+  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(storage.tmem);
 }
 
-template <class Config, class Form>
-struct Entry {
-  static constexpr auto kKernel = attention<Config, Form>;
-  static constexpr int kSharedBytes = sizeof(Shared<Config, Form>);
-};
+template <class K>
+Status run(const Call& call) {
+  return launch(attention<K>, sizeof(Storage<K>), call);
+}
+
+template <template <class> class K>
+constexpr CompiledKernel compile() {
+  return {K<Bf16>::kTiling, plan<K<Bf16>>, run<K<Bf16>>, run<K<Fp16>>};
+}
 
 }  // namespace fmha::detail::sm100

@@ -1,97 +1,116 @@
 #pragma once
 
-#include "epilogue/output.cuh"
-#include "sm100/config.cuh"
+#include "epilogue/local_memory.cuh"
+#include "sm100/storage.cuh"
+#include "softmax/mask.cuh"
 #include "softmax/online_softmax.cuh"
 
 namespace fmha::detail::sm100 {
 
 /// The warpgroup that turns one query tile's scores into weights. Each thread has a whole row.
-template <class Config, class Form>
+template <class K>
 class SoftmaxGroup {
  public:
-  using Parameters = typename Form::Parameters;
-
-  TCGEN05_DEVICE SoftmaxGroup(const Parameters& parameters, Shared<Config, Form>& shared, int tile)
-      : parameters_(parameters), shared_(shared), tile_(tile) {}
+  TCGEN05_DEVICE SoftmaxGroup(const Params<K>& params, Storage<K>& storage, int tile)
+      : params_(params), storage_(storage), tile_(tile) {}
 
   TCGEN05_DEVICE void run() {
-    const Problem& problem = parameters_.problem;
-    for (typename Form::Cursor cursor(parameters_, shared_.board); cursor.valid(); ++cursor) {
-      const Work work = *cursor;
-      const auto query = [&] { return work.query(parameters_, tile_, own_row()); };
+    InLocalMemory<Softmax> carry;
+    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
+      const WorkTile work = *cursor;
       Softmax softmax;
-      if (Work::kHasStrayRows && !query().exists) softmax.retire(0, problem.scoring);
-      for (int block = work.last_block; block >= work.first_block; --block)
-        weigh(softmax, work, block);
-      const RowResult result = softmax.finish(0, problem, query().head, work.is_split());
-      send_factor(result.multiplier);
-      work.store_total(parameters_, query(), result);
+      if (WorkTile::kIsRagged && !row(work).exists) softmax.mask_row(0, scoring());
+      for (int block = work.blocks().last; block >= work.blocks().first; --block)
+        step(softmax, work, block);
+      finish(softmax, work, *carry);
     }
   }
 
  private:
-  using Work = typename Form::Work;
-  struct Share {
-    static constexpr int kValues = Config::kKeyTile;
+  using WorkTile = typename K::WorkTile;
+
+  /// As softmax/mask.cuh wants a thread's scores described.
+  struct Fragment {
+    static constexpr int kValues = K::kKeyTile;
     static constexpr int kRows = 1;
     static constexpr int kThreadsPerRow = 1;
 
     TCGEN05_DEVICE static constexpr int slot(int /*i*/) { return 0; }
-
     TCGEN05_DEVICE static constexpr int key(int i) { return i; }
   };
-  using Softmax = OnlineSoftmax<Share, Config::kPolynomialPairs>;
+  using Softmax = OnlineSoftmax<typename K::Types, Fragment, K::kPolynomialPairs>;
 
-  TCGEN05_DEVICE void weigh(Softmax& softmax, const Work& work, int block) {
-    const Problem& problem = parameters_.problem;
-    const ScoreTile span = work.score_tile(parameters_, tile_, block);
-    const int buffer = block_at_.buffer(tile_);
-    shared_.scores_ready[buffer].wait(block_at_.phase());
+  [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring() const { return params_.problem.scoring; }
+  [[nodiscard]] TCGEN05_DEVICE QueryRow row(const WorkTile& work) const {
+    return work.row(tile_, own_row());
+  }
+
+  TCGEN05_DEVICE void step(Softmax& softmax, const WorkTile& work, int block) {
+    const bool is_plain = __any_sync(~0U, needs_preparing(scoring(), work, tile_, block)) == 0;
+    const int buffer = scores_at_.buffer(tile_);
+    storage_.scores_ready[buffer].wait(scores_at_.phase());
     tcgen05::fence_after_thread_sync();
-    auto scores = load_row(Tmem<Config>::scores(buffer));
+    auto scores = load_row(Tmem<K>::scores(buffer));
 
-    prepare_scores<Share>(scores.values, problem.scoring, span, 0, [&](int /*slot*/) {
-      return work.query(parameters_, tile_, own_row()).token;
-    });
+    if (!is_plain) {
+      prepare_scores<Fragment>(scores.values, scoring(), work, tile_, block * K::kKeyTile, 0,
+                               [&](int /*slot*/) { return row(work).token; });
+    }
     float factor[1];
-    softmax.observe(scores.values, problem.scoring, factor);
-    if (block != work.last_block) send_factor(factor[0]);
+    softmax.update_max(scores.values, scoring(), factor);
+    if (block != work.blocks().last) send_factor(factor[0]);
 
 #pragma unroll
     for (int part = 0; part < kWeightParts; ++part) {
-      const int first = part * Config::kPartKeys;
-      softmax.exponentiate(scores.values, problem.scoring, first, first + Config::kPartKeys);
-      store_weights(buffer, scores.template part<Config::kPartKeys>(first), first);
+      const int first = part * K::kPartKeys;
+      softmax.exponentiate(scores.values, scoring(), first, first + K::kPartKeys);
+      store_weights(buffer, scores.template part<K::kPartKeys>(first), first);
       tcgen05::fence_before_thread_sync();
-      shared_.weights_ready[buffer][part].arrive();
+      storage_.weights_ready[buffer][part].arrive();
     }
-    ++block_at_;
+    ++scores_at_;
+  }
+
+  // `carry` is the state of a long row's earlier segments.
+  TCGEN05_DEVICE void finish(Softmax& softmax, const WorkTile& work, Softmax& carry) {
+    const KeyBlocks blocks = work.blocks();
+    SegmentFactors factors{.own = 1, .earlier = 0};
+    if (blocks.resumes()) factors = softmax.absorb(0, carry, scoring());
+    if (blocks.continues()) {
+      carry = softmax;
+      send_factor(factors.own, factors.earlier);
+    } else {
+      const RowResult result = softmax.finish(0, params_.problem, work, row(work));
+      send_factor(factors.own * result.multiplier, factors.earlier * result.multiplier);
+      params_.epilogue.write_lse(params_.problem, work, row(work), result.lse);
+    }
   }
 
   // The commit that announced these scores also covered the P V that last read this buffer.
-  TCGEN05_DEVICE void store_weights(int buffer, const layout::Row<Config::kPartKeys>& weights,
+  TCGEN05_DEVICE void store_weights(int buffer, const layout::Row<K::kPartKeys>& weights,
                                     int first) {
-    if constexpr (Config::kWeightsInTmem) {
-      store_row(Tmem<Config>::weights(buffer), weights, first);
+    if constexpr (K::kWeightsInTmem) {
+      store_row(Tmem<K>::weights(buffer), weights, first);
     } else {
-      store_row(shared_.weights[buffer], weights, first);
+      store_row(storage_.weights.of_buffer[buffer], weights, first);
     }
   }
 
-  TCGEN05_DEVICE void send_factor(float factor) {
-    auto& ring = shared_.factor_ring[tile_];
-    ring.wait_empty(factor_turn_);
-    shared_.factors[tile_][own_row()] = factor;
-    ring.full(factor_turn_).arrive();
-    ++factor_turn_;
+  // Only a work tile's last factor comes with one for the carry.
+  TCGEN05_DEVICE void send_factor(float factor, auto... carry_factor) {
+    auto& ring = storage_.factor_ring[tile_];
+    ring.wait_empty(factor_at_);
+    storage_.factors[tile_][own_row()] = factor;
+    ((storage_.carry_factors[tile_][own_row()] = carry_factor), ...);
+    ring.full(factor_at_).arrive();
+    ++factor_at_;
   }
 
-  const Parameters& parameters_;
-  Shared<Config, Form>& shared_;
+  const Params<K>& params_;
+  Storage<K>& storage_;
   int tile_;
-  BlockCursor<Config> block_at_;
-  TurnCursor factor_turn_;
+  ScoreCursor<K> scores_at_;
+  tcgen05::RingCursor<1> factor_at_;
 };
 
 }  // namespace fmha::detail::sm100

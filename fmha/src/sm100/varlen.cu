@@ -1,42 +1,42 @@
-#include "kernel/general_form.cuh"
+// The kernels for any batch: packed, paged, decoding or split.
+
+#include "epilogue/split_kv_epilogue.cuh"
+#include "load/paged_kv.cuh"
+#include "schedule/varlen_scheduler.cuh"
 #include "sm100/kernel.cuh"
 
-namespace fmha::detail {
-namespace sm100 {
+namespace fmha::detail::sm100 {
 
-// The same keys to a step, and the same share by polynomial, give the same bits.
-constexpr KernelShape with_one_tile(KernelShape shape, int kv_stages) {
-  shape.query_tiles = 1;
-  shape.kv_stages = kv_stages;
-  return shape;
-}
+template <class Config>
+using Varlen = Kernel<Config, VarlenScheduler, PagedKv, SplitKvEpilogue>;
 
-FMHA_CONFIG(General64, kDim64, PStorage::tmem);
-FMHA_CONFIG(Decode64, with_one_tile(kDim64, 6), PStorage::tmem);
-FMHA_CONFIG(General128, kDim128, PStorage::tmem);
-FMHA_CONFIG(Decode128, with_one_tile(kDim128, 3), PStorage::tmem);
-FMHA_CONFIG(
-    General192,
-    KernelShape{
-        .head_dim = 192, .value_slice = 128, .query_tiles = 2, .key_tile = 64, .kv_stages = 3},
-    PStorage::tmem);
-FMHA_CONFIG(General256, kDim256, PStorage::tmem);
-// An output of 512 would fill TMEM, and Q leaves room for few keys.
-FMHA_CONFIG(General512,
-            KernelShape{.head_dim = 512, .value_slice = 256, .query_tiles = 1, .key_tile = 32},
-            PStorage::tmem);
+constexpr KernelShape kDim192{
+    .head_dim = 192, .value_slice = 128, .query_tiles = 2, .key_tile = 64, .kv_stages = 3};
+// An output of 512 columns would fill TMEM, and Q leaves room for few keys.
+constexpr KernelShape kDim512{
+    .head_dim = 512, .value_slice = 256, .query_tiles = 1, .key_tile = 32};
 
-}  // namespace sm100
+template <class Types>
+struct Decode64 : Varlen<Config<Types, for_decoding(kDim64, 6)>> {};
+template <class Types>
+struct Varlen64 : Varlen<Config<Types, kDim64>> {};
+template <class Types>
+struct Decode128 : Varlen<Config<Types, for_decoding(kDim128, 3)>> {};
+template <class Types>
+struct Varlen128 : Varlen<Config<Types, kDim128>> {};
+template <class Types>
+struct Varlen192 : Varlen<Config<Types, kDim192>> {};
+template <class Types>
+struct Varlen256 : Varlen<Config<Types, kDim256>> {};
+template <class Types>
+struct Varlen512 : Varlen<Config<Types, kDim512>> {};
 
-Kernel general_kernel_sm100(const Arguments& arguments, Form form) {
-  using namespace sm100;
-  const Chooser<Entry, GeneralForm> kernel{arguments};
-  const std::int64_t dim = widest_dim(arguments);
-  if (dim <= 128 && form == Form::decode)
-    return dim <= 64 ? kernel.of<Decode64>() : kernel.of<Decode128>();
-  if (dim <= 128) return dim <= 64 ? kernel.of<General64>() : kernel.of<General128>();
-  if (has_narrow_values(arguments)) return kernel.of<General192>();
-  return arguments.q.shape.dim <= 256 ? kernel.of<General256>() : kernel.of<General512>();
-}
+constinit const CompiledKernel kDecode64 = compile<Decode64>();
+constinit const CompiledKernel kVarlen64 = compile<Varlen64>();
+constinit const CompiledKernel kDecode128 = compile<Decode128>();
+constinit const CompiledKernel kVarlen128 = compile<Varlen128>();
+constinit const CompiledKernel kVarlen192 = compile<Varlen192>();
+constinit const CompiledKernel kVarlen256 = compile<Varlen256>();
+constinit const CompiledKernel kVarlen512 = compile<Varlen512>();
 
-}  // namespace fmha::detail
+}  // namespace fmha::detail::sm100

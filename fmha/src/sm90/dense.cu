@@ -1,37 +1,30 @@
-#include "kernel/dense_form.cuh"
+// The kernels for many queries in sequences of one length.
+
+#include "epilogue/direct_epilogue.cuh"
+#include "load/contiguous_kv.cuh"
+#include "schedule/static_scheduler.cuh"
 #include "sm90/kernel.cuh"
 
-namespace fmha::detail {
-namespace sm90 {
+namespace fmha::detail::sm90 {
 
-// The fastest of the shapes that were measured.
-constexpr KernelShape kDim64{.head_dim = 64,
-                             .query_tiles = 2,
-                             .key_tile = 128,
-                             .q_stages = 2,
-                             .kv_stages = 4,
-                             .staged_columns = 64};
-FMHA_CONFIG(Woven64, kDim64, Overlap::woven);
-FMHA_CONFIG(Dense64, kDim64);
-FMHA_CONFIG(Dense128, KernelShape{.head_dim = 128,
-                                  .query_tiles = 2,
-                                  .key_tile = 128,
-                                  .q_stages = 2,
-                                  .staged_columns = 128});
-FMHA_CONFIG(Dense256,
-            KernelShape{.head_dim = 256, .query_tiles = 2, .key_tile = 64, .staged_columns = 128});
-FMHA_CONFIG(Dense512, KernelShape{.head_dim = 256, .query_tiles = 2, .key_tile = 64, .ctas = 2});
+template <class Config>
+using Dense = Kernel<Config, StaticScheduler, ContiguousKv, DirectEpilogue>;
 
-}  // namespace sm90
+template <class Types>
+struct Dense64Interleaved : Dense<Config<Types, kDim64, ConsumerKind::interleaved>> {};
+template <class Types>
+struct Dense64 : Dense<Config<Types, kDim64>> {};
+template <class Types>
+struct Dense128 : Dense<Config<Types, kDim128>> {};
+template <class Types>
+struct Dense256 : Dense<Config<Types, kDim256>> {};
+template <class Types>
+struct Dense512 : Dense<Config<Types, kDim512, ConsumerKind::split_dim>> {};
 
-Kernel dense_kernel_sm90(const Arguments& arguments) {
-  using namespace sm90;
-  const Chooser<Entry, DenseForm> kernel{arguments};
-  const std::int64_t dim = widest_dim(arguments);
-  // An unnormalised output needs every maximum, so a woven kernel would lose each of its bets.
-  if (dim <= 64) return arguments.unnormalized ? kernel.of<Dense64>() : kernel.of<Woven64>();
-  if (dim <= 128) return kernel.of<Dense128>();
-  return dim <= 256 ? kernel.of<Dense256>() : kernel.of<Dense512>();
-}
+constinit const CompiledKernel kDense64Interleaved = compile<Dense64Interleaved>();
+constinit const CompiledKernel kDense64 = compile<Dense64>();
+constinit const CompiledKernel kDense128 = compile<Dense128>();
+constinit const CompiledKernel kDense256 = compile<Dense256>();
+constinit const CompiledKernel kDense512 = compile<Dense512>();
 
-}  // namespace fmha::detail
+}  // namespace fmha::detail::sm90

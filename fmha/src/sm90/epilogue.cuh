@@ -1,13 +1,9 @@
 #pragma once
 
-#include <layout/row.cuh>
-
 #include "epilogue/output.cuh"
 #include "sm90/config.cuh"
-#include "sm90/fragments.cuh"
-#include "softmax/online_softmax.cuh"
 
-// The ways from an accumulator to global memory. A whole warp makes each call.
+// The two ways from an accumulator to global memory. A whole warp makes each call.
 namespace fmha::detail::sm90 {
 
 /// Transposes a 4 x 4 matrix of which each of four neighbouring lanes holds a row.
@@ -26,29 +22,29 @@ TCGEN05_DEVICE void transpose_in_quad(std::uint32_t (&words)[4]) {
   }
 }
 
-/// Writes one of a thread's two rows straight from registers. For a 16-bit type the four threads of
-/// a row trade values first, so that each stores 16 bytes.
+/// Writes one of a thread's two rows straight from registers, to `output_from(column)`. For a
+/// 16-bit type the four threads of a row exchange values first, so that each stores 16 bytes.
 template <class Element, int kValues>
 TCGEN05_DEVICE void write_row(const float (&o)[kValues], int slot, float multiplier,
-                              const auto& parameters, const auto& work, Query query) {
-  using Columns = Share<2 * kValues>;
+                              const auto& output_from) {
+  using Columns = Fragment<2 * kValues>;
   const auto pair = [&](int group) {
     const int i = 4 * group + 2 * slot;
     return float2{o[i] * multiplier, o[i + 1] * multiplier};
   };
   if constexpr (std::is_same_v<Element, float>) {
-    const auto out = work.template output<float>(parameters, query, Columns::thread_column());
+    const OutputRow<float> out = output_from(Columns::first_column());
 #pragma unroll
     for (int group = 0; group < kValues / 4; ++group)
       out.store(Columns::key(4 * group), pair(group));
   } else {
-    const auto out = work.template output<Element>(parameters, query, 4 * Columns::thread_column());
+    const OutputRow<Element> out = output_from(4 * Columns::first_column());
 #pragma unroll
     for (int first = 0; first < kValues / 4; first += 4) {
       std::uint32_t words[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        words[i] = layout::pack<Element>(pair(first + i).x, pair(first + i).y);
+        words[i] = round_output<Element>(pair(first + i).x, pair(first + i).y);
       transpose_in_quad(words);
       out.store(Columns::key(4 * first), uint4{words[0], words[1], words[2], words[3]});
     }
@@ -62,31 +58,25 @@ TCGEN05_DEVICE void write_staged(const float (&o)[kValues], const RowResult (&re
                                  layout::SmemTile<Element, kStage>& stage, const CUtensorMap& map,
                                  tcgen05::Coordinates<4> origin) {
   constexpr int kColumns = kStage.columns;
-  constexpr int kWidth = kStage.panel_width();
 #pragma unroll
-  for (int first = 0; first < 2 * kValues; first += kColumns) {
+  for (int first = 0; first < 2 * kValues; first += kColumns, origin.at[0] += kColumns) {
     tcgen05::bulk_wait_group_read();
     __syncwarp();
 #pragma unroll
-    for (int column = 0; column < kColumns; column += kFragmentColumns) {
-      std::uint32_t words[kFragmentWords];
+    for (int column = 0; column < kColumns; column += wgmma::kDepth) {
+      std::uint32_t words[wgmma::kOperandWords];
 #pragma unroll
-      for (int i = 0; i < kFragmentWords; ++i) {
+      for (int i = 0; i < wgmma::kOperandWords; ++i) {
         const float* pair = &o[(first + column) / 2 + 2 * i];
         const float multiplier = results[i % 2].multiplier;
-        words[i] = layout::pack<Element>(pair[0] * multiplier, pair[1] * multiplier);
+        words[i] = round_output<Element>(pair[0] * multiplier, pair[1] * multiplier);
       }
-      store_fragment(words, stage, 0, column);
+      layout::store_fragment(stage, words, 0, column);
     }
     tcgen05::fence_proxy_async();
     __syncwarp();
     if (tcgen05::elect_one()) {
-#pragma unroll
-      for (int panel = 0; panel < kColumns / kWidth; ++panel) {
-        auto at = origin;
-        at.at[0] += first + panel * kWidth;
-        tcgen05::tma_store(map, at, stage.panel(panel));
-      }
+      layout::store(stage, map, origin);
       tcgen05::bulk_commit_group();
     }
   }

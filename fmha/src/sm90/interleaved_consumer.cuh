@@ -4,122 +4,110 @@
 
 namespace fmha::detail::sm90 {
 
-/// The consumer for a head dim at which the exponentials take as long as the MMAs.
+/// The consumer for head dim 64, where the exponentials take as long as the MMAs. mainloop.cuh
+/// explains the methods.
 ///
-/// Each key block has two halves. While it weighs one, it issues the next scores and the last P V
-/// of the other, so the softmax never waits for an MMA. A step always bets on its offsets, and puts
-/// all that is rare behind one branch. The rest is one basic block, in which ptxas weaves the MMAs
-/// and the bookkeeping in between the exponentials.
-template <class Config, class Form>
-class WovenConsumer : QueryTile<Config, Form, Config::kKeyTile / 2> {
-  static constexpr int kKeys = Config::kKeyTile / 2;
-  using Base = QueryTile<Config, Form, kKeys>;
-  using Base::begin_softmax, Base::continue_softmax, Base::finish_softmax, Base::pack,
-      Base::prepare, Base::release, Base::scoring, Base::write_output;
-  using Base::has_output_, Base::k_at_, Base::o_, Base::parameters_, Base::q_at_, Base::shared_,
-      Base::softmax_, Base::tile_, Base::v_at_;
-  using typename Base::Scores, typename Base::Weights, typename Base::Work;
+/// Each key block has a front and a back half. During the softmax of one, the other's MMAs run: its
+/// next scores and its last P V. So the softmax never waits for an MMA. It always speculates, and
+/// puts all that is rare behind one branch. The rest is one basic block, in which ptxas interleaves
+/// the MMAs and the bookkeeping with the exponentials.
+///
+/// Between two steps, a block's front has its weights, its back has its scores, and its K is
+/// released.
+template <class K>
+class InterleavedConsumer {
+  using WorkTile = typename K::WorkTile;
+  static constexpr int kKeys = K::kKeyTile / 2;
 
  public:
-  using Base::Base;
+  using Tile = QueryTile<K, kKeys>;
 
-  TCGEN05_DEVICE void run(typename Form::Cursor cursor) {
-    if (!cursor.valid()) return;
-    Work work = *cursor;
-    first_steps(work);
-    while (true) {
-      get_ready(work, work.last_block, k_at_, v_at_);
-      for (int block = work.last_block - 1; block >= work.first_block; --block)
-        inner_steps(work, block);
-      ++cursor;
-      if (!cursor.valid()) break;
-      const Work next = *cursor;
-      crossing_steps(work, next);
-      work = next;
-    }
-    last_steps(work);
+  TCGEN05_DEVICE InterleavedConsumer(Tile& tile, Storage<K>& storage,
+                                     const typename K::Cursor& /*cursor*/, int index)
+      : tile_(tile), operands_(storage, index) {}
+
+  TCGEN05_DEVICE void first(const WorkTile& work) {
+    load_queries();
+    issue<kFront, Issue::scores>();
+    await();
+    issue<kBack, Issue::scores>();
+    first_softmax(work);
+  }
+
+  TCGEN05_DEVICE void begin_tile(const WorkTile& work) {
+    prepare_next_step(work, work.blocks().last, operands_.k, operands_.v);
+  }
+
+  TCGEN05_DEVICE void inner(const WorkTile& work, int block) {
+    const bool is_plain = !tile_.needs_preparing(work, block);
+    issue<kFront>();
+    softmax<kBack>(!is_plain, [&] { tile_.prepare(s_[kFront], work, block, kFront); });
+
+    const auto next_k = operands_.k.next();
+    const auto next_v = operands_.v.next();
+    const bool has_keys = next_k.is_full();
+    const bool has_values = next_v.is_full();
+    issue<kBack>();
+    softmax<kFront>(!has_keys || !has_values || !is_plain,
+                    [&] { prepare_next_step(work, block, next_k, next_v); });
+    operands_.v.release();
+    operands_.k.release();
+  }
+
+  TCGEN05_DEVICE void crossing(const WorkTile& ending, const WorkTile& starting) {
+    load_queries();
+    issue<kFront>();
+    softmax<kBack>(false, [] {});
+    issue<kBack>();
+    const auto results = tile_.finish_softmax(ending);
+    first_softmax(starting);
+    operands_.v.release();
+    tile_.write_output(ending, results);
+  }
+
+  TCGEN05_DEVICE void last(const WorkTile& work) {
+    issue<kFront, Issue::output>();
+    softmax<kBack>(false, [] {});
+    issue<kBack, Issue::output>();
+    const auto results = tile_.finish_softmax(work);
+    await();
+    tile_.write_output(work, results);
   }
 
  private:
   static constexpr int kFront = 0;
   static constexpr int kBack = 1;
   static constexpr int kMmas = kKeys / wgmma::kDepth;
-  static_assert(Config::kHeadDim == kKeys && Config::kCtas == 1,
-                "each MMA of the scores pairs with one of P V");
+  static_assert(K::kHeadDim == kKeys, "each MMA of the scores pairs with one of P V");
 
-  using KvCursor = tcgen05::RingCursor<Config::kKvStages>;
   enum class Issue : std::uint8_t { scores, output, both };
 
-  // Between these four, a block's front is weighed, its back has scores, and its keys are released.
-  TCGEN05_DEVICE void first_steps(const Work& work) {
-    take_queries();
-    issue<kFront, Issue::scores>();
-    await();
-    issue<kBack, Issue::scores>();
-    begin_unit(work);
-  }
-
-  TCGEN05_DEVICE void inner_steps(const Work& work, int block) {
-    const bool is_plain = !needs_preparing(scoring(), work.score_tile(parameters_, tile_, block));
-    issue<kFront>();
-    weigh<kBack>(!is_plain, [&] { prepare(s_[kFront], work, span<kFront>(work, block)); });
-
-    KvCursor next_k = k_at_;
-    KvCursor next_v = v_at_;
-    const bool has_keys = shared_.rings.k.full(++next_k).test_wait(next_k.phase());
-    const bool has_values = shared_.rings.v.full(++next_v).test_wait(next_v.phase());
-    issue<kBack>();
-    weigh<kFront>(!has_keys || !has_values || !is_plain,
-                  [&] { get_ready(work, block, next_k, next_v); });
-    release(shared_.rings.v, v_at_);
-    release(shared_.rings.k, k_at_);
-  }
-
-  TCGEN05_DEVICE void crossing_steps(const Work& ending, const Work& starting) {
-    take_queries();
-    issue<kFront>();
-    weigh<kBack>(false, [] {});
-    issue<kBack>();
-    const auto results = finish_softmax(ending);
-    begin_unit(starting);
-    release(shared_.rings.v, v_at_);
-    has_output_ = false;
-    write_output(ending, results);
-  }
-
-  TCGEN05_DEVICE void last_steps(const Work& work) {
-    issue<kFront, Issue::output>();
-    weigh<kBack>(false, [] {});
-    issue<kBack, Issue::output>();
-    const auto results = finish_softmax(work);
-    await();
-    this->write_last_output(work, results);
-  }
-
-  // From registers, Q needs no descriptors, and half as much is read from shared memory.
-  TCGEN05_DEVICE void take_queries() {
-    shared_.rings.q[tile_].wait_full(q_at_);
+  // From registers, Q needs no descriptors, and an MMA reads half as much shared memory.
+  TCGEN05_DEVICE void load_queries() {
+    operands_.q.wait();
 #pragma unroll
     for (int i = 0; i < kMmas; ++i)
-      load_fragment(q_[i], shared_.tiles.q[tile_][q_at_.stage()], warp_row(), i * wgmma::kDepth);
+      layout::load_fragment(q_[i], operands_.q.tile(), warp_row(), i * wgmma::kDepth);
     tcgen05::fence_proxy_async();
-    release(shared_.rings.q[tile_], q_at_);
-    shared_.rings.k.wait_full(k_at_);
+    __syncwarp();
+    operands_.q.release();
+    operands_.k.wait();
   }
 
-  TCGEN05_DEVICE void begin_unit(const Work& work) {
-    prepare(s_[kFront], work, span<kFront>(work, work.last_block));
-    begin_softmax(s_[kFront], work);
-    pack(s_[kFront], p_[kFront]);
+  TCGEN05_DEVICE void first_softmax(const WorkTile& work) {
+    tile_.prepare(s_[kFront], work, work.blocks().last, kFront);
+    tile_.begin_softmax(s_[kFront], work);
+    Tile::pack(s_[kFront], p_[kFront]);
     await();
-    release(shared_.rings.k, k_at_);
+    operands_.k.release();
   }
 
-  /// For the step that weighs this block's back.
-  TCGEN05_DEVICE void get_ready(const Work& work, int block, KvCursor next_keys, KvCursor values) {
-    prepare(s_[kBack], work, span<kBack>(work, block));
-    shared_.rings.v.wait_full(values);
-    if (block > work.first_block) shared_.rings.k.wait_full(next_keys);
+  // The next step begins with the softmax of this block's back, and needs its V and the next K.
+  TCGEN05_DEVICE void prepare_next_step(const WorkTile& work, int block, const auto& next_k,
+                                        const auto& v) {
+    tile_.prepare(s_[kBack], work, block, kBack);
+    v.wait();
+    if (block > work.blocks().first) next_k.wait();
   }
 
   // An MMA waits for the last one with the same accumulator, so the two products alternate.
@@ -128,59 +116,55 @@ class WovenConsumer : QueryTile<Config, Form, Config::kKeyTile / 2> {
     if constexpr (kWhat != Issue::output) wgmma::pin(s_[kHalf]);
     if constexpr (kWhat != Issue::scores) {
       wgmma::pin(p_[kHalf]);
-      wgmma::pin(o_);
+      wgmma::pin(tile_.output);
     }
     wgmma::fence();
 #pragma unroll
     for (int i = 0; i < kMmas; ++i) {
       const int k = i * wgmma::kDepth;
       if constexpr (kWhat != Issue::output)
-        wgmma::step(s_[kHalf], q_[i], shared_.tiles.k[k_at_.stage()], kHalf * kKeys, k, i > 0);
+        wgmma::step(s_[kHalf], q_[i], operands_.k.tile(), kHalf * kKeys, k, i > 0);
       if constexpr (kWhat != Issue::scores) {
-        wgmma::step(o_, &p_[kHalf][i * kFragmentWords], shared_.tiles.v[v_at_.stage()], 0,
-                    kHalf * kKeys + k, has_output_);
-        has_output_ = true;
+        wgmma::step(tile_.output, &p_[kHalf][i * wgmma::kOperandWords], operands_.v.tile(), 0,
+                    kHalf * kKeys + k, tile_.has_output);
+        tile_.has_output = true;
       }
     }
     wgmma::commit_group();
   }
 
   TCGEN05_DEVICE void await() {
-    wgmma::wait_group<0>(s_[kFront], s_[kBack], p_[kFront], p_[kBack], o_);
+    wgmma::wait_group<0>(s_[kFront], s_[kBack], p_[kFront], p_[kBack], tile_.output);
   }
 
-  /// Ends with the other half's MMAs done. `attend()` may be called whether or not it is needed.
+  // Ends with the other half's MMAs done. `rare_work()` runs if it is needed, and may run if not.
   template <int kHalf>
-  TCGEN05_DEVICE void weigh(bool needs_attending, const auto& attend) {
-    Scores weights;
-    auto bet = softmax_.bet(s_[kHalf], scoring(), weights);
-    pack(weights, p_[kHalf]);
-    const bool is_lost = !softmax_.may_bet(parameters_.problem) || bet.is_lost();
-    if (__any_sync(~0U, is_lost || needs_attending) != 0) [[unlikely]] {
+  TCGEN05_DEVICE void softmax(bool needs_rare_work, const auto& rare_work) {
+    typename Tile::Scores weights;
+    auto speculation = tile_.softmax.speculate(s_[kHalf], tile_.scoring(), weights);
+    Tile::pack(weights, p_[kHalf]);
+    const bool has_failed =
+        !tile_.softmax.may_speculate(tile_.problem()) || speculation.has_overflowed();
+    if (__any_sync(~0U, has_failed || needs_rare_work) != 0) [[unlikely]] {
       await();
-      if (__any_sync(~0U, is_lost) != 0) {
-        bet = {};
-        continue_softmax(s_[kHalf]);
-        pack(s_[kHalf], p_[kHalf]);
+      if (__any_sync(~0U, has_failed) != 0) {
+        speculation = {};
+        tile_.softmax.abandon(tile_.problem());
+        tile_.continue_softmax(s_[kHalf]);
+        Tile::pack(s_[kHalf], p_[kHalf]);
       }
-      attend();
+      rare_work();
     } else {
-      await();  // After the join, it would make ptxas serialise the MMAs.
+      await();  // One wait after the branch would make ptxas serialise the MMAs.
     }
-    softmax_.collect(bet);
+    tile_.softmax.commit(speculation);
   }
 
-  template <int kHalf>
-  [[nodiscard]] TCGEN05_DEVICE ScoreTile span(const Work& work, int block) const {
-    ScoreTile half = work.score_tile(parameters_, tile_, block);
-    half.first_key += kHalf * kKeys;
-    half.keys = kKeys;
-    return half;
-  }
-
-  std::uint32_t q_[kMmas][kFragmentWords];
-  Scores s_[2];
-  Weights p_[2];
+  Tile& tile_;
+  Operands<K> operands_;
+  std::uint32_t q_[kMmas][wgmma::kOperandWords];
+  typename Tile::Scores s_[2];
+  typename Tile::Weights p_[2];
 };
 
 }  // namespace fmha::detail::sm90

@@ -1,55 +1,66 @@
 #pragma once
 
+#include "kernel/producer.cuh"
 #include "sm90/interleaved_consumer.cuh"
+#include "sm90/kernels.hpp"
+#include "sm90/mainloop.cuh"
 #include "sm90/ping_pong_consumer.cuh"
 #include "sm90/split_dim_consumer.cuh"
 
+// Attention on Hopper. docs/attention-hopper.md walks through it.
+//
+//   warpgroup 0, the producers            warpgroups 1 and 2, a consumer for each query tile
+//   warp 0  work tiles, Q  -- rings.q -->   S = Q K^T      wgmma, into registers
+//   warp 1  K              -- rings.k -->   P = softmax    in registers
+//   warp 2  V              -- rings.v -->   O += P V       wgmma, with P from registers
+//                                           out <- O       through `stages` and TMA
 namespace fmha::detail::sm90 {
 
-template <class Config, class Form>
-using ConsumerOf = std::conditional_t<
-    Config::kOverlap == Overlap::woven, WovenConsumer<Config, Form>,
-    std::conditional_t<(Config::kCtas > 1), PairedConsumer<Config, Form>, Consumer<Config, Form>>>;
+template <class K>
+using ConsumerOf =
+    std::conditional_t<K::kConsumerKind == ConsumerKind::ping_pong, PingPongConsumer<K>,
+                       std::conditional_t<K::kConsumerKind == ConsumerKind::interleaved,
+                                          InterleavedConsumer<K>, SplitDimConsumer<K>>>;
 
-template <class Config, class Form>
-__global__ void __launch_bounds__(Config::kThreads, 1)
-    attention(const __grid_constant__ typename Form::Parameters parameters) {
+template <class K>
+__global__ void __launch_bounds__(K::kThreads, 1)
+    attention(const __grid_constant__ Params<K> params) {
   using tcgen05::kWarpgroupWarps;
+  // A split-dim consumer would spill in its inner loop with fewer than 240 registers. It is better
+  // that the varlen scheduler spills, once for each work tile.
+  constexpr int kProducerRegisters = K::kCtas > 1 ? 24 : K::kProducerRegisters;
   constexpr int kConsumerRegisters =
-      (Config::kRegisters - Form::kLoaderRegisters) / Config::kQueryTiles / 8 * 8;
-  auto& shared = shared_memory<Shared<Config, Form>>();
+      (tcgen05::register_pool(K::kThreads) - kProducerRegisters) / K::kQueryTiles / 8 * 8;
+  auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
 
-  if (threadIdx.x == 0) {
-    shared.rings.init(kWarpgroupWarps, kWarpgroupWarps * Config::kQueryTiles);
-    shared.board.init(tcgen05::kWarpgroupThreads * Config::kQueryTiles);
-    if constexpr (Config::kCtas > 1) {
-      for (auto& exchange : shared.exchanges) exchange.init();
-    }
-    tcgen05::fence_mbarrier_init();
-  }
-  if constexpr (Config::kCtas > 1) {
+  if (threadIdx.x == 0) storage.init_barriers();
+  if constexpr (K::kCtas > 1) {
     tcgen05::barrier_cluster();
   } else {
     __syncthreads();
   }
-  Form::begin(parameters, shared.board);
+  params.scheduler.set_up(params.problem, storage.scheduler);
 
   if (warp < kWarpgroupWarps) {
-    if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_dec<Form::kLoaderRegisters>();
-    Form::load_operands(warp, parameters, shared.board, shared.tiles, shared.rings);
+    if constexpr (K::kHasTwoConsumers) tcgen05::setmaxnreg_dec<kProducerRegisters>();
+    produce(warp, params, storage);
   } else {
-    if constexpr (Config::kHasRivals) tcgen05::setmaxnreg_inc<kConsumerRegisters>();
-    ConsumerOf<Config, Form>(parameters, shared, warp / kWarpgroupWarps - 1)
-        .run({parameters, shared.board});
-    Form::conclude(parameters, shared.board, consumer_warp(), Config::kConsumerWarps);
+    if constexpr (K::kHasTwoConsumers) tcgen05::setmaxnreg_inc<kConsumerRegisters>();
+    mainloop<ConsumerOf<K>>(params, storage, warp / kWarpgroupWarps - 1);
+    params.epilogue.finish(params.problem, params.scheduler, storage.epilogue, consumer_warp(),
+                           K::kConsumerWarps);
   }
 }
 
-template <class Config, class Form>
-struct Entry {
-  static constexpr auto kKernel = attention<Config, Form>;
-  static constexpr int kSharedBytes = sizeof(Shared<Config, Form>);
-};
+template <class K>
+Status run(const Call& call) {
+  return launch(attention<K>, sizeof(Storage<K>), call);
+}
+
+template <template <class> class K>
+constexpr CompiledKernel compile() {
+  return {K<Bf16>::kTiling, plan<K<Bf16>>, run<K<Bf16>>, run<K<Fp16>>};
+}
 
 }  // namespace fmha::detail::sm90

@@ -1,146 +1,179 @@
 #pragma once
 
+#include "epilogue/local_memory.cuh"
 #include "sm90/epilogue.cuh"
-#include "sm90/ping_pong.cuh"
+#include "sm90/storage.cuh"
+#include "softmax/mask.cuh"
+#include "softmax/online_softmax.cuh"
 
 namespace fmha::detail::sm90 {
 
-/// What a consumer warpgroup keeps and does in any order of work. It takes `kKeys` at a time.
-template <class Config, class Form, int kKeys>
+/// What every kind of consumer keeps for its query tile: the softmax, which takes `kKeys` at a
+/// time, and the output. A whole warpgroup makes each call.
+template <class K, int kKeys>
 class QueryTile {
+  using WorkTile = typename K::WorkTile;
+  using Element = typename K::Element;
+  using ScoreFragment = Fragment<kKeys>;
+  using OutputFragment = Fragment<K::kValueSlice>;
+  using Softmax = OnlineSoftmax<typename K::Types, ScoreFragment, K::kPolynomialPairs>;
+  static constexpr int kRows = OutputFragment::kRows;
+
  public:
-  using Parameters = typename Form::Parameters;
-
-  TCGEN05_DEVICE QueryTile(const Parameters& parameters, Shared<Config, Form>& shared, int tile)
-      : parameters_(parameters), shared_(shared), tile_(tile) {}
-
- protected:
-  using Element = typename Config::Element;
-  using Work = typename Form::Work;
-  using ScoreShare = Share<kKeys>;
-  using OutputShare = Share<Config::kValueSlice>;
-  using Softmax = OnlineSoftmax<ScoreShare, Config::kPolynomialPairs>;
-  using Scores = float[ScoreShare::kValues];
-  using Weights = std::uint32_t[ScoreShare::kValues / 2];
+  using Scores = float[ScoreFragment::kValues];
+  using Weights = std::uint32_t[ScoreFragment::kValues / 2];
 
   struct Results {
-    RowResult rows[OutputShare::kRows];
+    RowResult rows[kRows];
   };
 
-  // Each warp's wait covers only its own reads, so each warp arrives.
-  TCGEN05_DEVICE static void release(auto& ring, auto& at) {
-    ring.empty(at).arrive_if(tcgen05::lane_index() == 0);
-    ++at;
-  }
+  /// The sums over a long row's earlier segments.
+  struct Carry {
+    alignas(16) float output[OutputFragment::kValues];
+    Softmax softmax;
+    SegmentFactors factors[kRows];
+  };
+
+  TCGEN05_DEVICE QueryTile(const Params<K>& params, Storage<K>& storage,
+                           InLocalMemory<Carry>& carry, int index)
+      : params_(params), storage_(storage), carry_(carry), index_(index) {}
+
+  [[nodiscard]] TCGEN05_DEVICE const Problem& problem() const { return params_.problem; }
+  [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring() const { return problem().scoring; }
 
   TCGEN05_DEVICE static void pack(const Scores& values, Weights& weights) {
 #pragma unroll
-    for (int i = 0; i < ScoreShare::kValues / 2; ++i)
+    for (int i = 0; i < ScoreFragment::kValues / 2; ++i)
       weights[i] = layout::pack<Element>(values[2 * i], values[2 * i + 1]);
   }
 
-  [[nodiscard]] TCGEN05_DEVICE Turns<Config> turns() const { return {tile_}; }
-
-  /// P V for a whole block.
-  TCGEN05_DEVICE void issue_output(Weights& weights) {
-    shared_.rings.v.wait_full(v_at_);
-    wgmma::mma(o_, weights, shared_.tiles.v[v_at_.stage()], has_output_);
+  /// Whether prepare() has anything to do for a whole block.
+  [[nodiscard]] TCGEN05_DEVICE bool needs_preparing(const WorkTile& work, int block) const {
+    return detail::needs_preparing(scoring(), work, index_, block);
   }
 
-  TCGEN05_DEVICE void prepare(Scores& scores, const Work& work, const ScoreTile& span) const {
-    prepare_scores<ScoreShare>(scores, scoring(), span, ScoreShare::thread_column(),
-                               [&](int slot) { return query(work, slot).token; });
+  /// Transforms and masks the scores of a block, or of one of its parts of `kKeys`.
+  TCGEN05_DEVICE void prepare(Scores& scores, const WorkTile& work, int block, int part = 0) const {
+    // The vote shows ptxas that the whole warp goes the same way.
+    if (__any_sync(~0U, needs_preparing(work, block)) == 0) return;
+    prepare_scores<ScoreFragment>(scores, scoring(), work, index_,
+                                  block * K::kKeyTile + part * kKeys, ScoreFragment::first_column(),
+                                  [&](int slot) { return row(work, slot).token; });
   }
 
-  /// Turns a unit's first scores into weights.
-  TCGEN05_DEVICE void begin_softmax(Scores& scores, const Work& work) {
-    softmax_ = {};
+  /// Turns a work tile's first scores into weights.
+  TCGEN05_DEVICE void begin_softmax(Scores& scores, const WorkTile& work) {
+    softmax = {};
 #pragma unroll
-    for (int slot = 0; slot < ScoreShare::kRows; ++slot) {
-      if (Work::kHasStrayRows && !query(work, slot).exists) softmax_.retire(slot, scoring());
+    for (int slot = 0; slot < kRows; ++slot) {
+      if (WorkTile::kIsRagged && !row(work, slot).exists) softmax.mask_row(slot, scoring());
     }
     typename Softmax::Factors unused;
-    softmax_.observe(scores, scoring(), unused);
-    softmax_.exponentiate(scores, scoring());
+    softmax.update_max(scores, scoring(), unused);
+    softmax.exponentiate(scores, scoring());
   }
 
-  /// The same for later ones, which may make it wait for the output and rescale that.
+  /// The same for later scores. If a reference moves, it waits for P V and rescales the output.
   TCGEN05_DEVICE void continue_softmax(Scores& scores) {
     typename Softmax::Factors factors;
-    if (softmax_.observe(scores, scoring(), factors)) {
-      wgmma::wait_group<0>(o_);
+    if (softmax.update_max(scores, scoring(), factors)) {
+      wgmma::wait_group<0>(output);
 #pragma unroll
-      for (int i = 0; i < OutputShare::kValues; ++i) o_[i] *= factors[OutputShare::slot(i)];
+      for (int i = 0; i < OutputFragment::kValues; ++i)
+        output[i] *= factors[OutputFragment::slot(i)];
     }
-    softmax_.exponentiate(scores, scoring());
+    softmax.exponentiate(scores, scoring());
   }
 
-  [[nodiscard]] TCGEN05_DEVICE Results finish_softmax(const Work& work) const {
-    const auto finish = [&](int slot) {
-      return softmax_.finish(slot, parameters_.problem, query(work, slot).head, work.is_split());
-    };
-    return {{finish(0), finish(1)}};
+  /// It does not touch the output, so the last P V may still be running.
+  [[nodiscard]] TCGEN05_DEVICE Results finish_softmax(const WorkTile& work) {
+    if (work.blocks().is_segment()) [[unlikely]]
+      carry_softmax(work.blocks());
+    return {{softmax.finish(0, problem(), work, row(work, 0)),
+             softmax.finish(1, problem(), work, row(work, 1))}};
   }
 
-  TCGEN05_DEVICE void write_output(const Work& work, const Results& results) const {
-#pragma unroll
-    for (int slot = 0; slot < OutputShare::kRows; ++slot) {
-      if (OutputShare::thread_column() == 0)
-        work.store_total(parameters_, query(work, slot), results.rows[slot]);
-    }
-    if (work.writes_fp32(parameters_)) [[unlikely]] {
-      write_rows<float>(work, results);
-    } else if (!try_staging(work, results)) {
-      write_rows<Element>(work, results);
-    }
+  /// Comes after the last P V has been awaited.
+  TCGEN05_DEVICE void write_output(const WorkTile& work, const Results& results) {
+    has_output = false;
+    if (work.blocks().is_segment()) [[unlikely]]
+      carry_output(work.blocks());
+    if (!work.blocks().continues()) [[likely]]
+      store(work, results);
     // Without this, ptxas takes the main loop for divergent, and gives up its uniform registers.
     __syncwarp();
   }
 
-  TCGEN05_DEVICE void write_last_output(const Work& work, const Results& results) const {
-    write_output(work, results);
-    if constexpr (Config::kStagedColumns > 0) tcgen05::bulk_wait_group();
-  }
-
-  [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring() const {
-    return parameters_.problem.scoring;
-  }
-
-  const Parameters& parameters_;
-  Shared<Config, Form>& shared_;
-  int tile_;
-  tcgen05::RingCursor<Config::kQStages> q_at_;
-  tcgen05::RingCursor<Config::kKvStages> k_at_;
-  tcgen05::RingCursor<Config::kKvStages> v_at_;
-  bool has_output_ = false;
-
-  Softmax softmax_;
+  Softmax softmax;
   // An initialiser would become a loop, which forces an array out of registers. MMAs overwrite it.
-  float o_[OutputShare::kValues];
+  float output[OutputFragment::kValues];
+  bool has_output = false;  // If not, the next P V overwrites it.
 
  private:
-  [[nodiscard]] TCGEN05_DEVICE bool try_staging(const Work& work, const Results& results) const {
-    if constexpr (Config::kStagedColumns > 0) {
-      if (work.may_stage(parameters_, tile_, warp_row() + wgmma::kWarpRows - 1)) {
-        write_staged(o_, results.rows, shared_.stages[consumer_warp()], parameters_.out,
-                     work.origin(parameters_, tile_, warp_row()));
-        return true;
+  [[nodiscard]] TCGEN05_DEVICE QueryRow row(const WorkTile& work, int slot) const {
+    return work.row(index_, ScoreFragment::row(slot));
+  }
+
+  TCGEN05_DEVICE void carry_softmax(const KeyBlocks& blocks) {
+    Carry& carry = *carry_;
+    if (blocks.resumes()) {
+#pragma unroll
+      for (int slot = 0; slot < kRows; ++slot)
+        carry.factors[slot] = softmax.absorb(slot, carry.softmax, scoring());
+    }
+    carry.softmax = softmax;
+  }
+
+  TCGEN05_DEVICE void carry_output(const KeyBlocks& blocks) {
+    Carry& carry = *carry_;
+    if (blocks.resumes()) {
+      const SegmentFactors factors[kRows] = {carry.factors[0], carry.factors[1]};
+#pragma unroll
+      for (int i = 0; i < OutputFragment::kValues; ++i) {
+        // Left to itself, ptxas issues all the loads at once, and spills to make room for them.
+        if (i % 16 == 0) __syncwarp();
+        const auto [own, earlier] = factors[OutputFragment::slot(i)];
+        carry.output[i] = output[i] = fmaf(carry.output[i], earlier, output[i] * own);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < OutputFragment::kValues; ++i) carry.output[i] = output[i];
+    }
+  }
+
+  TCGEN05_DEVICE void store(const WorkTile& work, const Results& results) const {
+    const auto& epilogue = params_.epilogue;
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      if (OutputFragment::first_column() == 0)
+        epilogue.write_lse(problem(), work, row(work, slot), results.rows[slot].lse);
+    }
+    if (epilogue.writes_fp32(problem(), work)) [[unlikely]]
+      return write_rows<float>(work, results);
+    if constexpr (K::kStagedColumns > 0) {
+      if (epilogue.may_stage(work, index_, warp_row() + wgmma::kWarpRows - 1)) {
+        const TensorRow first = work.in_tensor(work.row(index_, warp_row()));
+        return write_staged(output, results.rows, storage_.stages.of_warp[consumer_warp()],
+                            epilogue.map(), coordinates_of(first, work.first_value()));
       }
     }
-    return false;
+    write_rows<Element>(work, results);
   }
 
   template <class Written>
-  TCGEN05_DEVICE void write_rows(const Work& work, const Results& results) const {
+  TCGEN05_DEVICE void write_rows(const WorkTile& work, const Results& results) const {
 #pragma unroll
-    for (int slot = 0; slot < OutputShare::kRows; ++slot)
-      write_row<Written>(o_, slot, results.rows[slot].multiplier, parameters_, work,
-                         query(work, slot));
+    for (int slot = 0; slot < kRows; ++slot) {
+      write_row<Written>(output, slot, results.rows[slot].multiplier, [&](int column) {
+        return params_.epilogue.template output<Written>(problem(), work, row(work, slot), column);
+      });
+    }
   }
 
-  [[nodiscard]] TCGEN05_DEVICE Query query(const Work& work, int slot) const {
-    return work.query(parameters_, tile_, ScoreShare::thread_row() + ScoreShare::row(slot));
-  }
+  const Params<K>& params_;
+  Storage<K>& storage_;
+  InLocalMemory<Carry>& carry_;
+  int index_;
 };
 
 }  // namespace fmha::detail::sm90

@@ -1,118 +1,109 @@
 #pragma once
 
+#include "sm90/ping_pong.cuh"
 #include "sm90/query_tile.cuh"
 
 namespace fmha::detail::sm90 {
 
-/// The consumer for a pair of CTAs that each have half of the head dim.
+/// The consumer for two CTAs that each have half of the head dim. mainloop.cuh explains the
+/// methods.
 ///
-/// Trading scores with the twin takes as long as a step's MMAs. So the scores run one block ahead,
-/// also from one unit into the next, and cross during the softmax of the block before.
-template <class Config, class Form>
-class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
-  using Base = QueryTile<Config, Form, Config::kKeyTile>;
-  using Base::begin_softmax, Base::continue_softmax, Base::finish_softmax, Base::issue_output,
-      Base::pack, Base::prepare, Base::release, Base::turns, Base::write_output;
-  using Base::has_output_, Base::k_at_, Base::o_, Base::parameters_, Base::q_at_, Base::shared_,
-      Base::tile_, Base::v_at_;
-  using typename Base::Scores, typename Base::Weights, typename Base::Work;
+/// Exchanging scores with the peer CTA takes as long as a step's MMAs. So Q K^T runs one block
+/// ahead, also into the next work tile, and a block's scores travel during the softmax of the block
+/// before.
+template <class K>
+class SplitDimConsumer {
+  using WorkTile = typename K::WorkTile;
 
  public:
-  using Base::Base;
+  using Tile = QueryTile<K, K::kKeyTile>;
 
-  TCGEN05_DEVICE void run(typename Form::Cursor cursor) {
-    const auto take_unit = [&] {
-      const Work taken = *cursor;
-      ++cursor;
-      has_next_unit_ = cursor.valid();
-      return taken;
-    };
-    Work work = take_unit();
-    turns().begin();
-    first_step(work);
-    while (true) {
-      for (int block = work.last_block - 1; block >= work.first_block; --block)
-        inner_step(work, block);
-      if (!has_next_unit_) break;
-      const Work next = take_unit();
-      crossing_step(work, next);
-      work = next;
-    }
-    last_step(work);
-  }
+  TCGEN05_DEVICE SplitDimConsumer(Tile& tile, Storage<K>& storage, const typename K::Cursor& cursor,
+                                  int index)
+      : tile_(tile), storage_(storage), cursor_(cursor), operands_(storage, index), turns_{index} {}
 
- private:
-  TCGEN05_DEVICE void first_step(const Work& work) {
+  TCGEN05_DEVICE void first(const WorkTile& work) {
+    turns_.begin();
     issue_scores();
-    turns().pass();
+    turns_.pass();
     send_scores<0>();
     receive_scores();
-    move_past(work, work.last_block);
+    move_past(work, work.blocks().last);
     issue_scores();
-    turns().pass();
+    turns_.pass();
     send_scores<0>();
-    prepare(s_, work, work.score_tile(parameters_, tile_, work.last_block));
-    begin_softmax(s_, work);
-    pack(s_, p_);
+    tile_.prepare(s_, work, work.blocks().last);
+    tile_.begin_softmax(s_, work);
+    Tile::pack(s_, p_);
   }
 
-  TCGEN05_DEVICE void inner_step(const Work& work, int block) {
+  TCGEN05_DEVICE void begin_tile(const WorkTile& /*work*/) {}
+
+  TCGEN05_DEVICE void inner(const WorkTile& work, int block) {
     start_step(work, block);
-    continue_softmax(s_);
+    tile_.continue_softmax(s_);
     end_step();
-    has_output_ = true;
+    tile_.has_output = true;
   }
 
-  TCGEN05_DEVICE void crossing_step(const Work& ending, const Work& starting) {
-    start_step(starting, starting.last_block);
-    const auto results = finish_softmax(ending);
-    begin_softmax(s_, starting);
+  TCGEN05_DEVICE void crossing(const WorkTile& ending, const WorkTile& starting) {
+    start_step(starting, starting.blocks().last);
+    const auto results = tile_.finish_softmax(ending);
+    tile_.begin_softmax(s_, starting);
     end_step();
-    has_output_ = false;
-    write_output(ending, results);
+    tile_.write_output(ending, results);
   }
 
-  TCGEN05_DEVICE void last_step(const Work& work) {
+  TCGEN05_DEVICE void last(const WorkTile& work) {
     receive_scores();
-    turns().take();
-    issue_output(p_);
-    turns().end();
-    const auto results = finish_softmax(work);
-    wgmma::wait_group<0>(o_, p_);
-    this->write_last_output(work, results);
+    turns_.wait();
+    issue_output();
+    turns_.end();
+    const auto results = tile_.finish_softmax(work);
+    wgmma::wait_group<0>(tile_.output, p_);
+    tile_.write_output(work, results);
     exchange().drain(exchange_at_);
   }
 
-  TCGEN05_DEVICE void start_step(const Work& work, int block) {
+ private:
+  TCGEN05_DEVICE void start_step(const WorkTile& work, int block) {
     move_past(work, block);
     receive_scores();
     issue_scores();
-    issue_output(p_);
-    turns().pass();
+    issue_output();
+    turns_.pass();
     send_scores<1>();
-    prepare(s_, work, work.score_tile(parameters_, tile_, block));
+    tile_.prepare(s_, work, block);
   }
 
   TCGEN05_DEVICE void end_step() {
-    wgmma::wait_group<0>(o_, p_);
-    release(shared_.rings.v, v_at_);
-    pack(s_, p_);
+    wgmma::wait_group<0>(tile_.output, p_);
+    operands_.v.release();
+    Tile::pack(s_, p_);
   }
 
-  // The CTA's last block is scored twice, which spares the MMAs a branch.
-  TCGEN05_DEVICE void move_past(const Work& work, int block) {
-    if (block > work.first_block || has_next_unit_) release(shared_.rings.k, k_at_);
-    if (block == work.first_block && has_next_unit_) release(shared_.rings.q[tile_], q_at_);
+  // Moves the operands on from a block whose scores are done. After the CTA's last block they stay,
+  // and that block is scored twice, which spares the MMAs a branch.
+  TCGEN05_DEVICE void move_past(const WorkTile& work, int block) {
+    const bool ends_tile = block == work.blocks().first;
+    const bool goes_on = !ends_tile || cursor_.has_next();
+    if (goes_on) operands_.k.release();
+    if (goes_on && ends_tile) operands_.q.release();
   }
 
   TCGEN05_DEVICE void issue_scores() {
-    shared_.rings.q[tile_].wait_full(q_at_);
-    shared_.rings.k.wait_full(k_at_);
-    turns().take();
-    wgmma::mma(own_, shared_.tiles.q[tile_][q_at_.stage()], shared_.tiles.k[k_at_.stage()], false);
+    operands_.q.wait();
+    operands_.k.wait();
+    turns_.wait();
+    wgmma::mma(own_, operands_.q.tile(), operands_.k.tile(), false);
   }
 
-  /// `kLaterGroups` were issued after the scores, and may go on running.
+  TCGEN05_DEVICE void issue_output() {
+    operands_.v.wait();
+    wgmma::mma(tile_.output, p_, operands_.v.tile(), tile_.has_output);
+  }
+
+  // `kLaterGroups` were issued after the scores, and may go on running.
   template <int kLaterGroups>
   TCGEN05_DEVICE void send_scores() {
     wgmma::wait_group<kLaterGroups>(own_);
@@ -124,13 +115,19 @@ class PairedConsumer : QueryTile<Config, Form, Config::kKeyTile> {
     ++exchange_at_;
   }
 
-  [[nodiscard]] TCGEN05_DEVICE auto& exchange() const { return shared_.exchanges[consumer_warp()]; }
+  [[nodiscard]] TCGEN05_DEVICE auto& exchange() const {
+    return storage_.exchanges.of_warp[consumer_warp()];
+  }
 
+  Tile& tile_;
+  Storage<K>& storage_;
+  const typename K::Cursor& cursor_;
+  Operands<K> operands_;
+  PingPong<K> turns_;
   tcgen05::RingCursor<1> exchange_at_;
-  bool has_next_unit_ = false;
-  Scores own_;
-  Scores s_;
-  Weights p_;
+  typename Tile::Scores own_;  // This CTA's half of the sums, for the block after `s_`.
+  typename Tile::Scores s_;
+  typename Tile::Weights p_;
 };
 
 }  // namespace fmha::detail::sm90

@@ -1,53 +1,45 @@
-#include "kernel/general_form.cuh"
+// The kernels for any batch: packed, paged, decoding or split.
+
+#include "epilogue/split_kv_epilogue.cuh"
+#include "load/paged_kv.cuh"
+#include "schedule/varlen_scheduler.cuh"
 #include "sm90/kernel.cuh"
 
-namespace fmha::detail {
-namespace sm90 {
+namespace fmha::detail::sm90 {
 
-// The two forms of a dim have the same key tile, so that they give the same bits.
-FMHA_CONFIG(General64, KernelShape{.head_dim = 64,
-                                   .query_tiles = 2,
-                                   .key_tile = 128,
-                                   .q_stages = 2,
-                                   .kv_stages = 4,
-                                   .staged_columns = 64});
-FMHA_CONFIG(Decode64,
-            KernelShape{
-                .head_dim = 64, .query_tiles = 1, .key_tile = 128, .q_stages = 2, .kv_stages = 6});
-FMHA_CONFIG(General128, KernelShape{.head_dim = 128,
-                                    .query_tiles = 2,
-                                    .key_tile = 128,
-                                    .q_stages = 2,
-                                    .staged_columns = 128});
-FMHA_CONFIG(Decode128,
-            KernelShape{
-                .head_dim = 128, .query_tiles = 1, .key_tile = 128, .q_stages = 2, .kv_stages = 3});
-FMHA_CONFIG(General192, KernelShape{.head_dim = 192,
-                                    .value_slice = 128,
-                                    .query_tiles = 2,
-                                    .key_tile = 128,
-                                    .staged_columns = 64});
-FMHA_CONFIG(General256,
-            KernelShape{.head_dim = 256, .query_tiles = 2, .key_tile = 64, .staged_columns = 128});
-FMHA_CONFIG(Decode256,
-            KernelShape{.head_dim = 256, .query_tiles = 1, .key_tile = 64, .kv_stages = 3});
-// A consumer's registers hold half of a row of 512, and Q leaves room for few keys.
-FMHA_CONFIG(General512,
-            KernelShape{.head_dim = 512, .value_slice = 256, .query_tiles = 2, .key_tile = 32});
+template <class Config>
+using Varlen = Kernel<Config, VarlenScheduler, PagedKv, SplitKvEpilogue>;
 
-}  // namespace sm90
+constexpr KernelShape kDim192{
+    .head_dim = 192, .value_slice = 128, .query_tiles = 2, .key_tile = 128, .staged_columns = 64};
 
-Kernel general_kernel_sm90(const Arguments& arguments, Form form) {
-  using namespace sm90;
-  const Chooser<Entry, GeneralForm> kernel{arguments};
-  const bool decodes = form == Form::decode;
-  if (widest_dim(arguments) <= 64) return decodes ? kernel.of<Decode64>() : kernel.of<General64>();
-  if (widest_dim(arguments) <= 128)
-    return decodes ? kernel.of<Decode128>() : kernel.of<General128>();
-  if (has_narrow_values(arguments)) return kernel.of<General192>();
-  if (arguments.q.shape.dim <= 256)
-    return decodes ? kernel.of<Decode256>() : kernel.of<General256>();
-  return kernel.of<General512>();
-}
+template <class Types>
+struct Decode64 : Varlen<Config<Types, for_decoding(kDim64, 6)>> {};
+template <class Types>
+struct Varlen64Interleaved : Varlen<Config<Types, kDim64, ConsumerKind::interleaved>> {};
+template <class Types>
+struct Varlen64 : Varlen<Config<Types, kDim64>> {};
+template <class Types>
+struct Decode128 : Varlen<Config<Types, for_decoding(kDim128, 3)>> {};
+template <class Types>
+struct Varlen128 : Varlen<Config<Types, kDim128>> {};
+template <class Types>
+struct Varlen192 : Varlen<Config<Types, kDim192>> {};
+template <class Types>
+struct Decode256 : Varlen<Config<Types, for_decoding(kDim256, 3)>> {};
+template <class Types>
+struct Varlen256 : Varlen<Config<Types, kDim256>> {};
+template <class Types>
+struct Varlen512 : Varlen<Config<Types, kDim512, ConsumerKind::split_dim>> {};
 
-}  // namespace fmha::detail
+constinit const CompiledKernel kDecode64 = compile<Decode64>();
+constinit const CompiledKernel kVarlen64Interleaved = compile<Varlen64Interleaved>();
+constinit const CompiledKernel kVarlen64 = compile<Varlen64>();
+constinit const CompiledKernel kDecode128 = compile<Decode128>();
+constinit const CompiledKernel kVarlen128 = compile<Varlen128>();
+constinit const CompiledKernel kVarlen192 = compile<Varlen192>();
+constinit const CompiledKernel kDecode256 = compile<Decode256>();
+constinit const CompiledKernel kVarlen256 = compile<Varlen256>();
+constinit const CompiledKernel kVarlen512 = compile<Varlen512>();
+
+}  // namespace fmha::detail::sm90

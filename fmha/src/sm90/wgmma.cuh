@@ -18,6 +18,8 @@ using tcgen05::detail::pin;
 inline constexpr int kRows = 64;
 inline constexpr int kWarpRows = 16;
 inline constexpr int kDepth = 16;
+/// The registers in which a thread holds its part of one MMA's A.
+inline constexpr int kOperandWords = 4;
 
 /// `wgmma.fence`: goes between ordinary uses of registers and the MMAs that take them.
 TCGEN05_DEVICE void fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -105,7 +107,16 @@ template <class Element, layout::SmemLayout kA, layout::SmemLayout kB>
 TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], const layout::SmemTile<Element, kA>& a,
                         const layout::SmemTile<Element, kB>& b, bool accumulate) {
   static_assert(kA.rows == kRows && kA.columns == kB.columns && kA.major == layout::Major::k);
-  issue(d, [&](int k) { return for_hopper(a.descriptor(0, k)); }, b, accumulate);
+  // With one stage, A's descriptors never change, and nvcc would keep them all in registers.
+  // Pinning their common part makes it add the offsets anew, which is free beside the MMAs.
+  constexpr std::uint64_t kHighWord = kA.descriptor().bits >> 32 << 32;
+  auto low_word = static_cast<std::uint32_t>(a.descriptor().bits);
+  pin(low_word);
+  const auto a_at = [&](int k) {
+    const tcgen05::SmemDescriptor first{kHighWord | low_word};
+    return for_hopper(first.advanced(layout::offset<kA.in_bytes().plain()>(0, k)));
+  };
+  issue(d, a_at, b, accumulate);
 }
 
 /// The same with A in registers, packed as layout::wgmma_fragment() says.

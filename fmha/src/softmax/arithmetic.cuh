@@ -3,10 +3,9 @@
 #include <cmath>
 #include <numbers>
 
-#include <tcgen05/detail/config.hpp>
+#include <tcgen05/math.cuh>
 
-// Softmax's elementary operations. Those on pairs are one instruction on Blackwell and two on
-// Hopper.
+// The softmax's elementary functions.
 namespace fmha::detail {
 
 inline constexpr float kLog2E = std::numbers::log2e_v<float>;
@@ -14,72 +13,53 @@ inline constexpr float kLn2 = std::numbers::ln2_v<float>;
 
 TCGEN05_DEVICE float2 both(float value) { return {value, value}; }
 
-TCGEN05_DEVICE float2 add(float2 a, float2 b) {
-#if __CUDA_ARCH__ >= 1000
-  asm("add.rn.f32x2 %0, %0, %1;"
-      : "+l"(reinterpret_cast<unsigned long long&>(a))
-      : "l"(__builtin_bit_cast(unsigned long long, b)));
-  return a;
-#else
-  return {a.x + b.x, a.y + b.y};
-#endif
-}
-
-TCGEN05_DEVICE float2 multiply_add(float2 a, float2 b, float2 c) {
-#if __CUDA_ARCH__ >= 1000
-  asm("fma.rn.f32x2 %0, %0, %1, %2;"
-      : "+l"(reinterpret_cast<unsigned long long&>(a))
-      : "l"(__builtin_bit_cast(unsigned long long, b)),
-        "l"(__builtin_bit_cast(unsigned long long, c)));
-  return a;
-#else
-  return {fmaf(a.x, b.x, c.x), fmaf(a.y, b.y, c.y)};
-#endif
-}
-
-TCGEN05_DEVICE float max3(float a, float b, float c) {
-#if __CUDA_ARCH__ >= 1000
-  asm("max.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
-  return a;
-#else
-  return fmaxf(a, fmaxf(b, c));
-#endif
-}
-
-TCGEN05_DEVICE float fast_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-/// 2^x on the FMA units, within 1.1e-4, for x up to 127. It is 0 from -127 down.
+/// 2^x on the FMA units, within 1.1e-4, for x up to 127. It is 0 from -127 down, and also for NaN.
 TCGEN05_DEVICE float2 polynomial_exp2(float2 x) {
-  constexpr float kRounder =
-      0x1.8p23F;  // A sum with it holds the nearest whole number in its low bits.
+  using tcgen05::add_f32x2, tcgen05::fma_f32x2;
+  // A sum with this holds the nearest whole number in its low bits.
+  constexpr float kRounder = 0x1.8p23F;
   x = {fmaxf(x.x, -127), fmaxf(x.y, -127)};
-  const float2 rounded = add(x, both(kRounder));
-  const float2 fraction = add(x, multiply_add(rounded, both(-1), both(kRounder)));
+  const float2 rounded = add_f32x2(x, both(kRounder));
+  const float2 fraction = add_f32x2(x, fma_f32x2(rounded, both(-1), both(kRounder)));
   // The cubic through (0, 1) with the least relative error on [-1/2, 1/2].
-  float2 power = multiply_add(fraction, both(0.05500893F), both(0.24221096F));
-  power = multiply_add(power, fraction, both(0.69328293F));
-  power = multiply_add(power, fraction, both(1));
-  const auto scaled = [](float value, float whole) {
+  float2 power = fma_f32x2(fraction, both(0.05500893F), both(0.24221096F));
+  power = fma_f32x2(power, fraction, both(0.69328293F));
+  power = fma_f32x2(power, fraction, both(1));
+  const auto add_to_exponent = [](float value, float whole) {
     return __uint_as_float(__float_as_uint(value) + (__float_as_uint(whole) << 23));
   };
-  return {scaled(power.x, rounded.x), scaled(power.y, rounded.y)};
+  return {add_to_exponent(power.x, rounded.x), add_to_exponent(power.y, rounded.y)};
 }
 
-/// Within 2e-7. `tanh.approx` errs by 5e-4, which a soft cap of 50 would make visible.
-TCGEN05_DEVICE float accurate_tanh(float x) {
-  return 1 - __fdividef(2, fast_exp2(2 * kLog2E * x) + 1);
+/// cap * tanh(x / cap), within 1e-6 of the result whatever the cap. `tanh.approx` errs by 5e-4,
+/// which a cap of 50 would show. The exponential form cancels near 0, so there it takes the Taylor
+/// series. The two MUFU operations set the pace, and hide the cost of that.
+TCGEN05_DEVICE float softcap(float x, float cap, float inverse_cap) {
+  const float t = x * inverse_cap;
+  const float square = t * t;
+  const float series = fmaf(fmaf(fmaf(-17.F / 315, square, 2.F / 15), square, -1.F / 3), square, 1);
+  const float tanh = fmaf(-2, tcgen05::rcp_approx(tcgen05::ex2_approx(2 * kLog2E * t) + 1), 1);
+  const bool is_small = fabsf(t) < 0.25F;
+  return (is_small ? x : cap) * (is_small ? series : tanh);
 }
 
 /// Combines the values of `kLanes` neighbouring lanes, in all of them. Called by a whole warp.
 template <int kLanes>
-TCGEN05_DEVICE float across_lanes(float value, const auto& combine) {
+TCGEN05_DEVICE float reduce_lanes(float value, const auto& combine) {
 #pragma unroll
   for (int distance = 1; distance < kLanes; distance *= 2)
     value = combine(value, __shfl_xor_sync(~0U, value, distance));
   return value;
+}
+
+template <int kLanes>
+TCGEN05_DEVICE float sum_of_lanes(float value) {
+  return reduce_lanes<kLanes>(value, [](float a, float b) { return a + b; });
+}
+
+template <int kLanes>
+TCGEN05_DEVICE float max_of_lanes(float value) {
+  return reduce_lanes<kLanes>(value, [](float a, float b) { return fmaxf(a, b); });
 }
 
 }  // namespace fmha::detail

@@ -1,0 +1,132 @@
+#include "api/kernel_table.hpp"
+
+#include <algorithm>
+#include <cuda/cmath>
+
+#include "sm100/kernels.hpp"
+#include "sm90/kernels.hpp"
+
+namespace fmha::detail {
+namespace {
+
+// What a row serves.
+
+bool values_fit(const Call& call, const Tiling& tiling) {
+  return call.problem.value_dim <= tiling.value_slice;
+}
+
+bool wants_p_in_smem(const Call& call) {
+  return call.arguments.p_storage == PStorage::smem && !is_empty(call.arguments.k.shape);
+}
+
+bool varlen(const Call& call, const Tiling& /*tiling*/) { return !wants_p_in_smem(call); }
+
+// ContiguousKv loads whole blocks, so a NaN in a V that no query sees would reach the results.
+bool dense(const Call& call, const Tiling& tiling) {
+  const Arguments& arguments = call.arguments;
+  const MaskBounds& bounds = call.problem.bounds;
+  const bool all_keys_are_seen = bounds.first_key(0) == 0 && bounds.keys == arguments.k.shape.seq;
+  return is_uniform(arguments.sequences) && !is_empty(arguments.k.shape) && all_keys_are_seen &&
+         arguments.splits.value_or(1) == 1 && values_fit(call, tiling) && !wants_p_in_smem(call);
+}
+
+// Validation has refused sequences and splits.
+bool p_in_smem(const Call& call, const Tiling& tiling) {
+  return wants_p_in_smem(call) && values_fit(call, tiling);
+}
+
+// The interleaved consumer takes half blocks, and so rounds otherwise than the one that decodes.
+template <KernelRow::Test kServes>
+bool interleaved(const Call& call, const Tiling& tiling) {
+  return kServes(call, tiling) && !call.arguments.batch_invariant;
+}
+
+// When a row is preferred.
+
+bool always(const Call& /*call*/, const Tiling& /*tiling*/) { return true; }
+
+// Otherwise a varlen kernel does better: it packs heads into a tile, splits the keys, or is
+// narrower.
+bool prefill(const Call& call, const Tiling& /*tiling*/) {
+  constexpr int kRows = 128;
+  constexpr int kKeysWorthSplitting = 2048;
+  const Problem& problem = call.problem;
+  const double tiles = 1.0 * problem.batch * problem.heads * cuda::ceil_div(problem.queries, kRows);
+  const bool would_split = !call.arguments.splits && 2 * tiles <= call.device.sms &&
+                           problem.bounds.keys >= kKeysWorthSplitting;
+  const std::int64_t dim = call.arguments.q.shape.dim;
+  const bool suits_192 = dim > 128 && dim <= 192 && problem.value_dim <= 128;
+  return problem.queries >= kRows && !would_split && !suits_192;
+}
+
+// On average, a sequence's rows for one KV head fit in one query tile.
+bool one_tile(const Call& call, const Tiling& tiling) {
+  const Problem& problem = call.problem;
+  const Sequences& sequences = call.arguments.sequences;
+  const auto count = static_cast<double>(sequences.query_offsets != nullptr ? sequences.count : 1);
+  return 1.0 * problem.queries * problem.heads / problem.kv_heads <= count * tiling.tile_rows;
+}
+
+bool decode(const Call& call, const Tiling& tiling) {
+  return one_tile(call, tiling) && values_fit(call, tiling);
+}
+
+// Unnormalised output needs the true row maximum, so a kernel that always speculates would compute
+// every block twice.
+template <KernelRow::Test kIsPreferred>
+bool speculating(const Call& call, const Tiling& tiling) {
+  return kIsPreferred(call, tiling) && !call.problem.needs_maxima;
+}
+
+// The rows of one head dim have the same key blocks, so that `batch_invariant` holds among them.
+using enum Architecture;
+// clang-format off
+const KernelRow kForwardKernels[] = {
+  {hopper,    "Dense64Interleaved",  sm90::kDense64Interleaved,  interleaved<dense>,  speculating<prefill>},
+  {hopper,    "Dense64",             sm90::kDense64,             dense,               prefill},
+  {hopper,    "Dense128",            sm90::kDense128,            dense,               prefill},
+  {hopper,    "Dense256",            sm90::kDense256,            dense,               prefill},
+  {hopper,    "Dense512",            sm90::kDense512,            dense,               prefill},
+  {hopper,    "Decode64",            sm90::kDecode64,            varlen,              decode},
+  {hopper,    "Varlen64Interleaved", sm90::kVarlen64Interleaved, interleaved<varlen>, speculating<values_fit>},
+  {hopper,    "Varlen64",            sm90::kVarlen64,            varlen,              values_fit},
+  {hopper,    "Decode128",           sm90::kDecode128,           varlen,              decode},
+  {hopper,    "Varlen128",           sm90::kVarlen128,           varlen,              values_fit},
+  {hopper,    "Varlen192",           sm90::kVarlen192,           varlen,              values_fit},
+  {hopper,    "Decode256",           sm90::kDecode256,           varlen,              one_tile},
+  {hopper,    "Varlen256",           sm90::kVarlen256,           varlen,              always},
+  {hopper,    "Varlen512",           sm90::kVarlen512,           varlen,              always},
+
+  {blackwell, "Smem64",              sm100::kSmem64,             p_in_smem,           always},
+  {blackwell, "Smem128",             sm100::kSmem128,            p_in_smem,           always},
+  {blackwell, "Smem256",             sm100::kSmem256,            p_in_smem,           always},
+  {blackwell, "Dense64",             sm100::kDense64,            dense,               prefill},
+  {blackwell, "Dense128",            sm100::kDense128,           dense,               prefill},
+  {blackwell, "Dense256",            sm100::kDense256,           dense,               prefill},
+  {blackwell, "Decode64",            sm100::kDecode64,           varlen,              decode},
+  {blackwell, "Varlen64",            sm100::kVarlen64,           varlen,              values_fit},
+  {blackwell, "Decode128",           sm100::kDecode128,          varlen,              decode},
+  {blackwell, "Varlen128",           sm100::kVarlen128,          varlen,              values_fit},
+  {blackwell, "Varlen192",           sm100::kVarlen192,          varlen,              values_fit},
+  {blackwell, "Varlen256",           sm100::kVarlen256,          varlen,              always},
+  {blackwell, "Varlen512",           sm100::kVarlen512,          varlen,              always},
+};
+// clang-format on
+
+}  // namespace
+
+bool KernelRow::can_run(const Call& call) const {
+  return (architecture == hopper) == call.device.is_hopper() &&
+         call.arguments.q.shape.dim <= kernel.tiling.head_dim && serves(call, kernel.tiling);
+}
+
+std::span<const KernelRow> forward_kernels() { return kForwardKernels; }
+
+// There always is one: an architecture's last row takes every valid call that the Smem rows do not.
+const KernelRow& choose_kernel(const Call& call) {
+  return *std::ranges::find_if(kForwardKernels, [&](const KernelRow& row) {
+    return row.can_run(call) && row.is_preferred(call, row.kernel.tiling);
+  });
+}
+
+}  // namespace fmha::detail

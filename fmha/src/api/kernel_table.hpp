@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernel/compiled_kernel.hpp"
+
+namespace fmha::detail {
+
+enum class Architecture : std::uint8_t { hopper, blackwell };
+
+struct KernelRow {
+  using Test = bool (*)(const Call&, const Tiling&);
+
+  Architecture architecture;
+  const char* name;
+  const CompiledKernel& kernel;
+  Test serves;        // The call's features. can_run() also checks the device and the head dim.
+  Test is_preferred;  // Over the later rows that can run the call.
+
+  [[nodiscard]] bool can_run(const Call& call) const;
+};
+
+/// Every forward kernel. A call takes the first row that can run it and is preferred.
+std::span<const KernelRow> forward_kernels();
+
+const KernelRow& choose_kernel(const Call& call);
+
+/// forward() with a kernel of the caller's choice, for tests. It refuses a row that cannot run the
+/// call, and takes choose_kernel()'s for null.
+Status forward_with(const KernelRow* row, const Arguments& arguments,
+                    CUstream_st* stream = nullptr);
+
+}  // namespace fmha::detail

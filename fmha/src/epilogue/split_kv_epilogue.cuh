@@ -1,0 +1,118 @@
+#pragma once
+
+#include <type_traits>
+
+#include "epilogue/combine.cuh"
+#include "epilogue/direct_epilogue.cuh"
+#include "schedule/varlen_scheduler.cuh"
+#include "softmax/row_total.cuh"
+
+namespace fmha::detail {
+
+/// The Epilogue for sequences whose keys may be split among CTAs. A split writes a partial result
+/// to the workspace, in fp32. When all CTAs are done, they share the rows out and combine them.
+/// kernel/concepts.cuh explains the members.
+template <class Config>
+class SplitKvEpilogue : public DirectEpilogue<Config> {
+  using Direct = DirectEpilogue<Config>;
+  using Scheduler = VarlenScheduler<Config>;
+
+ public:
+  static constexpr bool kCombines = true;
+  struct Storage {
+    GridSync::Rank rank;
+  };
+
+  void plan(const Call& call, const Scheduler& scheduler, WorkspaceArena& workspace) {
+    const std::size_t partials = scheduler.batch().max_partials;
+    outputs_ = workspace.take<float>(partials * call.problem.value_dim);
+    lses_ = workspace.take<Lse>(partials);
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE bool writes_fp32(const Problem& problem, const auto& work) const {
+    return problem.out_is_fp32 || work.is_split();
+  }
+
+  template <class Element>
+  [[nodiscard]] TCGEN05_DEVICE OutputRow<Element> output(const Problem& problem, const auto& work,
+                                                         QueryRow row, int column) const {
+    OutputRow<Element> out = Direct::template output<Element>(problem, work, row, column);
+    if constexpr (std::is_same_v<Element, float>) {
+      if (work.is_split())
+        out.start = outputs_ + work.partial(row, problem.heads) * problem.value_dim +
+                    work.first_value() + column;
+    }
+    return out;
+  }
+
+  TCGEN05_DEVICE void write_lse(const Problem& problem, const auto& work, QueryRow row,
+                                Lse lse) const {
+    if (!work.is_split()) return Direct::write_lse(problem, work, row, lse);
+    if (row.exists && work.first_value() == 0) lses_[work.partial(row, problem.heads)] = lse;
+  }
+
+  TCGEN05_DEVICE void finish(const Problem& problem, const Scheduler& scheduler, Storage& storage,
+                             int warp, int warps) const {
+    const Batch& batch = scheduler.batch();
+    if (batch.max_partials == 0 ||
+        (batch.planned != nullptr && batch.planned[batch.last_entry()].first_split_row == 0))
+      return;
+    tcgen05::bar_sync(kCombineBarrier, warps * tcgen05::kWarpThreads);
+    if (warp == 0 && tcgen05::lane_index() == 0) storage.rank = scheduler.sync().finish();
+    __syncwarp();
+    tcgen05::bar_sync(kCombineBarrier, warps * tcgen05::kWarpThreads);
+    const GridSync::Rank rank = storage.rank;
+    if (rank.count == 0) return;
+    for (int index = warp * rank.count + rank.index;; index += warps * rank.count) {
+      const FoundSequence found = find_sequence<&Sequence::first_split_row>(batch, index);
+      if (found.sequence.queries == 0) return;
+      combine_row(problem, found.sequence, batch.given.query_offsets == nullptr ? found.index : 0,
+                  index - found.sequence.first_split_row);
+    }
+  }
+
+ private:
+  using Element = typename Config::Element;
+
+  // `index` counts the heads of the sequence's tokens. Called by a whole warp.
+  TCGEN05_DEVICE void combine_row(const Problem& problem, const Sequence& sequence, int entry,
+                                  int index) const {
+    const std::int64_t first = sequence.first_partial + index * sequence.splits;
+    const int token = index / problem.heads;
+    const TensorRow row{
+        .batch = entry, .token = sequence.first_query + token, .head = index % problem.heads};
+
+    const float scale = problem.scoring.scale;
+    const Combiner combiner(sequence.splits, scale,
+                            [&](int split) { return lses_[first + split]; });
+    const Lse keys = combiner.lse();
+    const RowTotal total =
+        row_total(problem, row.head, fmaf(keys.anchor, scale, keys.rest),
+                  problem.mask.bounds(sequence.queries, sequence.keys).sees_keys(token));
+    if (tcgen05::lane_index() == 0) store_lse(problem, row, total.lse);
+
+    // For an unnormalised output the anchors are the splits' maxima, so the rest is the row's sum.
+    const float factor = problem.unnormalized ? expf(keys.rest) : total.share;
+    const std::int64_t start = offset_of(problem.out_strides, row);
+    combiner.mix(
+        problem.value_dim, isnan(total.lse) ? NAN : (keys.rest == -INFINITY ? 0 : factor),
+        [&](int split, int column) {
+          return *reinterpret_cast<const float4*>(outputs_ + (first + split) * problem.value_dim +
+                                                  column);
+        },
+        [&](int column, float4 values) {
+          if (problem.out_is_fp32) {
+            *reinterpret_cast<float4*>(static_cast<float*>(problem.out) + start + column) = values;
+          } else {
+            *reinterpret_cast<uint2*>(static_cast<Element*>(problem.out) + start + column) = {
+                round_output<Element>(values.x, values.y),
+                round_output<Element>(values.z, values.w)};
+          }
+        });
+  }
+
+  float* outputs_;
+  Lse* lses_;
+};
+
+}  // namespace fmha::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "problem/call.hpp"
+#include "problem/config.cuh"
+#include "problem/rows.hpp"
+#include "schedule/static_schedule.hpp"
+
+namespace fmha::detail {
+
+/// The scheduler for sequences of one length, which the host knows. A query tile is consecutive
+/// tokens of one head, and everything follows by arithmetic. kernel/concepts.cuh explains the
+/// members.
+template <class Config>
+class StaticScheduler {
+ public:
+  static constexpr int kThreads = 1;
+  static constexpr int kRegisters = 24;
+
+  struct Storage {
+    TCGEN05_DEVICE void init(int /*readers*/) {}
+  };
+
+  class WorkTile {
+   public:
+    static constexpr bool kIsRagged = false;
+
+    TCGEN05_DEVICE WorkTile(const Problem& problem, const DenseTile& tile)
+        : problem_(&problem), tile_(tile) {}
+
+    [[nodiscard]] TCGEN05_DEVICE KeyBlocks blocks() const { return tile_.blocks; }
+    [[nodiscard]] TCGEN05_DEVICE MaskBounds bounds() const { return problem_->bounds; }
+    [[nodiscard]] TCGEN05_DEVICE int sequence() const { return tile_.batch; }
+    [[nodiscard]] TCGEN05_DEVICE int kv_head() const { return tile_.kv_head; }
+    [[nodiscard]] TCGEN05_DEVICE int first_value() const { return Config::first_column(); }
+    [[nodiscard]] TCGEN05_DEVICE bool is_split() const { return false; }
+    [[nodiscard]] TCGEN05_DEVICE bool is_faulty() const { return false; }
+
+    [[nodiscard]] TCGEN05_DEVICE int first_token(int tile) const {
+      return tile_.first_token + tile * Config::kTileRows;
+    }
+    [[nodiscard]] TCGEN05_DEVICE int last_token(int tile) const {
+      return first_token(tile) + Config::kTileRows - 1;
+    }
+    [[nodiscard]] TCGEN05_DEVICE bool needs_mask(int tile, int block) const {
+      const bool has_late = bounds().is_late(first_token(tile), (block + 1) * Config::kKeyTile - 1);
+      const bool has_early = bounds().is_early(last_token(tile), block * Config::kKeyTile);
+      return has_late || has_early;
+    }
+    [[nodiscard]] TCGEN05_DEVICE QueryRow row(int tile, int index) const {
+      const int token = first_token(tile) + index;
+      return {.token = token, .head = tile_.head, .exists = token < problem_->queries};
+    }
+    [[nodiscard]] TCGEN05_DEVICE TensorRow in_tensor(QueryRow row) const {
+      return {.batch = tile_.batch, .token = row.token, .head = row.head};
+    }
+
+   private:
+    const Problem* problem_;
+    DenseTile tile_;
+  };
+
+  class Cursor {
+   public:
+    TCGEN05_DEVICE Cursor(const StaticScheduler& scheduler, const Problem& problem,
+                          Storage& /*storage*/)
+        : schedule_(scheduler.schedule_),
+          problem_(problem),
+          next_{.rank = Config::cluster_index()} {
+      ++*this;
+    }
+
+    [[nodiscard]] TCGEN05_DEVICE bool valid() const { return is_valid_; }
+    [[nodiscard]] TCGEN05_DEVICE bool has_next() const { return schedule_.has(next_); }
+    TCGEN05_DEVICE WorkTile operator*() const { return {problem_, tile_}; }
+    TCGEN05_DEVICE void operator++() {
+      is_valid_ = has_next();
+      tile_ = schedule_.template tile<Config::kTiling>(next_, problem_);
+      tile_.blocks = tile_.blocks.template segment<Config::kSegmentBlocks>(next_segment_);
+      next_segment_ = tile_.blocks.continues() ? next_segment_ + 1 : 0;
+      if (next_segment_ == 0) next_ = schedule_.after(next_);
+    }
+    TCGEN05_DEVICE void report_loading(const KeyBlocks& /*blocks*/, int /*block*/) const {}
+
+   private:
+    const StaticSchedule& schedule_;
+    const Problem& problem_;
+    StaticSchedule::Position next_;
+    int next_segment_ = 0;
+    DenseTile tile_;
+    bool is_valid_;
+  };
+
+  Status plan(const Call& call, WorkspaceArena& /*workspace*/) {
+    return schedule_.plan(call.problem, Config::kTiling, call.device.sms);
+  }
+  Status prepare(const Call& /*call*/) { return {}; }
+  [[nodiscard]] int clusters() const { return schedule_.ctas(); }
+
+  [[nodiscard]] TCGEN05_HOST_DEVICE QueryBox query_box() const {
+    return {.heads = 1, .tokens = Config::kTileRows};
+  }
+
+  TCGEN05_DEVICE void set_up(const Problem& /*problem*/, Storage& /*storage*/) const {}
+
+  TCGEN05_DEVICE void run(const Problem& problem, Storage& storage, const auto& start) const {
+    for (Cursor cursor(*this, problem, storage); cursor.valid(); ++cursor) start(*cursor);
+  }
+
+ private:
+  StaticSchedule schedule_;
+};
+
+}  // namespace fmha::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "problem/problem.hpp"
+#include "softmax/arithmetic.cuh"
+
+// What happens to scores before the softmax: the transform, and then the mask.
+//
+// A `Fragment` type describes the scores of a tile that one thread holds:
+//   kValues, kRows   how many there are, and of how many rows
+//   kThreadsPerRow   how many neighbouring lanes share each of those rows
+//   slot(i)          which of the thread's rows score i is in; 2i and 2i + 1 share one
+//   key(i)           its key, counted from the thread's first key
+namespace fmha::detail {
+
+/// Whether a query tile's scores for a key block need prepare_scores(). Most do not.
+TCGEN05_DEVICE bool needs_preparing(const Scoring& scoring, const auto& work, int tile, int block) {
+  const bool needs_mask = work.needs_mask(tile, block);
+  return scoring.transform != Scoring::Transform::none || needs_mask;
+}
+
+template <int kValues>
+TCGEN05_DEVICE void transform_scores(float (&scores)[kValues], const Scoring& scoring) {
+  if (scoring.transform == Scoring::Transform::none) return;
+#pragma unroll
+  for (int i = 0; i < kValues; ++i) scores[i] *= scoring.inner;
+  if (scoring.transform != Scoring::Transform::softcap) return;
+#pragma unroll
+  for (int i = 0; i < kValues; ++i)
+    scores[i] = softcap(scores[i], scoring.cap, scoring.inverse_cap);
+}
+
+/// Transforms and masks a thread's scores of a query tile. `first_key` is the tile of scores', and
+/// `thread_key` the thread's within that. `token_of(slot)` is a row's token.
+template <class Fragment>
+TCGEN05_DEVICE void prepare_scores(float (&scores)[Fragment::kValues], const Scoring& scoring,
+                                   const auto& work, int tile, int first_key, int thread_key,
+                                   const auto& token_of) {
+  constexpr int kKeys = Fragment::kValues / Fragment::kRows * Fragment::kThreadsPerRow;
+  transform_scores(scores, scoring);
+
+  const MaskBounds bounds = work.bounds();
+  const int key = first_key + thread_key;
+  int tokens[Fragment::kRows];
+#pragma unroll
+  for (int slot = 0; slot < Fragment::kRows; ++slot) tokens[slot] = token_of(slot);
+  if (bounds.is_late(work.first_token(tile), first_key + kKeys - 1)) {
+#pragma unroll
+    for (int i = 0; i < Fragment::kValues; ++i) {
+      if (Fragment::key(i) > bounds.last_key(tokens[Fragment::slot(i)]) - key)
+        scores[i] = -INFINITY;
+    }
+  }
+  if (bounds.is_early(work.last_token(tile), first_key)) {
+#pragma unroll
+    for (int i = 0; i < Fragment::kValues; ++i) {
+      if (Fragment::key(i) < bounds.first_key(tokens[Fragment::slot(i)]) - key)
+        scores[i] = -INFINITY;
+    }
+  }
+}
+
+}  // namespace fmha::detail
