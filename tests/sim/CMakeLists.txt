@@ -14,6 +14,8 @@ if(TCGEN05_B200_WORDS)
     add_test(NAME sim.b200_words.${floats} COMMAND test-b200-words)
     set_tests_properties(sim.b200_words.${floats} PROPERTIES ENVIRONMENT TCGEN05_SIM_VECTOR_FLOATS=${floats})
   endforeach()
+else()
+  add_skipped_test(sim.b200_words "it needs results from a B200: run make test B200_WORDS=FILE")
 endif()
 
 add_test_program(test-cuda-program SOURCES calls_test.cu cuda_program_test.cu graph_test.cu launch_limits_test.cu
@@ -76,8 +78,12 @@ if(TCGEN05_TRITON_PYTHON)
     ${CMAKE_CURRENT_SOURCE_DIR}/conformance/triton_test.py)
   set_tests_properties(conformance.triton PROPERTIES LABELS conformance ENVIRONMENT
     "TCGEN05_SIM=$<TARGET_FILE:tcgen05-sim>;PYTHONPATH=${PROJECT_SOURCE_DIR}/tcgen05/sim/python;TRITON_DEFAULT_FP_FUSION=1")
+else()
+  add_skipped_test(conformance.triton "it needs Triton: run make conformance")
 endif()
 
 if(TCGEN05_CUTLASS_INCLUDE)
   include(conformance/cutlass.cmake)
+else()
+  add_skipped_test(conformance.cutlass "it needs CUTLASS's headers: run make conformance")
 endif()
