@@ -32,7 +32,8 @@ test: build ## Build everything and run the tests
 
 python-test: configure ## Test the Python package with the newest PyTorch; PYTEST gives pytest options
 	@$(SETUP) pytorch $(PYTORCH)
-	$(BUILD) --target fmha tcgen05-sim
+	$(BUILD) --target fmha tcgen05-sim example-linear
+	build/bin/tcgen05-sim --prefer-gpu --strict -- $(PYTORCH)/bin/python layout/examples/pytorch/linear.py build/lib/liblinear.so
 	PYTHON='$(CURDIR)/$(PYTORCH)/bin/python' sh tests/fmha/python/run.sh build $(PYTEST)
 
 conformance: configure ## Check the simulator and the layouts against CUTLASS, CUB and Triton
