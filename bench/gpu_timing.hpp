@@ -10,20 +10,7 @@
 
 namespace bench {
 
-struct Gpu {
-  std::string name;
-  int major = 0;  // 0 if there is none.
-  int sms = 0;
-
-  [[nodiscard]] bool is_simulated() const { return name.starts_with("tcgen05-sim"); }
-
-  static Gpu current() {
-    cudaDeviceProp properties{};
-    if (cudaGetDeviceProperties(&properties, 0) != cudaSuccess) return {};
-    return {
-        .name = properties.name, .major = properties.major, .sms = properties.multiProcessorCount};
-  }
-};
+using support::Gpu;
 
 /// Adds a rate's share of the maker's figure, for the cards that are known.
 inline void report_share_of_peak(benchmark::State& state, const Gpu& gpu, std::string_view counter,

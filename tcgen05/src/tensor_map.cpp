@@ -36,7 +36,7 @@ Status validate_axis(int index, const TensorAxis& axis, int element_bits) {
   return {};
 }
 
-// NVIDIA's manual omits this rule. The driver of an H200 draws the line at an SM's shared memory.
+// NVIDIA's manual omits this rule. The driver of an H200 refuses a box above an SM's shared memory.
 Status validate_box_size(const TensorMapSpec& spec) {
   std::int64_t bits = spec.padded ? 8 : bits_of(spec.type);
   for (int i = 0; i < spec.rank; ++i) bits *= spec.axes[i].box;
@@ -124,7 +124,7 @@ CUtensorMapSwizzle driver_swizzle(Swizzle swizzle) {
 
 // Drivers up to CUDA 13.1 set a bit that makes Blackwell fault now and then on strided tensors that
 // span less than 128 KiB. Clearing it is the workaround that CUTLASS ships.
-void mend_small_tensor(const TensorMapSpec& spec, int element_bits, CUtensorMap& map) {
+void fix_small_tensor(const TensorMapSpec& spec, int element_bits, CUtensorMap& map) {
   double span = 1;  // A double cannot overflow here, and is exact at the sizes that matter.
   for (int i = 0; i < spec.rank; ++i) {
     span += static_cast<double>(spec.axes[i].extent - 1) * static_cast<double>(spec.axes[i].stride);
@@ -188,7 +188,7 @@ Status encode(const TensorMapSpec& spec, CUtensorMap& map) {
     return {Status::Code::cuda_error,
             "cuTensorMapEncodeTiled failed with error " + std::to_string(result)};
   }
-  mend_small_tensor(spec, element_bits, map);
+  fix_small_tensor(spec, element_bits, map);
   return {};
 }
 

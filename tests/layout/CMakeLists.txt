@@ -33,7 +33,7 @@ target_link_libraries(example-questions PRIVATE layout)
 
 if(TCGEN05_CUTLASS_INCLUDE)
   add_conformance_program(cute-layouts SOURCES conformance/cute_algebra.cpp conformance/cute_maps.cpp
-    conformance/cute_printing.cpp LIBRARIES layout CUDA::toolkit)
+    conformance/cute_printing.cpp conformance/cute_tiling.cpp LIBRARIES layout CUDA::toolkit)
   target_include_directories(cute-layouts SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}/cccl)
   add_test(NAME conformance.cute COMMAND cute-layouts)
 

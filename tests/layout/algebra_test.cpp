@@ -40,6 +40,13 @@ class Laws : public testing::Test {
     return leaves[0];
   }
 
+  // A small matrix that numbers its elements from 0, by rows or by columns.
+  Layout any_numbering() {
+    const int rows = 1 + below(4), columns = 1 + below(4);
+    return below(2) == 0 ? nest(strided(rows, 1), strided(columns, rows))
+                         : nest(strided(rows, columns), strided(columns, 1));
+  }
+
   Layout maybe_swizzled(const Layout& layout) {
     const int bits = below(3);
     return composition(BitSwizzle{.bits = bits, .base = below(3), .shift = bits + below(2)},
@@ -212,6 +219,103 @@ TEST_F(Laws, TilersWorkModeByMode) {
     expect_regrouped(logical_divide(a, tiler), zipped_divide(a, tiler), tiled_divide(a, tiler));
     expect_regrouped(logical_product(a, tiler), zipped_product(a, tiler), tiled_product(a, tiler));
   });
+}
+
+TEST_F(Laws, FlatFormsOnlyUngroup) {
+  for_accepted([&] {
+    const Layout a = maybe_swizzled(nest(any_layout(2), any_layout(1), any_layout(1)));
+    const Tiler tiler = by_mode(any_layout(1), any_layout(1));
+    for (const auto& [flat, zipped] : {std::pair{flat_divide(a, tiler), zipped_divide(a, tiler)},
+                                       {flat_product(a, tiler), zipped_product(a, tiler)}}) {
+      ASSERT_EQ(flat.plain(),
+                nest(zipped[0][0], zipped[0][1], zipped[1][0], zipped[1][1], zipped[1][2]));
+      ASSERT_EQ(offsets(flat), offsets(zipped));
+    }
+  });
+}
+
+TEST_F(Laws, BlocksLieSideBySideOrInterleaved) {
+  for_accepted([&] {
+    const Layout block = maybe_swizzled(nest(any_layout(1), any_layout(1)));
+    const Layout blocks = nest(any_layout(1), any_layout(1));
+    const Layout product = logical_product(block, blocks);
+    const Layout blocked = blocked_product(block, blocks);
+    const Layout raked = raked_product(block, blocks);
+    const int64_t rows = block[0].size(), columns = block[1].size();
+    const int64_t down = blocks[0].size(), across = blocks[1].size();
+    for (int64_t i = 0; i < product.size(); ++i) {
+      const int64_t row = i % rows, column = i / rows % columns, copy = i / block.size();
+      ASSERT_EQ(blocked(row + copy % down * rows, column + copy / down * columns), product(i));
+      ASSERT_EQ(raked(copy % down + row * down, copy / down + column * across), product(i));
+    }
+  });
+}
+
+TEST_F(Laws, TileToShapeRepeatsABlockInOrder) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const Layout block = any_numbering();
+    const int64_t rows = block[0].size(), columns = block[1].size();
+    const int down = 1 + below(4), across = 1 + below(4), depth = 1 + below(3);
+    const bool is_across_first = below(2) == 0;
+    const std::initializer_list<int64_t> shape{rows * down, columns * across, depth};
+    const Layout tiled =
+        is_across_first ? tile_to_shape(block, shape, {2, 1, 3}) : tile_to_shape(block, shape);
+    ASSERT_EQ(tiled.size(), block.size() * down * across * depth);
+    for (int64_t i = 0; i < tiled.size(); ++i) {
+      const int64_t row = i % (rows * down), column = i / (rows * down) % (columns * across);
+      const int64_t layer = i / (tiled.size() / depth), y = row / rows, x = column / columns;
+      const int64_t copy =
+          (is_across_first ? y * across + x : x * down + y) + layer * down * across;
+      ASSERT_EQ(tiled(row, column, layer),
+                copy * block.size() + block(row % rows, column % columns));
+    }
+  }
+}
+
+TEST_F(Laws, PartitionsGiveEachElementToItsThread) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const Layout threads = any_numbering(), values = any_numbering();
+    const int64_t tall = values[0].size(), wide = values[1].size();
+    const int64_t rows = threads[0].size() * tall, columns = threads[1].size() * wide;
+    const int down = 1 + below(3), across = 1 + below(3);
+    const Layout a = maybe_swizzled(nest(strided(rows * down, 100), strided(columns * across, 1)));
+    const ThreadValueLayout shares = thread_value_layout(threads, values);
+    const Layout parts = partition(a, shares);
+    ASSERT_EQ(parts.size(), a.size());
+    for (int64_t i = 0; i < a.size(); ++i) {
+      const int64_t row = i % (rows * down), column = i / (rows * down);
+      const int64_t y = row % rows, x = column % columns;
+      ASSERT_EQ(parts(threads(y / tall, x / wide), values(y % tall, x % wide),
+                      row / rows + column / columns * down),
+                a(i));
+      if (i % 7 != 0) continue;  // Each of the next two divides the layout anew.
+      ASSERT_EQ(local_tile(a, shares.tile, row / rows, column / columns)(y, x), a(i));
+      const int64_t high = threads[0].size(), broad = threads[1].size();
+      ASSERT_EQ(local_partition(a, threads, threads(row % high, column % broad))(row / high,
+                                                                                 column / broad),
+                a(i));
+    }
+  }
+}
+
+// All of it works at compile time.
+constexpr Layout kRowMajor = nest(strided(4, 8), strided(8, 1));
+static_assert(tile_to_shape(kRowMajor, {8, 16})(4, 8) == 96);
+static_assert(partition(nest(strided(8, 64), strided(64, 1)),
+                        thread_value_layout(kRowMajor, nest(strided(1, 0), strided(8, 1))))(9, 3,
+                                                                                            1) ==
+              5 * 64 + 11);
+
+TEST(Algebra, RefusesWhatDoesNotDivide) {
+  const Layout gapped = nest(strided(4, 16), strided(8, 1));
+  EXPECT_REFUSED(tile_to_shape(kRowMajor, {8, 12}), "mode 1 of the shape is 12");
+  EXPECT_REFUSED(tile_to_shape(kRowMajor, {8}), "an extent for each mode");
+  EXPECT_REFUSED(tile_to_shape(kRowMajor, {8, 8}, {1}), "a number for each mode");
+  EXPECT_REFUSED(local_tile(kRowMajor, by_mode(strided(3, 1)), 0),
+                 "cover 48 indices and it has 32");
+  EXPECT_REFUSED(local_tile(kRowMajor, by_mode(strided(2, 1)), 2, 0), "inside the layout");
+  EXPECT_REFUSED(local_partition(kRowMajor, gapped, 8), "no thread 8");
+  EXPECT_REFUSED(thread_value_layout(gapped, kRowMajor), "with no gap or repeat");
 }
 
 TEST_F(Laws, ARecastCoversTheSameBits) {

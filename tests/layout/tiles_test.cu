@@ -118,5 +118,33 @@ TEST(Tiles, ThreadsWriteAnOperandToTensorMemory) {
   expect_product<Case<128, Major::mn, Swizzle::bytes32>, Route::through_tmem>();
 }
 
+constexpr auto kGathered = smem_tile<Bf16>(16, 128, Major::k);
+
+// Line i of the tile is row 5i mod 16.
+__global__ void gather(const __grid_constant__ CUtensorMap map, Bf16* out) {
+  __shared__ SmemTile<Bf16, kGathered> tile;
+  __shared__ tcgen05::Mbarrier loaded;
+  tcgen05::init_barriers(1, loaded);
+  loaded.arrive_expect(sizeof tile);
+  for (int line = 0; line < 16; line += 4) {
+    const auto row = [&](int i) { return 5 * (line + i) % 16; };
+    gather_lines(tile, line, map, loaded, {.column = 0, .rows = {row(0), row(1), row(2), row(3)}});
+  }
+  loaded.wait(0);
+  for (int i = 0; i < 16 * 128; ++i) out[i] = tile(i / 128, i % 128);
+}
+
+TEST(Tiles, GatheredRowsLandWhereTheLayoutSays) {
+  const auto matrix = support::random_values<Bf16>(16 * 128, 3);
+  const support::DeviceBuffer<Bf16> stored(matrix);
+  const support::DeviceBuffer<Bf16> out(matrix.size());
+  CUtensorMap map{};
+  ASSERT_TRUE(encode(tensor_map(kGathered, stored.data(), {{128, 1}, {16, 128, 1}}), map).ok());
+  gather<<<1, 1>>>(map, out.data());
+  const auto tile = out.download();
+  for (int i = 0; i < 16 * 128; ++i)
+    ASSERT_EQ(float{tile[i]}, float{matrix[5 * (i / 128) % 16 * 128 + i % 128]}) << i;
+}
+
 }  // namespace
 }  // namespace layout

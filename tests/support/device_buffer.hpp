@@ -8,17 +8,12 @@
 #include <stdexcept>
 #include <vector>
 
+#include "support/gpu.hpp"
+
 namespace support {
 
 inline void check(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
-}
-
-/// The device's compute capability, such as 103.
-inline int sm_version() {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, 0));
-  return 10 * properties.major + properties.minor;
 }
 
 /// An array in device memory.

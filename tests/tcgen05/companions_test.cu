@@ -293,9 +293,7 @@ __global__ void __cluster_dims__(kCtas)
 
 TEST(ClusterLaunchControl, DoesTheWorkOfEachClusterOnce) {
   if (support::sm_version() < 100) GTEST_SKIP() << "cluster launch control needs Blackwell";
-  int sms = 0;
-  support::check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
-  const dim3 grid(2 * sms, 40);  // More than fits at once.
+  const dim3 grid(2 * support::Gpu::current().sms, 40);  // More than fits at once.
   for (const auto kernel : {steal<1>, steal<2>}) {
     const DeviceBuffer<int> visits(std::vector<int>(grid.x * grid.y));
     const DeviceBuffer<int> stolen(std::vector{0});

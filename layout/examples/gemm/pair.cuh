@@ -1,6 +1,5 @@
-// The warp roles of a CTA pair, for steps 5 and 6. Each of those defines a Stage: one stage's
-// shared memory, with the tile's extents, the stage count, fill() to load it and multiply() to use
-// it.
+// The warp roles of a CTA pair, for steps 5 and 6. Each step defines a Stage, which holds a stage's
+// shared memory and gives the tile's extents, the stage count, fill() and multiply().
 #pragma once
 
 #include "parts.cuh"
@@ -19,10 +18,9 @@ using PairAccumulator =
 template <class Stage>
 struct PairShared {
   Stage stages[Stage::kCount];
-  // Both CTAs' loads count on the leader's `full`. A multicast commit arrives on each CTA's
-  // `empty`.
+  // Both CTAs' loads count on the leader's `full`; a commit arrives on each CTA's `empty`.
   Ring<Stage::kCount> operands;
-  // A multicast commit arrives on each CTA's `full`. Both epilogues arrive on the leader's `empty`.
+  // A commit arrives on each CTA's `full`; both epilogues arrive on the leader's `empty`.
   Ring<2> accumulators;
   Address tmem;
 };

@@ -9,7 +9,8 @@
 namespace layout {
 namespace detail {
 
-/// The leaves that move, by rising stride. Each one's `step` is the index at which it first does.
+/// The leaves of extent above 1, by rising stride. `step` is the first index at which a leaf's
+/// coordinate is 1.
 struct LeavesByStride {
   struct Entry {
     std::int64_t extent = 1;
@@ -94,7 +95,7 @@ TCGEN05_HOST_DEVICE constexpr Layout complement(const Layout& layout) {
   return complement(layout, layout.cosize());
 }
 
-/// A layout R with layout(R(i)) = i, as long as the strides that continue each other from 1 reach.
+/// A layout R with layout(R(i)) = i. Its size is that of the gapless run of offsets from 0 on.
 TCGEN05_HOST_DEVICE constexpr Layout right_inverse(const Layout& layout) {
   detail::require_plain(layout);
   detail::Builder indices;

@@ -18,8 +18,8 @@ TCGEN05_HOST_DEVICE constexpr int bank_of(std::int64_t byte) {
 
 /// The cost of one warp's load or store.
 struct BankCost {
-  int passes = 0;  ///< That it takes.
-  int fewest = 0;  ///< That an access of its width takes without conflicts.
+  int passes = 0;  ///< The passes (wavefronts, in Nsight) that it takes.
+  int fewest = 0;  ///< The passes that it would take without conflicts.
 
   /// The passes that conflicts add.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int conflicts() const { return passes - fewest; }

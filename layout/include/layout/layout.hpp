@@ -4,6 +4,7 @@
 
 #include <layout/banks.hpp>
 #include <layout/notation.hpp>
+#include <layout/partition.hpp>
 #include <layout/questions.hpp>
 #include <layout/registers.hpp>
 #include <layout/scales.hpp>

@@ -20,10 +20,10 @@ struct ScaleSpec {
   CtaGroup cta_group = CtaGroup::one;  ///< That of the MMA.
 };
 
-/// Scales are stored several times, so that each warp's quarter of the lanes has its own.
+/// The scale factors in TMEM. They are duplicated, so that each 32 lanes have a copy.
 struct ScaleFragment {
   Fragment first;  ///< (row of A or B, scale) in the first copy. Its bytes are typed u8.
-  Layout copies;   ///< A copy's number to the bits by which it is further on.
+  Layout copies;   ///< A copy's index to its offset from the first, in bits.
 
   /// The place of one copy of a scale.
   TCGEN05_HOST_DEVICE constexpr TmemPosition operator()(int row, int scale, int copy = 0) const {

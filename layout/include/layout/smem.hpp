@@ -24,8 +24,13 @@ TCGEN05_HOST_DEVICE constexpr BitSwizzle on_bytes(Swizzle swizzle) {
 /// An MMA operand in shared memory. Rows count M or N, and columns count K, whichever is
 /// contiguous.
 ///
-/// A *line* is a run along the contiguous index. The tile is cut across its lines into *panels* as
-/// wide as the swizzle, stored one after another. One TMA copy fills one panel.
+/// A *line* is a row of the tensor in global memory: a row of a K-major tile, or a column of an
+/// MN-major one. A TMA box can be no wider than the swizzle, so the tile is cut into *panels* of
+/// that width, which are stored one after another. One TMA copy fills one panel.
+///
+///              panel 0     panel 1
+///     line 0  [ 0 .. 63 ] [ 64 .. 127 ]      128 bf16 values to a line, 128-byte swizzle
+///     line 1  [ 0 .. 63 ] [ 64 .. 127 ]
 struct SmemLayout {
   Type type;        ///< The element type.
   int rows;         ///< The extent of M or N.

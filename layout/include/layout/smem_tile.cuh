@@ -134,6 +134,22 @@ TCGEN05_DEVICE void load_lines(SmemTile<T, kLayout>& tile, int first_line, const
   });
 }
 
+/// Fills four lines from `first_line` on with any four rows of a matrix, by tcgen05::tma_gather().
+/// Give the map's second axis a box of 1. The tile needs a swizzle, and `first_line` is a multiple
+/// of 4.
+template <class T, SmemLayout kLayout, class Barrier>
+TCGEN05_DEVICE void gather_lines(SmemTile<T, kLayout>& tile, int first_line, const CUtensorMap& map,
+                                 Barrier&& loaded, tcgen05::FourRows rows, auto... policy) {
+  static_assert(kLayout.swizzle != Swizzle::none,
+                "four lines must fill a multiple of 128 bytes, which needs a swizzle");
+  constexpr int kWidth = kLayout.panel_width();
+  detail::for_each_panel<kLayout>(tcgen05::Coordinates{rows.column, 0}, [&](int panel, auto at) {
+    rows.column = at.at[0];
+    tcgen05::tma_gather(static_cast<T*>(tile.panel(panel)) + first_line * kWidth, map, rows, loaded,
+                        policy...);
+  });
+}
+
 /// Fills a tile by TMA, from `origin` of a map that tensor_map() made for its layout, and counts
 /// `sizeof tile` bytes on `loaded`: an Mbarrier, or in a pair a RemoteMbarrier. A CtaMask to
 /// multicast and a CachePolicy may follow, in that order. Called by one thread.

@@ -2,6 +2,9 @@
 /// Cutting a layout into tiles, and repeating one. Plain C++20.
 #pragma once
 
+#include <cstdint>
+#include <initializer_list>
+
 #include <layout/algebra.hpp>
 
 namespace layout {
@@ -48,6 +51,19 @@ TCGEN05_HOST_DEVICE constexpr Layout zip(const Layout& pair, const Layout& /*til
 /// (a, (b, c)) becomes (a, b, c).
 TCGEN05_HOST_DEVICE constexpr Layout unpack_second(const Layout& pair) {
   return framed_like(pair, Builder().add(pair[0]).add_modes(pair[1]).nested());
+}
+
+/// ((a, b), (c, d)) becomes (a, b, c, d).
+TCGEN05_HOST_DEVICE constexpr Layout unpack_both(const Layout& pair) {
+  return framed_like(pair, Builder().add_modes(pair[0]).add_modes(pair[1]).nested());
+}
+
+/// The layout with modes 1:0 added, up to `rank`.
+TCGEN05_HOST_DEVICE constexpr Layout padded(const Layout& layout, int rank) {
+  Builder modes;
+  modes.add_modes(layout);
+  for (int i = layout.rank(); i < rank; ++i) modes.add(Leaf{});
+  return framed_like(layout, modes.nested());
 }
 
 }  // namespace detail
@@ -114,6 +130,73 @@ TCGEN05_HOST_DEVICE constexpr Layout zipped_product(const Layout& block, const T
 template <Tile T>
 TCGEN05_HOST_DEVICE constexpr Layout tiled_product(const Layout& block, const T& blocks) {
   return detail::unpack_second(zipped_product(block, blocks));
+}
+
+/// logical_divide(), ungrouped: (tile 0, tile 1, rest 0, rest 1, further modes...).
+template <Tile T>
+TCGEN05_HOST_DEVICE constexpr Layout flat_divide(const Layout& layout, const T& tile) {
+  return detail::unpack_both(zipped_divide(layout, tile));
+}
+
+/// logical_product(), ungrouped like flat_divide().
+template <Tile T>
+TCGEN05_HOST_DEVICE constexpr Layout flat_product(const Layout& block, const T& blocks) {
+  return detail::unpack_both(zipped_product(block, blocks));
+}
+
+namespace detail {
+
+/// logical_product(), with mode i of the block and of the blocks joined; `first` of them is faster.
+TCGEN05_HOST_DEVICE constexpr Layout joined_product(const Layout& block, const Layout& blocks,
+                                                    int first) {
+  const int rank = block.rank() > blocks.rank() ? block.rank() : blocks.rank();
+  const Layout product = logical_product(padded(block, rank), padded(blocks, rank));
+  Builder modes;
+  for (int i = 0; i < rank; ++i) modes.add(nest(product[first][i], product[1 - first][i]));
+  return framed_like(product, modes.nested());
+}
+
+}  // namespace detail
+
+/// A matrix of copies of `block`, side by side: ((block 0, blocks 0), (block 1, blocks 1)).
+TCGEN05_HOST_DEVICE constexpr Layout blocked_product(const Layout& block, const Layout& blocks) {
+  return detail::joined_product(block, blocks, 0);
+}
+
+/// A matrix of copies of `block`, interleaved: ((blocks 0, block 0), (blocks 1, block 1)).
+TCGEN05_HOST_DEVICE constexpr Layout raked_product(const Layout& block, const Layout& blocks) {
+  return detail::joined_product(block, blocks, 1);
+}
+
+/// Repeats `block`, such as a swizzle atom, until it has `shape`. The copies go first along the
+/// mode whose `order` is lowest; by default, from left to right.
+TCGEN05_HOST_DEVICE constexpr Layout tile_to_shape(const Layout& block,
+                                                   std::initializer_list<std::int64_t> shape,
+                                                   std::initializer_list<int> order = {}) {
+  const auto rank = static_cast<int>(shape.size());
+  detail::require(block.rank() <= rank, "the shape needs an extent for each mode of the block");
+  detail::require(order.size() == 0 || order.size() == shape.size(),
+                  "the order needs a number for each mode of the shape");
+  const Layout atom = detail::padded(block, rank);
+  const auto copies = [&](int mode) {
+    const std::int64_t extent = shape.begin()[mode];
+    if (extent <= 0 || extent % atom[mode].size() != 0) {
+      detail::refuse("mode {} of the shape is {}, which is no positive multiple of the block's {}",
+                     mode, extent, atom[mode].size());
+    }
+    return extent / atom[mode].size();
+  };
+  const auto priority = [&](int mode) { return order.size() == 0 ? 0 : order.begin()[mode]; };
+  detail::Builder blocks;
+  for (int mode = 0; mode < rank; ++mode) {
+    std::int64_t stride = 1;
+    for (int other = 0; other < rank; ++other) {
+      if (priority(other) < priority(mode) || (priority(other) == priority(mode) && other < mode))
+        stride = detail::checked_product(stride, copies(other));
+    }
+    blocks.add(strided(copies(mode), stride));
+  }
+  return blocked_product(atom, blocks.nested());
 }
 
 }  // namespace layout

@@ -9,7 +9,7 @@
 
 namespace layout {
 
-/// The place of one element.
+/// The position of one element.
 struct TmemPosition {
   int cta = 0;     ///< 0, or 1 for the second CTA of a pair.
   int lane = 0;    ///< 0 to 127.
@@ -28,7 +28,7 @@ inline constexpr std::int64_t kCtaBits = kLaneBits * tcgen05::kTmemLanes;  ///< 
 /// A matrix in tensor memory.
 struct Fragment {
   Type type;                       ///< The element type.
-  CtaGroup cta_group;              ///< Whether a pair shares the rows.
+  CtaGroup cta_group;              ///< Whether the rows are split over a CTA pair.
   int first_column;                ///< Where it begins in its allocation.
   int column_count;                ///< The TMEM columns that it takes.
   Layout bits;                     ///< (row, column) to bits from its beginning.

@@ -199,6 +199,17 @@ const std::map<std::string_view, Function>& functions() {
        with_tile([](const Layout& a, const auto& b) { return zipped_product(a, b); })},
       {"tiled_product",
        with_tile([](const Layout& a, const auto& b) { return tiled_product(a, b); })},
+      {"flat_divide", with_tile([](const Layout& a, const auto& b) { return flat_divide(a, b); })},
+      {"flat_product",
+       with_tile([](const Layout& a, const auto& b) { return flat_product(a, b); })},
+      {"blocked_product", on_offsets(2, 2,
+                                     [](const Layout& a, const Terms& t) {
+                                       return blocked_product(a, layout_of(t[1]));
+                                     })},
+      {"raked_product", on_offsets(2, 2,
+                                   [](const Layout& a, const Terms& t) {
+                                     return raked_product(a, layout_of(t[1]));
+                                   })},
       {"recast", {3, 3, recast_tensor}},
       {"slice",
        on_offsets(2, 2, [](const Layout& a, const Terms& t) { return slice_by(a, t[1]); })},

@@ -1,6 +1,7 @@
 /// @file
-/// Moves that the tensor core makes by itself. One thread issues each, for its CTA or its pair.
-/// A later mma() of that thread sees the result; anything else must wait for a commit().
+/// Copies into and within tensor memory that bypass registers. One thread issues each, for its CTA
+/// or its pair. A later mma() of that thread sees the result; anything else must wait for a
+/// commit().
 #pragma once
 
 #include <cstdint>

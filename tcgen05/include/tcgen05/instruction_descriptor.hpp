@@ -50,7 +50,7 @@ TCGEN05_HOST_DEVICE constexpr int input_code(Type type, Kind kind) {
   }
 }
 
-// A code that the kind lacks gives a type whose own code differs.
+// An illegal code gives some legal type. decode() encodes its result again, and so notices.
 TCGEN05_HOST_DEVICE constexpr Type input_type(int code, Kind kind) {
   if (kind == Kind::tf32) return Type::tf32;
   if (kind == Kind::f16) return code == 0 ? Type::fp16 : Type::bf16;
@@ -88,7 +88,7 @@ TCGEN05_HOST_DEVICE constexpr std::uint32_t encode(const MmaSpec& spec) {
   return detail::word_of(spec);
 }
 
-/// What an MMA instruction says beside its descriptor word.
+/// The qualifiers of an MMA instruction, which its descriptor word does not hold.
 struct MmaQualifiers {
   Kind kind = Kind::f16;               ///< `.kind`
   CtaGroup cta_group = CtaGroup::one;  ///< `.cta_group`
@@ -171,8 +171,7 @@ struct InstructionDescriptor {
 /// The typed descriptor of a spec. A spec that breaks a rule does not compile.
 template <MmaSpec kSpec>
 TCGEN05_HOST_DEVICE constexpr auto instruction_descriptor() {
-  // From 13.2 on, nvcc cannot deduce kSpec from a result whose type is declared with it: hence
-  // auto.
+  // It returns auto because nvcc 13.2 and later cannot deduce kSpec from a declared return type.
   TCGEN05_MMA_RULES(static_assert, kSpec);
   constexpr std::uint32_t kBits = detail::word_of(kSpec);
   return InstructionDescriptor<kSpec>{kBits};

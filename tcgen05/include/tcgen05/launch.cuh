@@ -29,7 +29,7 @@ struct alignas(16) CancelResponse {
 /// What a CancelResponse says.
 struct Cancelled {
   bool succeeded;   ///< If not, no cluster is left, and asking again is illegal.
-  uint3 first_cta;  ///< The `blockIdx` of the first CTA of the cluster whose work is now ours.
+  uint3 first_cta;  ///< The `blockIdx` of the first CTA of the cluster that was cancelled.
 };
 
 /// `clusterlaunchcontrol.try_cancel`: asks to cancel a cluster that has not started, and counts

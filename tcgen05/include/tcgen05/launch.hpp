@@ -32,7 +32,7 @@ Status launch(const void* kernel, const LaunchConfig& config, const void* const*
 template <class... Parameters>
 Status launch(void (*kernel)(Parameters...), const LaunchConfig& config,
               const std::type_identity_t<Parameters>&... arguments) {
-  const void* const addresses[] = {&arguments..., nullptr};
+  const void* const addresses[] = {static_cast<const void*>(&arguments)..., nullptr};
   return detail::launch(reinterpret_cast<const void*>(kernel), config, addresses);
 }
 

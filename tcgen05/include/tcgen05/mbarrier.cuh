@@ -16,8 +16,8 @@ namespace tcgen05 {
 /// Whose writes a wait makes visible. Arrivals from another CTA need `cluster`.
 enum class Scope : std::uint8_t { cta, cluster };
 
-/// An Mbarrier of any CTA in the cluster, which must have started and not exited. Nobody can wait
-/// for it from here. Each method acts for the calling thread alone.
+/// An Mbarrier of any CTA in the cluster, which must have started and not exited. Only its own
+/// CTA can wait for it. Each method acts for the calling thread alone.
 struct RemoteMbarrier {
   std::uint32_t address;  ///< In the cluster's shared-memory window.
 
@@ -38,7 +38,7 @@ struct RemoteMbarrier {
                  : "memory");
   }
 
-  /// `mbarrier.arrive.expect_tx`: arrives, and holds the phase open until copies deliver `bytes`.
+  /// `mbarrier.arrive.expect_tx`: arrives, and makes the phase wait for `bytes` from copies.
   TCGEN05_DEVICE void arrive_expect(std::uint32_t bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [%0], %1;"
                  :
@@ -80,7 +80,7 @@ class Mbarrier {
                  : "memory");
   }
 
-  /// `mbarrier.inval`: must come before the memory serves anything else, another init() included.
+  /// `mbarrier.inval`: must come before the memory is reused, even for another init().
   TCGEN05_DEVICE void inval() {
     asm volatile("mbarrier.inval.shared::cta.b64 [%0];" : : "r"(address()) : "memory");
   }
@@ -90,7 +90,7 @@ class Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(address()) : "memory");
   }
 
-  /// `mbarrier.arrive` that counts as several.
+  /// `mbarrier.arrive` with a count.
   TCGEN05_DEVICE void arrive(int arrivals) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;"
                  :
@@ -98,7 +98,7 @@ class Mbarrier {
                  : "memory");
   }
 
-  /// `mbarrier.arrive` under a predicate, which unlike an `if` keeps the warp together.
+  /// `mbarrier.arrive` under a predicate, which unlike an `if` keeps the warp converged.
   TCGEN05_DEVICE void arrive_if(bool condition) {
     asm volatile(
         "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }"
@@ -107,7 +107,7 @@ class Mbarrier {
         : "memory");
   }
 
-  /// `mbarrier.expect_tx`: holds the phase open until copies deliver `bytes` more.
+  /// `mbarrier.expect_tx`: makes the phase wait for `bytes` more from copies.
   TCGEN05_DEVICE void expect(std::uint32_t bytes) {
     asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;"
                  :

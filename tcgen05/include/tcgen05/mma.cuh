@@ -14,8 +14,8 @@
 
 namespace tcgen05 {
 
-/// Lets the tensor core keep A, or under `.ws` B, for later MMAs. It may read the operand again
-/// all the same.
+/// Lets the tensor core keep A, or under `.ws` B, for later MMAs. It is only a hint, so the operand
+/// must stay unchanged in memory.
 enum class Collector : std::uint8_t {
   discard,  ///< Keeps nothing.
   fill,     ///< Keeps this operand.
@@ -38,7 +38,7 @@ struct Sparse {
   Address metadata;  ///< Four bits for each two stored values, which say where they belong.
 };
 
-/// Lets `Sparse{values, metadata}` find its type.
+/// Deduces the type in `Sparse{values, metadata}`.
 template <class Values>
 TCGEN05_HOST_DEVICE Sparse(Values, Address) -> Sparse<Values>;
 
@@ -112,7 +112,7 @@ TCGEN05_HOST_DEVICE constexpr Feature feature_of(const MmaSpec& spec, const MmaO
   return spec.kind == Kind::i8 ? Feature::i8 : Feature::tcgen05;
 }
 
-// `.block16` and `.block32` say what `.scale_vec` does, and are the spelling that all targets have.
+// `.block16` and `.block32` mean the same as `.scale_vec`, which the `f` targets lack.
 TCGEN05_HOST_DEVICE constexpr Text opcode_of(const MmaSpec& spec, const MmaOptions& options) {
   constexpr const char* kUses[] = {"::discard", "::fill", "::use", "::lastuse"};
   Text text = Text{} + "tcgen05.mma" + (spec.weight_stationary ? ".ws" : "") +

@@ -1,5 +1,6 @@
 /// @file
-/// A ring of buffers between a producer and a consumer. Works from sm_90 on.
+/// The full and empty mbarriers of a pipeline's stages, between a producer and a consumer.
+/// Works from sm_90 on.
 #pragma once
 
 #include <cstdint>
@@ -8,16 +9,16 @@
 
 namespace tcgen05 {
 
-/// One party's place in a Ring. It owns the phase, so a parity cannot fall out of step.
+/// The producer's or the consumer's stage and phase in a Ring: CUTLASS's PipelineState.
 template <int kStages>
 class RingCursor {
  public:
-  /// The buffer that the cursor is on.
+  /// The stage that the cursor is on.
   [[nodiscard]] TCGEN05_DEVICE int stage() const { return static_cast<int>(count_ % kStages); }
-  /// The parity of the lap that the cursor is on.
+  /// The parity to wait for, which flips each time the cursor wraps to stage 0.
   [[nodiscard]] TCGEN05_DEVICE std::uint32_t phase() const { return count_ / kStages % 2; }
 
-  /// Moves to the next buffer.
+  /// Moves to the next stage.
   TCGEN05_DEVICE RingCursor& operator++() {
     ++count_;
     if (!kWrapsByItself && count_ == 2 * kStages) count_ = 0;
@@ -25,18 +26,19 @@ class RingCursor {
   }
 
  private:
+  // With a power of two of stages, the count may overflow without changing the stage or phase.
   static constexpr bool kWrapsByItself = (kStages & (kStages - 1)) == 0;
   std::uint32_t count_ = 0;
 };
 
-/// The barriers of `kStages` buffers, in shared memory. All buffers start empty.
+/// The barriers of `kStages` stages, in shared memory. All stages start empty.
 template <int kStages>
 class Ring {
  public:
-  /// A place in this ring.
+  /// A stage and phase of this ring.
   using Cursor = RingCursor<kStages>;
 
-  /// Sets how many arrivals fill a buffer and how many empty it. Called by one thread, which
+  /// Sets how many arrivals fill a stage and how many empty it. Called by one thread, which
   /// then calls fence_mbarrier_init().
   TCGEN05_DEVICE void init(int producers, int consumers) {
 #pragma unroll
@@ -46,13 +48,13 @@ class Ring {
     }
   }
 
-  /// The producer's wait, before it writes a buffer.
+  /// The producer's wait, before it writes a stage.
   template <Scope kScope = Scope::cta>
   TCGEN05_DEVICE void wait_empty(Cursor at, detail::CallSite caller = {}) const {
     const Mbarrier& barrier = empty_[at.stage()];
     barrier.wait<kScope>(at.phase() ^ 1, caller);
   }
-  /// The producer's last wait: until every buffer is empty again. If another CTA empties them, it
+  /// The producer's last wait: until every stage is empty again. If another CTA empties them, it
   /// keeps this one from exiting while arrivals are on their way.
   template <Scope kScope = Scope::cta>
   TCGEN05_DEVICE void drain(Cursor at, detail::CallSite caller = {}) const {
@@ -61,7 +63,7 @@ class Ring {
   /// The barrier on which the producer, its copies or its MMAs arrive.
   TCGEN05_DEVICE Mbarrier& full(Cursor at) { return full_[at.stage()]; }
 
-  /// The consumer's wait, before it reads a buffer.
+  /// The consumer's wait, before it reads a stage.
   template <Scope kScope = Scope::cta>
   TCGEN05_DEVICE void wait_full(Cursor at, detail::CallSite caller = {}) const {
     const Mbarrier& barrier = full_[at.stage()];

@@ -13,10 +13,10 @@ namespace tcgen05 {
 /// What a shared-memory descriptor says. Addresses and offsets are bytes, in multiples of 16.
 struct SmemOperand {
   std::uint32_t start = 0;           ///< The smem_offset() of the first element.
-  std::uint32_t leading_offset = 0;  ///< LBO
-  std::uint32_t stride_offset = 0;   ///< SBO
+  std::uint32_t leading_offset = 0;  ///< The leading dimension byte offset (LBO).
+  std::uint32_t stride_offset = 0;   ///< The stride dimension byte offset (SBO).
   Swizzle swizzle = Swizzle::none;   ///< Its pattern repeats after eight rows.
-  int base_offset = 0;  ///< Bits 7 to 9 of where the pattern begins, if that is off its period.
+  int base_offset = 0;  ///< Bits 7 to 9 of the swizzle pattern's start, if that is misaligned.
   bool leading_is_address = false;  ///< LBO is the address of the rest of K. For K = 96 only.
 
   /// Compares every field.

@@ -17,7 +17,7 @@ class [[nodiscard]] Status {
   enum class Code : std::uint8_t {
     ok,
     invalid_argument,  ///< The arguments break a rule.
-    unsupported,       ///< The arguments make sense, but this device or build cannot serve them.
+    unsupported,       ///< The arguments make sense, but this device or build cannot run them.
     cuda_error,        ///< The CUDA runtime or driver failed.
   };
 

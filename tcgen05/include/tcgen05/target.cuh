@@ -20,8 +20,10 @@ enum class Feature : std::uint8_t {
   k96,                     ///< sm_103a and sm_107a.
   setmaxnreg,              ///< Every `a` and `f` target.
   tma_multicast,           ///< Every `a` and `f` target. Others run it slowly, and ptxas warns.
+  tensormap_replace,       ///< Every `a` and `f` target.
   cluster_launch_control,  ///< sm_100 and later.
   multicast_cancel,        ///< The `a` and `f` targets of sm_100 and later.
+  narrow_floats,           ///< Conversions of 6- and 4-bit floats and of ue8m0: the same targets.
 };
 
 namespace detail {
@@ -56,8 +58,10 @@ constexpr bool has(Target target, Feature feature) {
     case Feature::ld_red: return has_tcgen05 && sm > 100;
     case Feature::k96: return suffix == 'a' && (sm == 103 || sm == 107);
     case Feature::setmaxnreg:
+    case Feature::tensormap_replace:
     case Feature::tma_multicast: return suffix != 0;
     case Feature::cluster_launch_control: return sm >= 100;
+    case Feature::narrow_floats:
     case Feature::multicast_cancel: return suffix != 0 && sm >= 100;
   }
   return false;

@@ -5,7 +5,9 @@
 #include <tcgen05/alloc.cuh>
 #include <tcgen05/cluster.cuh>
 #include <tcgen05/commit.cuh>
+#include <tcgen05/cp_async.cuh>
 #include <tcgen05/cp_shift.cuh>
+#include <tcgen05/cvt.cuh>
 #include <tcgen05/fence.cuh>
 #include <tcgen05/launch.cuh>
 #include <tcgen05/ld_st.cuh>
@@ -16,5 +18,6 @@
 #include <tcgen05/ring.cuh>
 #include <tcgen05/st_async.cuh>
 #include <tcgen05/target.cuh>
+#include <tcgen05/tensormap_replace.cuh>
 #include <tcgen05/threads.cuh>
 #include <tcgen05/tma.cuh>

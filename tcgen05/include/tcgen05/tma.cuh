@@ -9,8 +9,8 @@
 #include <cuda.h>
 
 #include <cstdint>
-#include <type_traits>
 
+#include <tcgen05/cache_policy.cuh>
 #include <tcgen05/detail/refusal.cuh>
 #include <tcgen05/detail/text.cuh>
 #include <tcgen05/mbarrier.cuh>
@@ -25,56 +25,25 @@ struct Coordinates {
   int at[kRank];  ///< May lie outside the tensor, but not before it in a store.
 };
 
-/// Lets `Coordinates{x, y}` find its rank.
+/// Deduces the rank in `Coordinates{x, y}`.
 template <class... Indices>
 TCGEN05_HOST_DEVICE Coordinates(Indices...) -> Coordinates<sizeof...(Indices)>;
+
+/// Four rows of a matrix, for tma_gather() and tma_scatter(). Its map has two axes and a box of one
+/// row. In shared memory the four lie one after another, as the rows of one box would.
+struct FourRows {
+  int column;   ///< Where each of them begins.
+  int rows[4];  ///< In any order. One outside the matrix loads zeros, and one beyond it is not
+                ///< stored.
+};
 
 /// How tma_reduce() combines a box with the tensor. All work on Type::s32; `add`, `min` and `max`
 /// on fp16 and bf16; and `add` on fp32.
 enum class TmaReduce : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor };
 
-/// How soon the L2 cache evicts a copy's data. `first` suits data that is used once.
-enum class Eviction : std::uint8_t { first, normal, last };
-
-/// An opaque hint to the L2 cache, from cache_policy(). It changes no result.
-struct CachePolicy {
-  std::uint64_t bits;  ///< As instructions take it.
-};
-
-/// `createpolicy.fractional`
-template <Eviction kEviction>
-TCGEN05_DEVICE CachePolicy cache_policy() {
-  CachePolicy policy{};
-  if constexpr (kEviction == Eviction::first) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy.bits));
-  } else if constexpr (kEviction == Eviction::normal) {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy.bits));
-  } else {
-    asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy.bits));
-  }
-  return policy;
-}
-
-namespace detail {
-
-// The default of a copy's last parameter.
-struct NoPolicy {};
-
-template <class T>
-concept OptionalPolicy = std::is_same_v<T, CachePolicy> || std::is_same_v<T, NoPolicy>;
-
-}  // namespace detail
-
 /// @cond
-// Emits `opcode operands` through ASM, with `.L2::cache_hint` if there is a policy, which is %0.
-#define TCGEN05_COPY(ASM, opcode, operands, ...)                                       \
-  if constexpr (std::is_same_v<Policy, CachePolicy>) {                                 \
-    ASM(opcode ".L2::cache_hint " operands ", %0;" : : "l"(policy.bits), __VA_ARGS__); \
-  } else {                                                                             \
-    ASM(opcode " " operands ";" : : "n"(0), __VA_ARGS__);                              \
-  }
-// The same with the operands `before [map, {coordinates}] after`. The rank is %7, and the caller's
-// own operands begin at %8.
+// TCGEN05_COPY with the operands `before [map, {coordinates}] after`. The rank is %7, and the
+// caller's own operands begin at %8.
 #define TCGEN05_BOX(ASM, opcode, before, list, after, ...)                                      \
   TCGEN05_COPY(ASM, opcode, before "[%1, {" list "}]" after, "l"(&map), "r"(origin.at[0]),      \
                "r"(origin.at[1 % kRank]), "r"(origin.at[2 % kRank]), "r"(origin.at[3 % kRank]), \
@@ -97,6 +66,12 @@ concept OptionalPolicy = std::is_same_v<T, CachePolicy> || std::is_same_v<T, NoP
       "cp.async.bulk.tensor.%7d.shared::cluster.global.mbarrier::complete_tx::bytes" qualifiers, \
       "[%8], ", ", [%9]" after, "n"(kRank), "r"(smem_address(destination)),                      \
       __VA_ARGS__ : "memory")
+// For tma_gather() and tma_scatter(), whose own operands begin at %7.
+#define TCGEN05_FOUR_ROWS(opcode, before, after, ...)                                \
+  TCGEN05_COPY(TCGEN05_ASM, "cp.async.bulk.tensor.2d." opcode,                       \
+               before "[%1, {%2, %3, %4, %5, %6}]" after, "l"(&map), "r"(at.column), \
+               "r"(at.rows[0]), "r"(at.rows[1]), "r"(at.rows[2]), "r"(at.rows[3]),   \
+               __VA_ARGS__ : "memory")
 #define TCGEN05_MULTICAST_ASM(...) TCGEN05_ASM_FOR(Feature::tma_multicast, __VA_ARGS__)
 /// @endcond
 
@@ -157,6 +132,33 @@ TCGEN05_DEVICE void tma_reduce(const CUtensorMap& map, Coordinates<kRank> origin
                   TCGEN05_TEXT(kName) : "memory")
 }
 
+/// tma_load() with `.tile::gather4`: loads any four rows, such as the tokens of one expert. Needs
+/// tcgen05.
+template <detail::OptionalPolicy Policy = detail::NoPolicy>
+TCGEN05_DEVICE void tma_gather(void* destination, const CUtensorMap& map, FourRows at,
+                               Mbarrier& loaded, [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_FOUR_ROWS("shared::cluster.global.tile::gather4.mbarrier::complete_tx::bytes", "[%7], ",
+                    ", [%8]", "r"(smem_address(destination)), "r"(loaded.address()))
+}
+
+/// tma_gather() with `.cta_group::2`: `loaded` may be in the other CTA of the pair.
+template <detail::OptionalPolicy Policy = detail::NoPolicy>
+TCGEN05_DEVICE void tma_gather(void* destination, const CUtensorMap& map, FourRows at,
+                               RemoteMbarrier loaded, [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_FOUR_ROWS(
+      "shared::cluster.global.tile::gather4.mbarrier::complete_tx::bytes.cta_group::2", "[%7], ",
+      ", [%8]", "r"(smem_address(destination)), "r"(loaded.address))
+}
+
+/// tma_store() with `.tile::scatter4`: stores to any four rows, none of them negative. Needs
+/// tcgen05.
+template <detail::OptionalPolicy Policy = detail::NoPolicy>
+TCGEN05_DEVICE void tma_scatter(const CUtensorMap& map, FourRows at, const void* source,
+                                [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_FOUR_ROWS("global.shared::cta.tile::scatter4.bulk_group", "", ", [%7]",
+                    "r"(smem_address(source)))
+}
+
 /// `cp.async.bulk.prefetch.tensor`: brings one box into the L2 cache.
 template <int kRank, detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void tma_prefetch(const CUtensorMap& map, Coordinates<kRank> origin,
@@ -187,10 +189,10 @@ TCGEN05_DEVICE void bulk_store(void* destination, const void* source, std::uint3
                  "l"(__cvta_generic_to_global(destination)), "r"(smem_address(source)),
                  "r"(bytes) : "memory")}
 #undef TCGEN05_MULTICAST_ASM
+#undef TCGEN05_FOUR_ROWS
 #undef TCGEN05_LOAD
 #undef TCGEN05_BY_RANK
 #undef TCGEN05_BOX
-#undef TCGEN05_COPY
 
 /// `cp.async.bulk.commit_group`: closes a group of this thread's stores and reductions.
 TCGEN05_DEVICE void bulk_commit_group() {

@@ -1,5 +1,5 @@
 /// @file
-/// The vocabulary that descriptors, layouts and wrappers share. Plain C++20.
+/// The types that descriptors, layouts and wrappers share. Plain C++20.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 #include <tcgen05/detail/config.hpp>
 
 /// @cond
-// The toolkit's names, declared to spare its headers.
+// Declared here, since the toolkit's headers are slow to compile.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 struct __half;
 struct __nv_bfloat16;
@@ -135,7 +135,7 @@ inline constexpr int kTmemLanes = 128;
 /// The 32-bit cells in each lane.
 inline constexpr int kTmemColumns = 512;
 
-/// A place in tensor memory. Trivial, so that it can be a `__shared__` variable.
+/// An address in tensor memory. Trivial, so that it can be a `__shared__` variable.
 struct Address {
   std::uint32_t bits;  ///< `lane << 16 | column`
 
@@ -147,7 +147,7 @@ struct Address {
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int column() const {
     return static_cast<int>(bits & 0xFFFF);
   }
-  /// The place that many lanes and columns further on.
+  /// The address that many lanes and columns further on.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Address offset(int lanes, int columns) const {
     return {bits + static_cast<std::uint32_t>((lanes << 16) + columns)};
   }

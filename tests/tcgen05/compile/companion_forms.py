@@ -120,6 +120,80 @@ def bulk_copies():
         )
 
 
+def four_rows():
+    rows = "FourRows{in.at[0], {in.at[1], in.at[2], in.at[3], in.at[4]}}"
+    tensor = "[$map, {$at0, $at1, $at2, $at3, $at4}]"
+    gather = "shared::cluster.global.tile::gather4.mbarrier::complete_tx::bytes"
+    for barrier, group in (("barrier", ""), ("remote", ".cta_group::2")):
+        yield from with_each_policy(
+            f"tma_gather(box, map, {rows}, {barrier}",
+            f"cp.async.bulk.tensor.2d.{gather}{group}",
+            f"[$box], {tensor}, [${barrier}]",
+            BLACKWELL,
+        )
+    yield from with_each_policy(
+        f"tma_scatter(map, {rows}, box",
+        "cp.async.bulk.tensor.2d.global.shared::cta.tile::scatter4.bulk_group",
+        f"{tensor}, [$box]",
+        BLACKWELL,
+    )
+
+
+def small_copies():
+    for size, level in ((4, "ca"), (8, "ca"), (16, "cg")):
+        call, opcode = f"cp_async<{size}>(box, in.out", f"cp.async.{level}.shared.global"
+        operands = f"[$box], [$global], {size}"
+        yield from with_each_policy(call, opcode, operands)
+        yield from with_each_policy(f"{call}, in.word", opcode, f"{operands}, $word")
+    for call, ptx in {
+        "cp_async_commit_group()": "cp.async.commit_group",
+        "cp_async_wait_group<1>()": "cp.async.wait_group 1",
+        "cp_async_arrive(barrier)": "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$barrier]",
+    }.items():
+        yield Form(call, ptx, FROM_HOPPER)
+
+
+def tensor_map_edits():
+    replace = "tensormap.replace.tile.{}.shared::cta.b1024.{} [$box], {}"
+    forms = {
+        "tensormap_replace_address(edited, in.out)": replace.format(
+            "global_address", "b64", "$pointer"
+        ),
+        "tensormap_cp_fenceproxy(*reinterpret_cast<CUtensorMap*>(in.out), edited)": (
+            "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
+            " [$global], [$box], 128"
+        ),
+        "fence_tensormap_release()": "fence.proxy.tensormap::generic.release.gpu",
+        "fence_tensormap_acquire(map)": "fence.proxy.tensormap::generic.acquire.gpu [$map], 128",
+    }
+    for axis in range(5):
+        for name, field in (("extent", "global_dim"), ("box", "box_dim")):
+            call = f"tensormap_replace_{name}<{axis}>(edited, in.word)"
+            forms[call] = replace.format(field, "b32", f"{axis}, $word")
+        if axis > 0:
+            call = f"tensormap_replace_stride<{axis}>(edited, in.a)"
+            forms[call] = replace.format("global_stride", "b64", f"{axis - 1}, $a")
+    return (Form(call, ptx, FROM_HOPPER) for call, ptx in forms.items())
+
+
+def conversions():
+    forms = [
+        ("pair = cvt_ue8m0x2(in.x, in.y)", "cvt.rp.satfinite.ue8m0x2.f32 $pair, $y, $x"),
+        ("narrow = cvt_bf16x2_from_ue8m0(in.ctas)", "cvt.rn.bf16x2.ue8m0x2 $narrow, $ctas"),
+    ]
+    for name in ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1"):
+        down, up = f"cvt.rn.satfinite.{name}x2.f32", f"cvt.rn.f16x2.{name}x2"
+        if name == "e2m1":
+            down = f"{{ .reg .b8 byte; {down} byte, $y, $x; cvt.u16.u8 $pair, byte; }}"
+            up = f"{{ .reg .b8 byte; cvt.u8.u16 byte, $ctas; {up} $narrow, byte; }}"
+        else:
+            down, up = f"{down} $pair, $y, $x", f"{up} $narrow, $ctas"
+        targets = FROM_HOPPER if name in ("e4m3", "e5m2") else BLACKWELL
+        forms.append((f"pair = cvt_x2<Type::{name}>(in.x, in.y)", down, targets))
+        forms.append((f"narrow = cvt_f16x2<Type::{name}>(in.ctas)", up, targets))
+    return (Form(*form, is_pure=True) for form in forms)
+
+
 def register_moves():
     yield Form(
         "narrow = mapa_shared(&slot, in.at[0]).address",
@@ -168,4 +242,5 @@ def arithmetic():
     return (Form(*form, is_pure=True) for form in forms)
 
 
-FAMILIES = [barriers, bulk_copies, register_moves, arithmetic]
+FAMILIES = [barriers, bulk_copies, four_rows, small_copies, tensor_map_edits]
+FAMILIES += [conversions, register_moves, arithmetic]

@@ -57,6 +57,7 @@ using namespace tcgen05;
   [[maybe_unused]] auto& barrier = reinterpret_cast<Mbarrier&>(shared.barrier);             \\
   [[maybe_unused]] auto& slot = reinterpret_cast<Address&>(shared.slot);                    \\
   [[maybe_unused]] auto& response = reinterpret_cast<CancelResponse&>(shared.box);          \\
+  [[maybe_unused]] auto& edited = reinterpret_cast<CUtensorMap&>(shared.box);               \\
   [[maybe_unused]] void* const box = shared.box;
 """
 INPUTS = {
@@ -68,6 +69,7 @@ INPUTS = {
     "accumulate": '"r"(static_cast<int>(in.accumulate))',
     "ctas": '"h"(in.ctas)',
     "global": '"l"(__cvta_generic_to_global(in.out))',
+    "pointer": '"l"(in.out)',
     "map": '"l"(&map)',
 }
 # The results that a form may name, with their types and constraints.
@@ -75,6 +77,7 @@ RESULTS = {
     "value": ("float", "f"),
     "wide": ("std::uint64_t", "l"),
     "narrow": ("std::uint32_t", "r"),
+    "pair": ("std::uint16_t", "h"),
 }
 
 

@@ -118,6 +118,7 @@ MOVES = {
     "load_fragment(words, smem<float, 16, 16>(), 0, 0)": "have 16 bits",
     "store_fragment(smem<Bf16, 8, 16>(), words, 0, 0)": "a fragment of 16 x 16",
     f"load({A}, map, barrier, tcgen05::Coordinates{{0}})": "a coordinate for each",
+    "gather_lines(smem<Bf16, 8, 8>(), 0, map, barrier, {})": "needs a swizzle",
     "reduce<tcgen05::TmaReduce::max>(smem<float, 8, 16>(), map)": "fp32 by add",
 }
 

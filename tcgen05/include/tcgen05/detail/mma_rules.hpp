@@ -2,8 +2,9 @@
 
 #include <tcgen05/mma_spec.hpp>
 
-// The ISA's rules for an MmaSpec. One list serves require() and static_assert, which alone puts a
-// rule in the compiler's first line. RULE takes a condition and a message.
+// The ISA's rules for an MmaSpec. RULE takes a condition and a message, and is require() at run
+// time or static_assert at compile time. They are macros because only a static_assert puts its
+// message in the compiler's first error line.
 namespace tcgen05::detail {
 
 TCGEN05_HOST_DEVICE constexpr int ctas_of(const MmaSpec& spec) {

@@ -3,8 +3,8 @@
 #include <tcgen05/target.cuh>
 
 // None of these is ever defined, so ptxas refuses a kernel that reaches one and prints its name.
-// A static_assert cannot serve: `nvcc -arch=sm_100a` also compiles for plain compute_100, where
-// the kernel must pass, and does, because that PTX is only parsed.
+// A static_assert would break `nvcc -arch=sm_100a`, which also compiles for plain compute_100.
+// These calls pass there, because that PTX is never assembled.
 extern "C" {
 __device__ void tcgen05_needs_sm_100a_100f_103a_103f_107a_107f_110a_or_110f();
 __device__ void tcgen05_is_absent_from_sm_120_cards_and_needs_sm_100_103_107_or_110();
@@ -17,6 +17,8 @@ __device__ void tcgen05_ld_red_needs_sm_103a_103f_107a_107f_110a_or_110f();
 __device__ void tcgen05_k96_needs_sm_103a_or_107a();
 __device__ void setmaxnreg_needs_an_a_or_f_target_such_as_sm_90a();
 __device__ void tma_multicast_needs_an_a_or_f_target_such_as_sm_90a();
+__device__ void tensormap_replace_needs_an_a_or_f_target_such_as_sm_90a();
+__device__ void cvt_of_fp6_fp4_or_ue8m0_needs_an_a_or_f_target_of_sm_100_or_later();
 __device__ void cluster_launch_control_needs_sm_100_or_later();
 __device__ void multicast_try_cancel_needs_an_a_or_f_target_of_sm_100_or_later();
 }
@@ -32,6 +34,10 @@ TCGEN05_DEVICE void require_target() {
     setmaxnreg_needs_an_a_or_f_target_such_as_sm_90a();
   } else if constexpr (kFeature == Feature::tma_multicast) {
     tma_multicast_needs_an_a_or_f_target_such_as_sm_90a();
+  } else if constexpr (kFeature == Feature::tensormap_replace) {
+    tensormap_replace_needs_an_a_or_f_target_such_as_sm_90a();
+  } else if constexpr (kFeature == Feature::narrow_floats) {
+    cvt_of_fp6_fp4_or_ue8m0_needs_an_a_or_f_target_of_sm_100_or_later();
   } else if constexpr (kFeature == Feature::cluster_launch_control) {
     cluster_launch_control_needs_sm_100_or_later();
   } else if constexpr (kFeature == Feature::multicast_cancel) {
@@ -59,8 +65,8 @@ TCGEN05_DEVICE void require_target() {
 
 }  // namespace tcgen05::detail
 
-// Emits an instruction where the target has the feature, and never vanishes elsewhere. A plain `if`
-// keeps the operands in use, so that no warning fires.
+// Emits an instruction if the target has the feature, and otherwise fails the build. Under
+// `if constexpr` the operands would draw warnings that they are unused, so it is a plain `if`.
 #define TCGEN05_ASM_FOR(feature, ...)                              \
   do {                                                             \
     ::tcgen05::detail::require_target<feature>();                  \

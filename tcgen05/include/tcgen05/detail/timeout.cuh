@@ -42,7 +42,7 @@ TCGEN05_DEVICE bool ends_in_time(Poll has_ended) {
   return true;
 }
 
-// The first wait to expire is seldom the cause, so it lets the others speak before it traps.
+// The first wait to expire is seldom the cause, so it gives the others time to print too.
 template <class Poll>
 TCGEN05_DEVICE void wait_or_report(Poll has_ended, std::uint32_t address, std::uint32_t parity,
                                    CallSite caller) {
