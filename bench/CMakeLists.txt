@@ -32,7 +32,7 @@ set_target_properties(bench-layout PROPERTIES CUDA_ARCHITECTURES "90;100-real")
 add_executable(attention-job sim/attention_job.cpp)
 target_link_libraries(attention-job PRIVATE fmha)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
-add_benchmark(sim sim/attention_bench.cpp sim/instruction_bench.cpp sim/memory_bench.cpp)
+add_benchmark(sim sim/attention_bench.cpp sim/checks_bench.cpp sim/instruction_bench.cpp sim/memory_bench.cpp)
 target_link_libraries(bench-sim PRIVATE sim_core ${OPENBLAS_LIBRARY})
 target_compile_definitions(bench-sim PRIVATE
   SIMULATOR="$<TARGET_FILE:tcgen05-sim>" ATTENTION_JOB="$<TARGET_FILE:attention-job>")

@@ -42,30 +42,37 @@ double blas_seconds() {
   return best.count() * heads();
 }
 
-double simulated_seconds(const std::string& options) {
-  const auto result =
-      support::Scratch().run(SIMULATOR, options + " --strict -- '" ATTENTION_JOB "' " +
-                                            std::to_string(heads()) + ' ' + std::to_string(kRuns));
+double simulated_seconds(const std::string& options, std::int64_t scale) {
+  const auto result = support::Scratch().run(
+      SIMULATOR, options + " --strict -- '" ATTENTION_JOB "' " + std::to_string(heads() * scale) +
+                     ' ' + std::to_string(kRuns));
   return result.exit_code == 0 ? std::stod(result.output) : NAN;
 }
 
 void attention(benchmark::State& state, const std::string& arch) {
   for ([[maybe_unused]] auto run : state) {
-    const double unchecked = simulated_seconds("--no-checks --arch " + arch);
-    const double checked = simulated_seconds("--arch " + arch);
+    const double unchecked = simulated_seconds("--no-checks --arch " + arch, state.range(0));
+    const double checked = simulated_seconds("--arch " + arch, state.range(0));
     if (std::isnan(unchecked + checked)) return state.SkipWithError("WRONG: the job fails");
     state.SetIterationTime(unchecked);
-    state.counters["times_sgemm"] = unchecked / blas_seconds();
+    state.counters["times_sgemm"] =
+        unchecked / blas_seconds() / static_cast<double>(state.range(0));
     state.counters["cost_of_checks"] = checked / unchecked;
     state.SetLabel(std::string("OpenBLAS for ") + openblas_get_corename());
   }
 }
 
 BENCHMARK_CAPTURE(attention, blackwell, "sm_100a")
+    ->ArgName("size")
+    ->Arg(1)
+    ->Arg(10)
     ->UseManualTime()
     ->Iterations(1)
     ->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(attention, hopper, "sm_90a")
+    ->ArgName("size")
+    ->Arg(1)
+    ->Arg(10)
     ->UseManualTime()
     ->Iterations(1)
     ->Unit(benchmark::kMillisecond);

@@ -69,6 +69,9 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     logs_.erase(cluster);
   }
   std::uint64_t next_serial() override { return ++serial_; }
+  [[nodiscard]] bool has_written(const GlobalMemory::Allocation& allocation) const override {
+    return written_allocations_.contains(allocation.begin);
+  }
   void note_trigger_after_wait() override { triggers_after_wait_ = true; }
 
   void apply(Cluster& cluster, const GlobalAccess& access, const Piece& piece,
@@ -79,6 +82,14 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     // The shadow may forget an early access in favour of a later one.
     if (access.record->precedes_wait) footprint_.add(*access.record, piece.granule, piece.mask);
     if (!access.record->writes()) return;
+    const std::uint64_t address = piece.granule + std::countr_zero(piece.mask);
+    if (!last_written_.holds(address, 1)) {
+      last_written_ = cluster.launch().memory->require(address, 1);
+      written_allocations_.insert(last_written_.begin);
+    }
+    // An atomic has just run, so its result is in memory.
+    if (access.record->is_strong && !access.record->interval.completion)
+      values = GlobalMemory::storage(piece.granule);
     for_each_run(piece.mask, [&](int first, int count) {
       const std::uint64_t begin = piece.granule + first;
       values == nullptr ? checker_.written_.note_write(begin, begin + count)
@@ -90,6 +101,8 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
   std::mutex mutex_;
   std::map<std::uint64_t, GlobalLog*> logs_;  // By cluster.
   GlobalShadow shadow_;
+  std::set<std::uint64_t> written_allocations_;
+  GlobalMemory::Allocation last_written_;
   FootprintBuilder footprint_;
   std::uint64_t serial_ = 0;
   std::atomic<bool> triggers_after_wait_ = false;

@@ -8,15 +8,22 @@ namespace {
 
 constexpr std::size_t kRecentAccesses = 64;
 constexpr std::size_t kRecentReads = 512;
+constexpr std::uint64_t kGathersPerLaunch = 1 << 17;
+constexpr std::uint64_t kGathersPerCluster = 64;
 
 std::size_t hash(std::uint64_t key, std::size_t buckets) {
   return (key * 0x9E3779B97F4A7C15 >> 40) % buckets;
 }
 
+// Of a mask with one run of bits.
+int width_of(ByteMask mask) {
+  return static_cast<int>(std::bit_width(mask)) - std::countr_zero(mask);
+}
+
 // Joins the next lane's bytes to a piece, if they directly follow those of the lane before.
 bool extend(Piece& piece, const Piece& next) {
-  const int size = std::popcount(next.mask);
-  const int width = piece.lanes.stride != 0 ? piece.lanes.stride : std::popcount(piece.mask);
+  const int size = width_of(next.mask);
+  const int width = piece.lanes.stride != 0 ? piece.lanes.stride : width_of(piece.mask);
   if (piece.granule != next.granule || size != width || !std::has_single_bit(next.lanes.lanes) ||
       (piece.lanes.stride == 0 && !std::has_single_bit(piece.lanes.lanes)) ||
       std::cmp_not_equal(std::countr_zero(next.mask), std::bit_width(piece.mask)) ||
@@ -96,9 +103,26 @@ std::uint32_t GlobalLog::intern(const Access& access, const Range& first) {
   return recent = static_cast<std::uint32_t>(accesses_.size() - 1);
 }
 
+// A gather costs many times as much to remember as to run, and nearly always reads an input. So as
+// long as a launch has not written an allocation, each instruction's gathers from it are logged
+// only up to a limit. Coalesced loads, copies and all writes are always logged.
+bool GlobalLog::is_past_sample(const Access& access) {
+  const auto is_apart = [](const Range& a, const Range& b) { return a.end != b.begin; };
+  if (access.kind != Access::Kind::read || access.operation != 0 || access.view.is_strong ||
+      access.ranges.size() < kWarpLanes / 4 || !is_apart(access.ranges[0], access.ranges[1]))
+    return false;
+  const GlobalMemory::Allocation& allocation = access.site.warp->last_allocation;
+  const auto is_inside = [&](const Range& range) { return allocation.holds(range.begin, 1); };
+  if (sink_.has_written(allocation) || !std::ranges::all_of(access.ranges, is_inside)) return false;
+  const std::uint64_t limit =
+      std::max(kGathersPerCluster, kGathersPerLaunch / volume(cluster_.launch().clusters()));
+  std::uint64_t& logged = gathered_[access.site.op];
+  return std::exchange(logged, logged + access.ranges.size()) >= limit;
+}
+
 void GlobalLog::on_access(const Access& access) {
   const auto first = std::ranges::find(access.ranges, Space::global, &Range::space);
-  if (first == access.ranges.end()) return;
+  if (first == access.ranges.end() || is_past_sample(access)) return;
   const std::uint32_t index = intern(access, *first);
   const std::size_t entries_before = entries_.size();
   const bool stores = access.kind == Access::Kind::write;

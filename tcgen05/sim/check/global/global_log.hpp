@@ -26,6 +26,8 @@ class GlobalLog final : public Observer {
     /// `values` has the granule's 64 bytes for a store whose values are known, or is null.
     virtual void apply(Cluster& cluster, const GlobalAccess& access, const Piece& piece,
                        const std::byte* values) = 0;
+    /// Whether the launch had written to an allocation by the end of the last round.
+    [[nodiscard]] virtual bool has_written(const GlobalMemory::Allocation& allocation) const = 0;
     /// A CTA lets the next kernel start only after it has waited for the previous one.
     virtual void note_trigger_after_wait() = 0;
   };
@@ -51,6 +53,7 @@ class GlobalLog final : public Observer {
   };
 
   std::uint32_t intern(const Access& access, const Range& first);
+  bool is_past_sample(const Access& access);
   void merge_reads(std::size_t first);
   void trigger(int cta, const VectorClock& clock);
 
@@ -64,6 +67,7 @@ class GlobalLog final : public Observer {
   /// Small caches of indices, by which a loop's repeated reads share an access and an entry.
   std::vector<std::uint32_t> recent_accesses_;
   std::vector<std::uint32_t> recent_reads_;
+  std::unordered_map<const Op*, std::uint64_t> gathered_;  // How many lanes' gathers were logged.
   const Op* observing_op_ = nullptr;
   std::uint32_t triggered_ctas_ = 0;
   std::map<std::pair<int, std::uint64_t>, Snapshot> map_acquires_;  // By CTA and address.

@@ -8,9 +8,10 @@ namespace sim {
 namespace {
 
 // How many unordered accesses of one kind are kept for a byte. Most reads are of pages that the
-// launch never writes, where nothing can conflict with them.
-constexpr std::size_t kKeptInReadOnlyPage = 3;
-constexpr std::size_t kKeptInWrittenPage = 16;
+// launch never writes, where nothing can conflict with them, and so fewer are kept there. So too
+// for atomics, which come in crowds.
+constexpr std::size_t kFewMarks = 3;
+constexpr std::size_t kManyMarks = 16;
 
 // Counts, for each byte of a granule, how many masks have had it, up to a limit.
 class ByteCounts {
@@ -27,7 +28,7 @@ class ByteCounts {
 
  private:
   std::size_t limit_;
-  std::array<ByteMask, kKeptInWrittenPage> at_least_{};
+  std::array<ByteMask, kManyMarks> at_least_{};
 };
 
 ByteMask equal_bytes(const std::byte* a, const std::byte* b, ByteMask among) {
@@ -76,8 +77,8 @@ class GlobalShadow::Visit {
         if ((mark.mask & same) != 0 && !access_.follows(*mark.record)) repeated |= mark.mask & same;
       }
     };
-    find_repeats(cell_.writes);
-    if (cell_.strong) find_repeats(cell_.strong->writes);
+    if (same != 0) find_repeats(cell_.writes);
+    if (same != 0 && cell_.strong) find_repeats(cell_.strong->writes);
     const ByteMask changed = piece_.mask & ~repeated;
 
     report_all(cell_.writes, piece_.mask & ~same);
@@ -165,7 +166,7 @@ class GlobalShadow::Visit {
           !last.record->interval.completion && last.record->observes == own_.observes)
         marks.pop_back();
     }
-    const std::size_t limit = page_.values ? kKeptInWrittenPage : kKeptInReadOnlyPage;
+    const std::size_t limit = page_.values && !own_.is_strong ? kManyMarks : kFewMarks;
     const ByteMask lost =
         marks.size() == marks.capacity() && marks.size() > 2 * limit ? prune(marks, limit) : 0;
     marks.push_back({.record = access_.record, .mask = piece_.mask, .lanes = piece_.lanes});

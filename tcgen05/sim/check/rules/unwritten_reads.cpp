@@ -181,8 +181,9 @@ class UnwrittenReads final : public Observer {
   }
 
   void write_global(const Access& access, Taint stored) {
+    const bool is_merged_at_once = cluster_.between_rounds() != nullptr;
     for (const Range& range : access.ranges) {
-      if (range.space != Space::global) continue;
+      if (range.space != Space::global || is_merged_at_once) continue;
       if (access.kind == Access::Kind::write && range.values != nullptr) {
         own_writes_.note_write(range.begin, {range.values, range.end - range.begin});
       } else {
