@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <unordered_set>
 
 #include "sim/check/global/footprint_builder.hpp"
 #include "sim/check/global/global_log.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 // A chain of dependent kernels must be resident all at once to overlap, which bounds its length.
 constexpr std::size_t kMaxOverlappingKernels = 8;
+constexpr std::uint64_t kRegionBytes = 4096;
 constexpr std::uint32_t kLaunchesThatFlagsLast = 64;
 
 }  // namespace
@@ -69,8 +71,8 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     logs_.erase(cluster);
   }
   std::uint64_t next_serial() override { return ++serial_; }
-  [[nodiscard]] bool has_written(const GlobalMemory::Allocation& allocation) const override {
-    return written_allocations_.contains(allocation.begin);
+  [[nodiscard]] bool has_written_near(std::uint64_t address) const override {
+    return written_regions_.contains(address / kRegionBytes);
   }
   void note_trigger_after_wait() override { triggers_after_wait_ = true; }
 
@@ -82,11 +84,7 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     // The shadow may forget an early access in favour of a later one.
     if (access.record->precedes_wait) footprint_.add(*access.record, piece.granule, piece.mask);
     if (!access.record->writes()) return;
-    const std::uint64_t address = piece.granule + std::countr_zero(piece.mask);
-    if (!last_written_.holds(address, 1)) {
-      last_written_ = cluster.launch().memory->require(address, 1);
-      written_allocations_.insert(last_written_.begin);
-    }
+    written_regions_.insert(piece.granule / kRegionBytes);
     // An atomic has just run, so its result is in memory.
     if (access.record->is_strong && !access.record->interval.completion)
       values = GlobalMemory::storage(piece.granule);
@@ -101,8 +99,7 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
   std::mutex mutex_;
   std::map<std::uint64_t, GlobalLog*> logs_;  // By cluster.
   GlobalShadow shadow_;
-  std::set<std::uint64_t> written_allocations_;
-  GlobalMemory::Allocation last_written_;
+  std::unordered_set<std::uint64_t> written_regions_;
   FootprintBuilder footprint_;
   std::uint64_t serial_ = 0;
   std::atomic<bool> triggers_after_wait_ = false;

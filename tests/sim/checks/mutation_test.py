@@ -1,13 +1,13 @@
 """Breaks our own kernels, and expects tcgen05-sim to report each mutant.
 
 One that it does not report must give right results under several schedules, and have its reason in
-redundant.toml. Barriers that order only global memory are counted apart. So is a __syncwarp, since
-it mostly only regathers a warp's lanes.
+redundant.toml.
 """
 
 import argparse
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -93,27 +93,24 @@ def main():
     parser.add_argument("--sample", type=int, help="try only so many mutants")
     parser.add_argument("--seed", type=int, default=0, help="chooses the sample")
     parser.add_argument("--only", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
+    parser.add_argument("--source", help="try only mutants whose source lines match this pattern")
     options = parser.parse_args()
-    tables = tomllib.loads(Path(__file__).with_name("redundant.toml").read_text())
-    excuses = [entry | {"fate": fate} for fate, entries in tables.items() for entry in entries]
+    excuses = tomllib.loads(Path(__file__).with_name("redundant.toml").read_text())["redundant"]
 
     tally, used = Counter(), set()
     with tempfile.TemporaryDirectory() as scratch:
         subjects = [Subject(name, options.programs, Path(scratch)) for name in options.only]
         cases = [(subject, mutant) for subject in subjects for mutant in subject.mutants]
+        if options.source:
+            cases = [case for case in cases if re.search(options.source, case[1].source())]
         if options.sample:
             cases = random.Random(options.seed).sample(cases, options.sample)
         for subject, mutant in cases:
             fate, detail = subject.fate(mutant)
-            if fate == "silent" and mutant.source().startswith("__syncwarp()"):
-                fate, detail = "within a warp", "the checks order whole warps, and not their lanes"
             for index, excuse in enumerate(excuses):
-                # A race in global memory may end in any way, and differently in each run.
-                is_global = excuse["fate"] == "global"
-                if applies(excuse, subject, mutant) and (fate == "silent" or is_global):
+                if fate == "silent" and applies(excuse, subject, mutant):
                     used.add(index)
-                    if fate in ("silent", "missed"):
-                        fate, detail = excuse["fate"], excuse["reason"]
+                    fate, detail = "redundant", excuse["reason"]
             if fate == "silent":
                 fate, detail = "missed", f"nothing is reported for: {mutant.source()}"
             tally[fate] += 1
@@ -122,7 +119,7 @@ def main():
             )
 
     print(", ".join(f"{count} {fate}" for fate, count in tally.most_common()))
-    is_whole = not options.sample and options.only == list(SUBJECTS)
+    is_whole = not options.sample and not options.source and options.only == list(SUBJECTS)
     stale = [excuse for index, excuse in enumerate(excuses) if is_whole and index not in used]
     for excuse in stale:
         print("No mutant needs this entry of redundant.toml:", excuse)

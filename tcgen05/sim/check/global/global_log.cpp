@@ -103,21 +103,18 @@ std::uint32_t GlobalLog::intern(const Access& access, const Range& first) {
   return recent = static_cast<std::uint32_t>(accesses_.size() - 1);
 }
 
-// A gather costs many times as much to remember as to run, and nearly always reads an input. So as
-// long as a launch has not written an allocation, each instruction's gathers from it are logged
-// only up to a limit. Coalesced loads, copies and all writes are always logged.
+// A gather costs many times as much to remember as to run, and nearly always reads an input. So an
+// instruction's gathers from pages that the launch has not written are logged only up to a limit.
+// Coalesced loads, copies and all writes are always logged.
 bool GlobalLog::is_past_sample(const Access& access) {
   const auto is_apart = [](const Range& a, const Range& b) { return a.end != b.begin; };
   if (access.kind != Access::Kind::read || access.operation != 0 || access.view.is_strong ||
       access.ranges.size() < kWarpLanes / 4 || !is_apart(access.ranges[0], access.ranges[1]))
     return false;
-  const GlobalMemory::Allocation& allocation = access.site.warp->last_allocation;
-  const auto is_inside = [&](const Range& range) { return allocation.holds(range.begin, 1); };
-  if (sink_.has_written(allocation) || !std::ranges::all_of(access.ranges, is_inside)) return false;
-  const std::uint64_t limit =
-      std::max(kGathersPerCluster, kGathersPerLaunch / volume(cluster_.launch().clusters()));
+  const std::uint64_t limit = std::max(kGathersPerCluster, kGathersPerLaunch / volume(cluster_.launch().clusters()));
   std::uint64_t& logged = gathered_[access.site.op];
-  return std::exchange(logged, logged + access.ranges.size()) >= limit;
+  return std::exchange(logged, logged + access.ranges.size()) >= limit &&
+         std::ranges::none_of(access.ranges, [&](const Range& range) { return sink_.has_written_near(range.begin); });
 }
 
 void GlobalLog::on_access(const Access& access) {

@@ -26,8 +26,8 @@ class GlobalLog final : public Observer {
     /// `values` has the granule's 64 bytes for a store whose values are known, or is null.
     virtual void apply(Cluster& cluster, const GlobalAccess& access, const Piece& piece,
                        const std::byte* values) = 0;
-    /// Whether the launch had written to an allocation by the end of the last round.
-    [[nodiscard]] virtual bool has_written(const GlobalMemory::Allocation& allocation) const = 0;
+    /// Whether the launch had written near an address by the end of the last round.
+    [[nodiscard]] virtual bool has_written_near(std::uint64_t address) const = 0;
     /// A CTA lets the next kernel start only after it has waited for the previous one.
     virtual void note_trigger_after_wait() = 0;
   };
