@@ -81,7 +81,7 @@ lint: configure ## Check formatting, and run the linters
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	python3 -B tests/sim/checks/include_order_test.py
+	python3 -B tests/structure_test.py
 	.venv/bin/python cmake/clang_tidy.py --jobs $(JOBS) --cutlass $(CUTLASS)/include $(SOURCES)
 
 format: ## Format the sources

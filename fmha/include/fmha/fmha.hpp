@@ -26,7 +26,8 @@ enum class Mask : std::uint8_t {
   causal_top_left,  ///< Those up to its own, where the first query owns the first key.
 };
 
-/// How far a query sees from its own key, inclusively. The last query owns the last key.
+/// How far a query sees from its own key, inclusively. The mask says which key that is. Without a
+/// mask, the last query owns the last key.
 struct Window {
   std::optional<std::int64_t> left{};   ///< Earlier keys; without a value, all.
   std::optional<std::int64_t> right{};  ///< Later keys; without a value, all.
@@ -53,8 +54,8 @@ struct PageTable {
   std::int64_t stride = 0;             ///< From one row to the next, in entries; 0 for `columns`.
 };
 
-/// Bits of the word at Sequences::faults. Such a value is never followed out of bounds: offsets and
-/// lengths are clamped, and a page that does not exist reads as zeros.
+/// Bits of the word at Sequences::faults. Such a value is never followed, and the rows that it
+/// concerns become NaN, whether or not that word is given.
 enum Fault : std::uint32_t {  // NOLINT(performance-enum-size): the word's type
   kBadQueryOffset = 1,        ///< One lies outside q, or before the previous one.
   kBadKeyOffset = 2,          ///< One lies outside k, or before the previous one.
@@ -95,7 +96,8 @@ struct Arguments {
   std::optional<float> softcap{};  ///< Turns each scaled score s into softcap * tanh(s / softcap).
   /// If not null, a logit for each head of q, which joins every row's softmax but has no value.
   const float* sinks = nullptr;
-  /// Writes exp(score - row maximum) times V, without dividing by the row's sum.
+  /// Writes exp(score - row maximum) times V, without dividing by the row's sum. That can
+  /// overflow fp16, so `out` must be bf16 or fp32.
   bool unnormalized = false;
   /// Into how many parts, from 1 to 128, each sequence's keys are split among CTAs. By default, a
   /// sequence is split if it would leave SMs idle and there is a workspace.
@@ -108,8 +110,8 @@ struct Arguments {
 };
 
 /// Whether forward() serves such a problem, and if not, why. It follows no pointer, and the
-/// tensors' may be null. With a compute capability (90, 100, 103) it needs no device; otherwise it
-/// asks the current one.
+/// tensors' may be null. It does not check the workspace. With a compute capability (90, 100, 103)
+/// it needs no device; otherwise it asks the current one.
 Status supports(const Arguments& arguments, std::optional<int> compute_capability = {});
 
 /// The workspace that forward() would use. It depends on the shapes, the options and the device,
@@ -126,12 +128,13 @@ Status forward(const Arguments& arguments, CUstream_st* stream = nullptr);
 /// The normalised result of attention over some of the keys.
 struct Part {
   Input out{};                 ///< bf16, fp16 or fp32.
-  const float* lse = nullptr;  ///< As (batch, heads, seq). A row of minus infinity is ignored.
+  const float* lse = nullptr;  ///< As (batch, heads, seq). A row with an infinite LSE is ignored.
 };
 
 /// Joins 1 to 64 parts by their LSE, into the result of attention over all their keys. `out` has
 /// their shape and any of their types, and `lse` may be null. Both may be those of a part. Give
-/// sinks to one part only. It has the manners of forward().
+/// sinks to one part only. A row is NaN if its LSEs are so large that fp32 cannot weigh the parts.
+/// Like forward(), it neither allocates nor synchronises.
 Status merge(std::span<const Part> parts, const Output& out, float* lse,
              CUstream_st* stream = nullptr);
 

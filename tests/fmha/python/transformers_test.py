@@ -164,3 +164,18 @@ def test_refuses_what_it_would_get_wrong(device):
         model(tokens, attention_mask=mask)
     with pytest.raises(NotImplementedError, match="no gradients"):
         model.requires_grad_()(tokens)
+
+
+@pytest.mark.parametrize("kind", ["mistral", "modernbert"])
+def test_compiled_code_gives_nan_for_a_sequence_with_a_hole(kind, device):
+    models, (tokens, mask) = Models(kind, device, transformers.AutoModel), left_padded(device)
+    mask = mask.flip(1)
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(models.ours, fullgraph=True, backend=backend)
+    holed = mask.clone()
+    holed[0, 5] = 0
+    states = compiled(tokens, attention_mask=holed)[0]
+    assert states[0].isnan().all()
+    real = mask[1:].bool()
+    models.judge(states[1:][real], lambda model: model(tokens, attention_mask=mask)[0][1:][real])
+    assert compiled(tokens, attention_mask=mask)[0].isfinite().all()

@@ -18,17 +18,18 @@ from pathlib import Path
 from mutants import mutants_of
 
 SEEDS = (0, 1, 2, 3)
-ATTENTION = "--gtest_filter=*SeveralTilesForEachCta/"
-GENERAL = "--gtest_filter=*SeveralUnitsForEachCta"
+DENSE = "--gtest_filter=*SeveralTilesForEachCta/"
+VARLEN = "--gtest_filter=*SeveralWorkTilesForEachCta/"
 # The architecture, a part of the kernel's name, and the command.
 SUBJECTS = {
-    "attention-tmem": ("sm_100a", "Dense128", "test-attention", ATTENTION + "bf16_128_tmem"),
-    "attention-smem": ("sm_100a", "Smem128", "test-attention", ATTENTION + "bf16_128_smem"),
-    "attention-hopper": ("sm_90a", "Dense128", "test-attention", ATTENTION + "bf16_128"),
-    "attention-woven": ("sm_90a", "Woven64", "test-attention", ATTENTION + "bf16_64"),
-    "attention-pair": ("sm_90a", "Dense512", "test-attention", ATTENTION + "bf16_512"),
-    "general-blackwell": ("sm_100a", "General128", "test-batches", GENERAL),
-    "general-hopper": ("sm_90a", "General128", "test-batches", GENERAL),
+    "dense-tmem": ("sm_100a", "Dense128", "test-attention", DENSE + "bf16_128_tmem"),
+    "dense-smem": ("sm_100a", "Smem128", "test-attention", DENSE + "bf16_128_smem"),
+    "dense-ping-pong": ("sm_90a", "Dense128", "test-attention", DENSE + "bf16_128"),
+    "dense-interleaved": ("sm_90a", "Dense64Interleaved", "test-attention", DENSE + "bf16_64"),
+    "dense-split-dim": ("sm_90a", "Dense512", "test-attention", DENSE + "bf16_512"),
+    "varlen-tmem": ("sm_100a", "Varlen128", "test-batches", VARLEN + "128"),
+    "varlen-ping-pong": ("sm_90a", "Varlen128", "test-batches", VARLEN + "128"),
+    "varlen-split-dim": ("sm_90a", "Varlen512", "test-batches", VARLEN + "512"),
 } | {
     f"gemm-{step}": ("sm_100a", "", f"example-gemm-{step}")
     for step in ("tile", "tma", "pipeline", "persistent", "pair", "nvfp4")

@@ -1,0 +1,197 @@
+"""Every model type of Transformers matches its eager attention, or is refused with a reason.
+
+The models run in fp32 on the CPU, with the oracle in the kernels' place, so that the comparison is
+sharp and needs no GPU. On a real GPU, the kernels also repeat each call and must match the oracle.
+"""
+
+import inspect
+
+import oracle
+import pytest
+import tcgen05.transformers
+import tiny_models
+import torch
+from conftest import is_simulated, on_cpu_tensors, on_gpu
+from tiny_inputs import BATCH, TOKENS
+
+from tcgen05 import _operators
+
+TOLERANCE = 1e-4
+
+# What runs without --all-models: one type for each way in which models use attention.
+SAMPLE = {
+    "llama": "matches",
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def pytest_generate_tests(metafunc):
+    if "kind" in metafunc.fixturenames:
+        kinds = tiny_models.model_types()
+        whole = metafunc.config.getoption("--all-models")
+        metafunc.parametrize("kind", kinds if whole else [x for x in SAMPLE if x in kinds])
+
+
+class Operator:
+    def __init__(self):
+        self.calls, self.fault = 0, 0
+        self.has_card = torch.cuda.is_available() and not is_simulated()
+
+    def __call__(self, q, k, v, *options):
+        self.calls += 1
+        out, lse = oracle.operator(q, k, v, *options)
+        if self.has_card:
+            rounded = [round_in_place_of(x) for x in (q, k, v)]
+            result = on_gpu(_operators.attention, *rounded, *options)
+            oracle.assert_matches(
+                result, [x.double() for x in oracle.operator(*rounded, torch.float32, *options[1:])]
+            )
+        return out + self.fault * torch.arange(out.numel()).view(out.shape).mul(
+            self.calls
+        ).sin(), lse
+
+
+def round_in_place_of(x):
+    """The same view of a bf16 copy of the whole storage."""
+    storage = torch.empty(0, dtype=x.dtype).set_(x.untyped_storage()).bfloat16()
+    return storage.as_strided(x.shape, x.stride(), x.storage_offset())
+
+
+@pytest.fixture
+def operator():
+    with on_cpu_tensors(attention=(operator := Operator())), torch.no_grad():
+        yield operator
+
+
+def floats(output):
+    if isinstance(output, dict):
+        output = [x for name, x in output.items() if "attentions" not in str(name)]
+    if isinstance(output, list | tuple):
+        return [x for item in output for x in floats(item)]
+    return [output] if isinstance(output, torch.Tensor) and output.is_floating_point() else []
+
+
+def forward(inputs, mask=None):
+    def run(model):
+        if mask is None:
+            return floats(model(**inputs))
+        outputs = floats(model(**inputs | {"attention_mask": mask}))
+        # The outputs at padding are not promised, nor those pooled from it.
+        outputs = [x for x in outputs if x.dim() > 2] or outputs
+        # CSM's depth decoder drops its first token.
+        real = {(BATCH, TOKENS): mask.bool(), (BATCH, TOKENS - 1): mask[:, 1:].bool()}
+        return [x[real.get(x.shape[:2], ...)] for x in outputs]
+
+    return run
+
+
+def forward_signal(inputs):
+    """Audio, whose outputs are fewer than its samples. The first third is clear of the padding."""
+    length = next(iter(inputs.values())).shape[1]
+    mask = (torch.arange(length) < torch.tensor([length, 3 * length // 4])[:, None]).long()
+
+    def run(model):
+        outputs = floats(model(**inputs | {"attention_mask": mask}))
+        return [x[:, : x.shape[1] // 3] for x in outputs if x.dim() > 2]
+
+    return run
+
+
+def generate(inputs, cache):
+    options = {"max_new_tokens": 3, "min_new_tokens": 3, "do_sample": False, "num_beams": 1}
+    options |= {"output_logits": True, "return_dict_in_generate": True, "disable_compile": True}
+    inputs = {name: x for name, x in inputs.items() if name != "decoder_input_ids"}
+    return lambda model: floats(
+        model.generate(**inputs, **options, cache_implementation=cache).logits
+    )
+
+
+def uses(model, inputs):
+    yield "no padding", forward(inputs)
+    if "input_ids" in inputs:
+        left = (torch.arange(TOKENS) >= torch.tensor([0, 11])[:BATCH, None]).long()
+        yield "left padding", forward(inputs, left)
+        yield "right padding", forward(inputs, left.flip(1))
+        inputs = inputs | {"attention_mask": left}
+    elif "attention_mask" in inspect.signature(model.forward).parameters:
+        yield "right padding", forward_signal(inputs)
+    if model.can_generate():
+        yield "a dynamic cache", generate(inputs, None)
+        yield "a static cache", generate(inputs, "static")
+
+
+def seeded(run, model):
+    torch.manual_seed(0)
+    return run(model)
+
+
+def error(ours, exact):
+    assert [x.shape for x in ours] == [x.shape for x in exact]
+    errors = [0.0]
+    for x, y in zip(ours, exact, strict=True):
+        finite = y.abs() < 1e30
+        errors.append(((x - y)[finite].norm() / (y[finite].norm() + 1e-30)).nan_to_num(1).item())
+    return max(errors)
+
+
+def is_refusal(problem):
+    if isinstance(problem, NotImplementedError):
+        return str(problem).startswith("tcgen05")
+    return isinstance(problem, ValueError) and "must be a multiple of 8 from 8 to 512" in str(
+        problem
+    )
+
+
+def judge(eager, config, inputs, operator):
+    try:
+        ours = tiny_models.build(type(eager), config, tcgen05.transformers.register())
+    except NotImplementedError as problem:
+        assert is_refusal(problem)
+        print(problem)
+        return "refused"
+    ours.load_state_dict(eager.state_dict(), assign=True)
+    matched, refused = [], []
+    for name, run in uses(eager, inputs):
+        try:
+            exact = seeded(run, eager)
+        except Exception:
+            continue  # The model has no such use.
+        try:
+            result = seeded(run, ours)
+        except Exception as problem:
+            if not is_refusal(problem):
+                raise
+            print(f"{name}: {problem}")
+            refused.append(name)
+            continue
+        assert error(result, exact) < TOLERANCE, f"with {name}"
+        matched.append((run, exact))
+    if refused:
+        return "matches in some uses, and is refused in others" if matched else "refused"
+    if operator.calls == 0:
+        return "matches, but never calls tcgen05"
+    run, exact = matched[0]
+    operator.fault = 1
+    assert error(seeded(run, ours), exact) > TOLERANCE, "a wrong attention would not have shown"
+    return "matches"
+
+
+def why_not_run(kind, reason):
+    if isinstance(reason, tiny_models.NoModelError):
+        return "not run: only the configuration of a part of another type"
+    if not tiny_models.may_reach_a_back_end(kind):
+        return "not run, and its own code never asks for a back end"
+    return "not run: no small configuration and inputs were found"
+
+
+def test_matches_eager_attention_or_is_refused(kind, operator, record_property):
+    try:
+        model = tiny_models.tiny_model(kind)
+    except tiny_models.UnbuildableError as reason:
+        assert kind not in SAMPLE, reason
+        record_property("sweep", why_not_run(kind, reason))
+        pytest.skip(f"{kind}: {reason}")
+    outcome = judge(*model, operator)
+    record_property("sweep", outcome)
+    assert outcome.startswith(SAMPLE.get(kind, ""))
