@@ -27,7 +27,7 @@ set_target_properties(bench-tcgen05 PROPERTIES CUDA_ARCHITECTURES "90a;100f")
 
 add_benchmark(layout layout/bank_bench.cu layout/layout_bench.cpp)
 target_link_libraries(bench-layout PRIVATE layout)
-set_target_properties(bench-layout PROPERTIES CUDA_ARCHITECTURES "90;100-real")
+set_target_properties(bench-layout PROPERTIES CUDA_ARCHITECTURES "90;100")
 
 add_executable(attention-job sim/attention_job.cpp)
 target_link_libraries(attention-job PRIVATE fmha)

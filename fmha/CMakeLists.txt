@@ -2,10 +2,10 @@
 string(COMPARE EQUAL "${CMAKE_SYSTEM_PROCESSOR}" aarch64 is_arm)
 option(TCGEN05_FMHA_SM110 "Build the Blackwell attention kernels for sm_110 too" ${is_arm})
 set(blackwell 100f)
-set(portable 90 100-real)
+set(portable 90 100)
 if(TCGEN05_FMHA_SM110)
   list(APPEND blackwell 110f)
-  list(APPEND portable 110-real)
+  list(APPEND portable 110)
 endif()
 
 # What code needs to include the headers under src. Tests of the insides use it too.

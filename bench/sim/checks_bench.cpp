@@ -71,8 +71,10 @@ Cost cost_of(const std::string& kernel, std::uint32_t ctas, bool checks) {
   const auto start = std::chrono::steady_clock::now();
   const pid_t child = fork();
   if (child == 0) {
-    support::PtxMachine machine{
-        .launch = {.options = {.checks = checks}, .grid = {ctas, 1, 1}, .block = {kThreads, 1, 1}}};
+    support::PtxMachine machine;
+    machine.launch.options.checks = checks;
+    machine.launch.grid = {ctas, 1, 1};
+    machine.launch.block = {kThreads, 1, 1};
     machine.words.resize(std::size_t{ctas} * kThreads * (kWordsPerThread + 1) + 1);
     _exit(machine.run(kStart + kernel).findings.empty() ? 0 : 1);
   }

@@ -29,40 +29,28 @@ target_precompile_headers(sim_core PRIVATE
   <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
   <unordered_map> <fmt/format.h>)
 
-# The names that the real runtime and driver export, for runtime/unprovided.cpp.
-get_target_property(real_runtime CUDA::cudart IMPORTED_LOCATION)
 find_library(DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES stubs REQUIRED)
-execute_process(COMMAND ${CMAKE_NM} -D --defined-only ${real_runtime} ${DRIVER_STUB}
-  OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-string(REGEX MATCHALL " T _*cu[A-Za-z0-9_]+" symbols "${symbols}")
-list(TRANSFORM symbols REPLACE " T " "")
-file(STRINGS runtime/later_functions.txt later_functions REGEX "^cu")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/later_functions.txt)
-list(APPEND symbols ${later_functions})
-list(REMOVE_DUPLICATES symbols)
 
-# `--default-stream per-thread` makes programs call second names, which a linker script makes
-# aliases. Only the beginning of a capture must tell the two default streams apart.
-set(aliases "")
-foreach(symbol ${symbols})
-  if(symbol MATCHES "^(.+)_pt(sz|ds)$")
-    set(plain ${CMAKE_MATCH_1})
-    if(plain IN_LIST symbols AND NOT plain MATCHES "StreamBeginCapture")
-      list(REMOVE_ITEM symbols ${symbol})
-      string(APPEND aliases "${symbol} = ${plain};\n")
-    endif()
+# A toolkit may lack NVIDIA's libraries. The simulator needs their headers, and links none of them.
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/api/*.cpp)
+set(served_libraries "")
+foreach(library cublas curand nvrtc)
+  if(TARGET CUDA::${library})
+    list(APPEND served_libraries ${library})
+    list(APPEND runtime_sources runtime/libraries/${library}.cpp)
+  else()
+    message(STATUS "tcgen05: the toolkit has no ${library}, so the simulator will not serve it")
   endif()
 endforeach()
-file(CONFIGURE OUTPUT per_thread_aliases.ld CONTENT "${aliases}")
-list(TRANSFORM symbols REPLACE "(.+)" "SIM_API_FUNCTION(\\1)")
-list(JOIN symbols "\n" symbols)
-file(CONFIGURE OUTPUT cuda_api_functions.inc CONTENT "${symbols}\n")
+if(cublas IN_LIST served_libraries)
+  list(APPEND runtime_sources runtime/libraries/cublas_lt.cpp runtime/libraries/matmul.cpp)
+endif()
+include(runtime/exports.cmake)
 
-file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(sim_runtime SHARED ${runtime_sources})
 target_include_directories(sim_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(sim_runtime PRIVATE sim_core CUDA::toolkit ${CMAKE_DL_LIBS})
-target_link_options(sim_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/per_thread_aliases.ld
+target_link_options(sim_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 set_target_properties(sim_runtime PROPERTIES
   OUTPUT_NAME cudart
@@ -73,7 +61,8 @@ add_custom_command(TARGET sim_runtime POST_BUILD
 
 # Its calls are checks and forwards, which are not worth the time that optimising them takes.
 target_compile_options(sim_runtime PRIVATE -O1)
-target_precompile_headers(sim_runtime PRIVATE <chrono> <deque> <filesystem> <functional> <map> <mutex> <sstream> <thread>)
+target_precompile_headers(sim_runtime PRIVATE
+  <algorithm> <chrono> <deque> <filesystem> <functional> <map> <mutex> <set> <sstream> <thread> <fmt/format.h>)
 
 add_library(sim_description STATIC cli/launcher/description.cpp)
 target_link_libraries(sim_description PUBLIC sim_core CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json)

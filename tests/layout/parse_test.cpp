@@ -41,7 +41,7 @@ TEST(Parse, GivesThePlaceAndTheCause) {
   EXPECT_EQ(complaint("99999999999999999999:1"), "0: expected a number that fits in 63 bits");
   EXPECT_EQ(complaint(""), "0: the text ends too early");
   EXPECT_THAT(complaint("compose(4:1, 2:1)"),
-              StartsWith("0: there is no such operation; there are coalesce"));
+              StartsWith("0: there is no such operation; there are blocked_product"));
   EXPECT_EQ(complaint(std::string(4000, '(')), "32: the text nests more than 32 deep");
   EXPECT_EQ(complaint(std::string(1 << 20, '1')), "4096: the text is longer than 4096 bytes");
 }

@@ -2,8 +2,8 @@ set(TCGEN05_B200_WORDS "" CACHE FILEPATH "MMA results captured on a B200, to hol
 set(TCGEN05_TRITON_PYTHON "" CACHE FILEPATH "A Python with Triton, ml_dtypes and pytest, for the conformance tests")
 
 add_test_program(test-sim
-  SOURCES arithmetic_test.cpp asynchrony_test.cpp faults_test.cpp instructions_test.cpp ptx_test.cpp tensor_memory_test.cpp
-    threads_test.cpp
+  SOURCES arithmetic_test.cpp asynchrony_test.cpp faults_test.cpp instructions_test.cpp ptx_test.cpp scheduling_test.cpp
+    tensor_memory_test.cpp threads_test.cpp
   LIBRARIES sim_core)
 add_test(NAME sim.machine COMMAND test-sim)
 
@@ -50,7 +50,7 @@ function(add_subject name architectures)
   add_dependencies(test-sim-cli ${name})
 endfunction()
 
-add_test_program(test-sim-cli SOURCES cli_test.cpp launch_test.cpp npy_test.cpp
+add_test_program(test-sim-cli SOURCES cli_test.cpp launch_test.cpp npy_test.cpp stream_race_test.cpp
   LIBRARIES sim_io nlohmann_json::nlohmann_json)
 target_compile_definitions(test-sim-cli PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   PTXAS="${CUDAToolkit_BIN_DIR}/ptxas")
@@ -64,6 +64,25 @@ add_subject(subject-static 100a-virtual)
 set_target_properties(subject-static PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 add_subject(subject-lz4 90-virtual)
 target_compile_options(subject-lz4 PRIVATE --compress-mode=speed --default-stream=per-thread)
+
+add_executable(stream-orders stream_orders.cu)
+set_target_properties(stream-orders PROPERTIES CUDA_ARCHITECTURES 100)
+add_dependencies(test-sim-cli stream-orders)
+
+if(TARGET CUDA::cublas AND TARGET CUDA::curand AND TARGET CUDA::nvrtc)
+  add_test_program(test-libraries SOURCES libraries_test.cpp
+    LIBRARIES CUDA::cudart CUDA::cublas CUDA::cublasLt CUDA::curand CUDA::nvrtc)
+  add_device_test(sim.libraries test-libraries sm_90a)
+  add_device_test(sim.libraries.sm100 test-libraries sm_100a ARGS --gtest_filter=CublasLt.*)
+
+  add_executable(library-faults library_faults.cpp)
+  target_link_libraries(library-faults PRIVATE CUDA::cudart CUDA::cublas CUDA::curand)
+  add_test(NAME sim.library_faults COMMAND tcgen05-sim -- $<TARGET_FILE:library-faults>)
+  set_tests_properties(sim.library_faults PROPERTIES PASS_REGULAR_EXPRESSION
+    "after curandGenerateUniform in stream 1 .stream-race.*in cublasSscal .global-out-of-bounds.*calls cublasSnrm2")
+else()
+  add_skipped_test(sim.libraries "it needs a toolkit with cuBLAS, cuRAND and NVRTC")
+endif()
 
 add_executable(silicon-sweep silicon/copies.cpp silicon/forms.cpp silicon/kernels.cpp silicon/sweep.cpp)
 target_include_directories(silicon-sweep PRIVATE ..)

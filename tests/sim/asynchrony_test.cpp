@@ -71,7 +71,9 @@ TEST(Asynchrony, AnMmaWritesItsAccumulatorLate) {
 
 TEST(Asynchrony, AWgmmaReadsItsOperandsLate) {
   const support::PtxMachine hopper{.launch = {.options = {.arch = 90}, .block = {128, 1, 1}}};
-  const string product = kOnes + R"(mov.b32 r8, 0; mov.b64 a0, 0x800800040; wgmma.fence.sync.aligned;
+  // The movs only rename the accumulator, as they do around a loop in nvcc's code.
+  const string product = kOnes + R"(mov.b32 r8, 0; mov.b32 r4, r8;
+    mov.b64 a0, 0x800800040; wgmma.fence.sync.aligned;
     wgmma.mma_async.sync.aligned.m64n8k16.f32.bf16.bf16 {r4, r5, r6, r7}, a0, a0, 0, 1, 1, 0, 0;
     wgmma.commit_group.sync.aligned; mov.b32 r8, r4;)";
   const string wait = "wgmma.wait_group.sync.aligned 0;";

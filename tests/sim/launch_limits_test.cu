@@ -1,5 +1,6 @@
 // The launches that a GPU refuses, and how many CTAs it holds. A card and the simulator must agree.
 
+#include <cooperative_groups.h>
 #include <gmock/gmock.h>
 
 #include "support/device_buffer.hpp"
@@ -24,6 +25,13 @@ __block_size__((32, 1, 1), (2, 1, 1))
 #endif
     __global__ void number_ctas(unsigned* sizes) {
   if (threadIdx.x == 0) sizes[blockIdx.x] = 1000 * gridDim.x + blockDim.x;
+}
+
+// Each CTA reads what its neighbour wrote before the grid's barrier.
+__global__ void rotate(unsigned* words) {
+  if (threadIdx.x == 0) words[blockIdx.x] = blockIdx.x;
+  cooperative_groups::this_grid().sync();
+  if (threadIdx.x == 0) words[gridDim.x + blockIdx.x] = words[(blockIdx.x + 1) % gridDim.x];
 }
 
 template <class Kernel>
@@ -54,6 +62,20 @@ TEST(LaunchLimits, OccupancyIsTheLeastOfWhatEachResourceAllows) {
   EXPECT_EQ(ctas_per_sm(idle, 32, 50'000), 0);
   EXPECT_EQ(ctas_per_sm(hold_many, 96), 5);
   EXPECT_EQ(ctas_per_sm(hold_many, 1024), 0);
+}
+
+TEST(LaunchLimits, ACooperativeGridMayFillTheGpuAndNoMore) {
+  int sms = 0;
+  cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0);
+  const unsigned ctas = sms * ctas_per_sm(rotate, 32, 40'000);
+  const support::DeviceBuffer<unsigned> words(2UL * ctas);
+  unsigned* data = words.data();
+  void* arguments[] = {static_cast<void*>(&data)};
+  cudaLaunchCooperativeKernel(rotate, ctas + 1, 32, arguments, 40'000);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorCooperativeLaunchTooLarge);
+  cudaLaunchCooperativeKernel(rotate, ctas, 32, arguments, 40'000);
+  const auto result = words.download();
+  for (unsigned cta = 0; cta < ctas; ++cta) EXPECT_EQ(result[ctas + cta], (cta + 1) % ctas);
 }
 
 TEST(LaunchLimits, AFixedBlockSizeMakesTheGridCountClusters) {

@@ -142,6 +142,15 @@ void Checker::note_allocation(const void* start, std::uint64_t bytes) {
 void Checker::note_write(const void* start, std::uint64_t bytes) {
   const auto begin = reinterpret_cast<std::uint64_t>(start);
   written_.note_write(begin, std::span(static_cast<const std::byte*>(start), bytes));
+  forget_flags(begin, bytes);
+}
+
+// Zeroes do not look like poison, so they are known to be written.
+void Checker::note_zeroes(const void* start, std::uint64_t bytes) {
+  forget_flags(reinterpret_cast<std::uint64_t>(start), bytes);
+}
+
+void Checker::forget_flags(std::uint64_t begin, std::uint64_t bytes) {
   std::erase_if(flags_.of_earlier_launches,
                 [&](const auto& flag) { return flag.first - begin < bytes; });
 }

@@ -26,11 +26,14 @@ class Checker {
   void note_allocation(const void* start, std::uint64_t bytes);
   /// The host has just written device memory.
   void note_write(const void* start, std::uint64_t bytes);
+  /// The same for zeroes. It does not read them, which would map every page of a large memset.
+  void note_zeroes(const void* start, std::uint64_t bytes);
 
  private:
   class LaunchChecks;
 
   void retire_flags();
+  void forget_flags(std::uint64_t begin, std::uint64_t bytes);
 
   Inspection inspection_;
   std::uint32_t launches_ = 0;

@@ -35,10 +35,12 @@ Module::Module(ptx::Module syntax, GlobalMemory& memory, int arch, InstructionLo
       continue;
     if (variables_.contains(variable.name))
       throw Unsupported(fmt::format("{}: {} is defined twice", syntax_.name, variable.name));
-    std::byte* storage = memory.allocate(variable.bytes);
+    std::byte* storage =
+        memory.allocate(variable.bytes, variable.is_managed ? GlobalMemory::Kind::managed
+                                                            : GlobalMemory::Kind::variable);
     if (storage == nullptr)
       throw Unsupported(fmt::format("{}: no memory for {}", syntax_.name, variable.name));
-    std::fill_n(storage, variable.bytes, std::byte{0});
+    memory.clear(storage, variable.bytes);
     variables_[variable.name] = {storage, variable.bytes};
   }
   for (const ptx::Variable& variable : syntax_.variables) {

@@ -37,10 +37,11 @@ void decode_copy(Decoder& decoder) {
            .copied = copied,
            .lane = lane});
     }
-    const Operation operation = warp.issue(warp.site(op), Unit::copy, [=](const Operation&) {
+    const Operation operation = warp.issue(warp.site(op), Unit::copy, [=](const Operation& self) {
       for (const Piece& piece : pieces) {
-        std::fill(std::copy_n(piece.from.data, piece.copied, piece.to.data), piece.to.data + bytes,
-                  std::byte{0});
+        if (piece.copied > 0)
+          piece.from.read(self.site.warp->cluster(), piece.to.data, piece.copied);
+        std::fill(piece.to.data + piece.copied, piece.to.data + bytes, std::byte{0});
       }
     });
     AccessLog reads(operation, Access::Kind::read, Proxy::generic, {.caching = caching});

@@ -57,7 +57,7 @@ struct BoxOperand {
 
   [[nodiscard]] std::shared_ptr<const TensorBox> find(const Site& site, bool is_store) const {
     TensorMap contents;
-    std::memcpy(&contents, map_bytes(site).data, sizeof contents);
+    map_bytes(site).read(site.warp->cluster(), &contents, sizeof contents);
     TensorBox::Place place{.rank = rank, .picks_rows = picks_rows, .is_store = is_store};
     for (int i = 0; i < coordinates(); ++i)
       place.coordinates[i] = static_cast<std::int32_t>(word_of(site, map.arg + 1 + i));
@@ -215,12 +215,16 @@ void emit_run_store(Decoder& decoder, const Run& run, const std::optional<Reduct
     const uint32_t bytes = run.bytes(site);
     const uint32_t mask = mask_arg < 0 ? 0xFFFF : word_of(site, mask_arg);
     const Target to = target_of(site, run.to, bytes, kChunk);
+    if (to.space != Space::global)
+      throw Fault("illegal-operand", "a bulk copy with .bulk_group must go to global memory");
     const SharedSpan from(target_of(site, run.from, bytes, kChunk), bytes);
     const Operation operation =
         issue_store(site, from, reduction.has_value(), [=](const Bytes& data) {
           if (reduction) return reduction->apply(to.data, data);
+          StoreBuffer& stores = site.warp->cluster().stores();
+          if (mask == 0xFFFF) return stores.write(to.address, data.data(), bytes);
           for (uint32_t i = 0; i < bytes; ++i) {
-            if ((mask >> i % kChunk & 1) != 0) to.data[i] = data[i];
+            if ((mask >> i % kChunk & 1) != 0) stores.write(to.address + i, &data[i], 1);
           }
         });
     const Bytes values = values_of_store(from, reduction.has_value());
@@ -243,13 +247,17 @@ void emit_run_load(Decoder& decoder, const Run& run, const std::optional<Reducti
     const uint32_t bytes = run.bytes(site);
     const Target from = target_of(site, run.from, bytes, kChunk);
     const SharedSpan to(target_of(site, run.to, bytes, kChunk), bytes);
-    const Operation operation = delivery.issue(
-        site, to, reduction ? Access::Kind::update : Access::Kind::write,
-        [=](const SharedSpan& destination) {
-          Bytes data = reduction ? destination.read() : Bytes(from.data, from.data + bytes);
-          if (reduction) reduction->apply(data.data(), {from.data, bytes});
-          destination.write(data);
-        });
+    const Operation operation =
+        delivery.issue(site, to, reduction ? Access::Kind::update : Access::Kind::write,
+                       [=](const SharedSpan& destination) {
+                         Bytes data = reduction ? destination.read() : Bytes(bytes);
+                         if (reduction) {
+                           reduction->apply(data.data(), {from.data, bytes});
+                         } else if (bytes > 0) {
+                           from.read(site.warp->cluster(), data.data(), bytes);
+                         }
+                         destination.write(data);
+                       });
     AccessLog(operation, Access::Kind::read, Proxy::async).add(from.range(bytes)).publish();
   });
 }
@@ -291,7 +299,7 @@ void emit_box_store(Decoder& decoder, std::optional<Reduction::Operation> reduce
           box->for_each_run([&](std::uint64_t address, uint32_t offset, uint32_t size) {
             if (reduction)
               return reduction->apply(GlobalMemory::storage(address), {&data[offset], size});
-            std::memcpy(GlobalMemory::storage(address), &data[offset], size);
+            site.warp->cluster().stores().write(address, &data[offset], size);
           });
         });
     to.log(operation);
@@ -312,9 +320,11 @@ void decode_box(Decoder& decoder) {
   skip_cache_policy(decoder);
   emit_per_thread(decoder, [=](const Site& site) {
     const auto box = from.find(site, false);
-    const Operation operation = delivery.issue(
-        site, SharedSpan(target_of(site, to, 0, kBoxAlignment), *box), Access::Kind::write,
-        [box](const SharedSpan& destination) { destination.write(box->gather()); });
+    const Operation operation =
+        delivery.issue(site, SharedSpan(target_of(site, to, 0, kBoxAlignment), *box),
+                       Access::Kind::write, [box](const SharedSpan& destination) {
+                         destination.write(box->gather(destination.owner().cluster().stores()));
+                       });
     from.log(operation);
     log_global({operation, Access::Kind::read, Proxy::async}, *box);
   });

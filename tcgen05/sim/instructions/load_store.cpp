@@ -35,10 +35,15 @@ struct Transfer {
     for (const int lane : warp.lanes()) {
       const Target source = resolve(warp, op, lane, address, bytes(), bytes());
       log.add(source.range(bytes()), lane);
+      std::byte buffered[kMaxBytes];
+      const std::byte* data = source.data;
+      if (warp.cluster().stores().may_hold(source.address, bytes())) {
+        source.read(warp.cluster(), buffered, bytes());
+        data = buffered;
+      }
       for (int i = 0; i < elements; ++i) {
         uint64_t halves[2] = {};
-        std::memcpy(halves, source.data + static_cast<std::ptrdiff_t>(i) * element_bytes,
-                    element_bytes);
+        std::memcpy(halves, data + static_cast<std::ptrdiff_t>(i) * element_bytes, element_bytes);
         warp.set_bits(op.args[first + i], lane,
                       is_signed ? extend(halves[0], 8 * element_bytes, true) : halves[0]);
         if (element_bytes == 16) warp.set_bits(op.args[first + i], lane + kWarpLanes, halves[1]);
@@ -67,7 +72,7 @@ struct Transfer {
       }
       const bool unchanged = destination.space == Space::shared && log.wants(Space::shared) &&
                              std::memcmp(destination.data, values[lane], bytes()) == 0;
-      std::memcpy(destination.data, values[lane], bytes());
+      destination.write(warp.cluster(), values[lane], bytes());
       log.add(destination.range(bytes()), lane, unchanged, values[lane]);
     }
     log.as(view()).publish();
@@ -177,7 +182,7 @@ void decode_discard(Decoder& decoder) {
       const Target target = resolve(warp, op, lane, address, kLineBytes, kLineBytes);
       if (target.space != Space::global)
         throw Fault("illegal-operand", "discard takes an address of global memory");
-      std::fill_n(target.data, kLineBytes, kPoison);
+      target.write(warp.cluster(), std::vector(kLineBytes, kPoison).data(), kLineBytes);
     }
   });
 }

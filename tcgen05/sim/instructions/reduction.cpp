@@ -32,8 +32,9 @@ uint64_t Reduction::on_floats(uint64_t old, uint64_t operand) const {
     };
     const double a = format.decode(flushed(extend(old >> shift, format.bits(), false)));
     const double b = format.decode(flushed(extend(operand >> shift, format.bits(), false)));
-    const double sum =
-        format == kF64Format ? a + b : sum_for_rounding(a, b, Rounding::nearest_even);
+    // Of two NaNs the host keeps the one that the compiler happens to put first.
+    const double sum = format == kF64Format ? a + (std::isnan(a) ? a : b)
+                                            : sum_for_rounding(a, b, Rounding::nearest_even);
     packed |= flushed(format.encode(
                   operation == Operation::add ? sum : extreme(operation == Operation::max, a, b)))
               << shift;

@@ -70,9 +70,9 @@ void decode_replace(Decoder& decoder) {
       if (target.space == Space::param)
         throw Fault("illegal-operand", "a kernel's parameters cannot be written");
       TensorMap map;
-      std::memcpy(&map, target.data, kBytes);
+      target.read(warp.cluster(), &map, kBytes);
       replace(map, field, static_cast<int>(axis), warp.bits(op.args.back(), lane));
-      std::memcpy(target.data, &map, kBytes);
+      target.write(warp.cluster(), &map, kBytes);
       log_write(warp.site(op, lane), target);
     }
   });
@@ -90,7 +90,9 @@ void decode_publish(Decoder& decoder) {
         const int lane = first_lane(warp.active());
         const Target source = resolve(warp, op, lane, from, kBytes, 64);
         const Target destination = resolve(warp, op, lane, to, kBytes, 64);
-        std::memmove(destination.data, source.data, kBytes);
+        TensorMap map;
+        source.read(warp.cluster(), &map, kBytes);
+        destination.write(warp.cluster(), &map, kBytes);
         AccessLog(warp.site(op), Access::Kind::read).add(source.range(kBytes)).publish();
         log_write(warp.site(op), destination);
         warp.announce(op, Sync::Kind::tensor_map_release, 0, order);

@@ -132,6 +132,8 @@ bool Cluster::is_stuck() const {
   return waits_time_out() && timeouts_in_a_row_ >= kTimeoutsUntilStuck;
 }
 
+void Cluster::advance_clock() { clock_ += kTimeoutTicks; }
+
 bool Cluster::finished() const { return async_.idle() && std::ranges::all_of(ctas_, &Cta::exited); }
 
 void Cluster::report_fault(const Fault& fault, const Site& site, bool can_skip) {
@@ -208,7 +210,7 @@ bool Cluster::resolve_idleness() {
     return true;
   }
   timeout_epoch_ = ++epoch_;
-  clock_ += kTimeoutTicks;
+  advance_clock();
   run_pass();
   timeout_epoch_ = 0;
   return true;

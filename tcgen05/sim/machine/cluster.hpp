@@ -13,7 +13,9 @@
 #include "sim/machine/async_engine.hpp"
 #include "sim/machine/barrier.hpp"
 #include "sim/machine/launch.hpp"
+#include "sim/machine/spin_detector.hpp"
 #include "sim/machine/warp.hpp"
+#include "sim/memory/store_buffer.hpp"
 #include "sim/memory/tensor_memory.hpp"
 
 namespace sim {
@@ -101,6 +103,8 @@ class Cluster {
   /// Throws a Fault if there is no such rank.
   Cta& cta(std::uint64_t rank);
   AsyncEngine& async() { return async_; }
+  StoreBuffer& stores() { return stores_; }
+  SpinDetector& spin_detector() { return spin_detector_; }
   Barrier& barrier() { return barrier_; }
   void arrive(const Site& site, LaneMask lanes, MemoryOrder order);
 
@@ -130,6 +134,7 @@ class Cluster {
   }
   /// Rises with the work done, and leaps at each time-out. It is no measure of a GPU's time.
   [[nodiscard]] std::uint64_t clock() const { return clock_; }
+  void advance_clock();
 
   /// Seed 0 runs warps in order and completes operations late; any other varies both.
   [[nodiscard]] bool is_shuffled() const { return launch_.options.seed != 0; }
@@ -166,6 +171,8 @@ class Cluster {
   std::deque<Cta> ctas_;
   std::vector<Warp*> schedule_;
   AsyncEngine async_{*this};
+  StoreBuffer stores_;
+  SpinDetector spin_detector_;
   Barrier barrier_;
   std::vector<std::unique_ptr<Observer>> observers_;
   std::uint32_t watched_spaces_ = 0;

@@ -14,10 +14,11 @@ struct Outcome {
   std::uint64_t warp_instructions = 0;
 };
 
-/// Runs a grid to its end, one CTA to each SM at a time.
+/// Runs a grid to its end. It starts one CTA on each SM, which takes the least memory, and more if
+/// those seem to wait for them, up to as many as the GPU holds.
 ///
 /// Resident clusters advance in rounds, on all cores. Whatever one cluster can see of another
-/// (atomics, flags, stolen work, printed text) takes effect between rounds, in an order that the
+/// (stores, atomics, stolen work, printed text) takes effect between rounds, in an order that the
 /// seed fixes, so a run replays exactly.
 Outcome run(const Launch& launch);
 

@@ -39,6 +39,10 @@ struct Launch {
   std::uint32_t dynamic_shared_bytes = 0;
   std::uint64_t stream = 0;   // Any number that is equal for the launches of one stream.
   bool is_dependent = false;  // It may begin before its stream's previous kernel has ended.
+  /// Zeroed memory for the grid's barrier in a cooperative launch, and otherwise 0.
+  std::uint64_t grid_workspace = 0;
+  /// How many clusters the GPU holds at once. It is a function, since finding out may need ptxas.
+  std::function<std::uint64_t()> max_resident_clusters{};
   std::vector<std::byte> parameters{};
   std::vector<LaunchObserver*> observers{};
   std::set<const Op*> breakpoints{};
@@ -64,6 +68,7 @@ class ClusterQueue {
   std::optional<std::uint64_t> take() {
     return next_ < count_ ? std::optional(next_++) : std::nullopt;
   }
+  [[nodiscard]] std::uint64_t size() const { return count_ - next_; }
 
  private:
   std::uint64_t count_;

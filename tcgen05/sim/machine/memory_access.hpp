@@ -53,6 +53,19 @@ struct Target {
             .end = address + bytes};
   }
 
+  /// Global memory goes through the cluster's store buffer, so these two take the place of `data`
+  /// for any access that may run during a round.
+  void read(Cluster& cluster, void* to, std::uint64_t bytes) const {
+    if (space == Space::global && cluster.stores().may_hold(address, bytes))
+      return cluster.stores().read(address, static_cast<std::byte*>(to), bytes);
+    std::memcpy(to, data, bytes);
+  }
+  void write(Cluster& cluster, const void* from, std::uint64_t bytes) const {
+    if (space == Space::global)
+      return cluster.stores().write(address, static_cast<const std::byte*>(from), bytes);
+    std::memcpy(data, from, bytes);
+  }
+
   /// The same bytes of another CTA's shared memory.
   [[nodiscard]] Target in(Cta& other, std::uint64_t bytes) const {
     return {.data = other.shared(address, bytes),

@@ -45,8 +45,9 @@ Scalar find_scalar(std::string_view name) {
                 launch_of(w).options.sms;
        }},
       // These point to a cooperative launch's workspace.
-      {"%envreg1", [](const Warp&, int) -> U { return 0; }},
-      {"%envreg2", [](const Warp&, int) -> U { return 0; }},
+      {"%envreg1", [](const Warp& w, int) -> U { return launch_of(w).grid_workspace >> 32; }},
+      {"%envreg2",
+       [](const Warp& w, int) -> U { return launch_of(w).grid_workspace & UINT32_MAX; }},
       {"%nsmid", [](const Warp& w, int) -> U { return launch_of(w).options.sms; }},
       {"%cluster_ctarank", [](const Warp& w, int) -> U { return w.cta().rank(); }},
       {"%cluster_nctarank", [](const Warp& w, int) -> U { return volume(launch_of(w).cluster); }},

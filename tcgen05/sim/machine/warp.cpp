@@ -46,7 +46,9 @@ std::uint32_t Warp::run(std::uint32_t budget) {
   std::uint32_t spent = 0;
   // Each path has a budget of its own, so that one which spins cannot starve its siblings.
   for (Path path; spent < kWarpLanes * budget && take_path(path);) {
-    spent += run_path(path, budget - spent % budget);
+    const std::uint32_t ran = run_path(path, budget - spent % budget);
+    cluster_->spin_detector().note(*this, path.lanes, path.pc, ran);
+    spent += ran;
   }
   return spent;
 }
@@ -60,7 +62,7 @@ void Warp::run_deferred() {
     const auto found = std::ranges::find(paths_, State::deferred, &Path::state);
     const Path path = *found;
     paths_.erase(found);
-    run_path(path, 1);
+    cluster_->spin_detector().note(*this, path.lanes, path.pc, run_path(path, 1));
   }
 }
 

@@ -84,12 +84,12 @@ void TensorBox::extend(int axis, const std::vector<std::int64_t>& coordinates) {
   }
 }
 
-std::vector<std::byte> TensorBox::gather() const {
+std::vector<std::byte> TensorBox::gather(const StoreBuffer& memory) const {
   std::vector<std::byte> box(bytes());
   if (map_.fills_with_nan != 0)
     std::fill_n(reinterpret_cast<std::uint16_t*>(box.data()), box.size() / 2, kNanFill);
   for_each_run([&](std::uint64_t address, std::uint32_t offset, std::uint32_t size) {
-    std::memcpy(&box[offset], GlobalMemory::storage(address), size);
+    memory.read(address, &box[offset], size);
     if (map_.element == Element::tf32 || map_.element == Element::tf32_ftz)
       round_to_tf32(&box[offset], size);
   });

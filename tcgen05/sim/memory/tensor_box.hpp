@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/memory/global_memory.hpp"
+#include "sim/memory/store_buffer.hpp"
 #include "sim/memory/tensor_map.hpp"
 
 namespace sim {
@@ -46,7 +47,7 @@ class TensorBox {
   }
 
   /// The rows back to back, with the fill where they leave the tensor.
-  [[nodiscard]] std::vector<std::byte> gather() const;
+  [[nodiscard]] std::vector<std::byte> gather(const StoreBuffer& memory) const;
 
  private:
   /// Repeats the rows so far at each of these coordinates of the next axis.

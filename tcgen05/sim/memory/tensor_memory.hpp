@@ -36,6 +36,7 @@ class TensorMemory {
   std::optional<std::uint32_t> allocate(std::uint32_t count);
   /// Frees columns and poisons them.
   void release(std::uint32_t column, std::uint32_t count);
+  [[nodiscard]] std::uint64_t allocated_columns() const { return allocated_.count(); }
 
  private:
   std::vector<std::uint32_t> cells_;  // Empty until first use, since most kernels have none.

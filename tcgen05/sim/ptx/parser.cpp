@@ -46,7 +46,8 @@ void flatten(Operand value, std::vector<Operand>& values) {
 }
 
 Variable parse_variable(Lexer& lexer, Space space) {
-  if (lexer.accept(".attribute")) {  // The host can reach any variable here.
+  const bool is_managed = lexer.accept(".attribute");
+  if (is_managed) {
     for (const char* token : {"(", ".managed", ")"}) lexer.expect(token);
   }
   const std::uint64_t alignment = accept_alignment(lexer);
@@ -61,7 +62,8 @@ Variable parse_variable(Lexer& lexer, Space space) {
   Variable variable{.name = lexer.expect(Token::Kind::word, "a name"),
                     .space = space,
                     .type = type,
-                    .alignment = std::max<std::uint64_t>(alignment, elements * type.bytes())};
+                    .alignment = std::max<std::uint64_t>(alignment, elements * type.bytes()),
+                    .is_managed = is_managed};
   bool sized = true;
   while (lexer.accept("[")) {
     if (lexer.peek().text == "]") {

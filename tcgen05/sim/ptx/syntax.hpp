@@ -53,6 +53,7 @@ struct Variable {
   std::uint64_t bytes = 0;
   std::uint64_t alignment = 1;
   bool external = false;
+  bool is_managed = false;
   std::vector<Operand> initializer{};
 };
 

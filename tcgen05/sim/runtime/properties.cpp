@@ -29,7 +29,7 @@ cudaDeviceProp properties_of(const Options& options) {
   gpu.maxBlocksPerMultiProcessor = options.arch == 110 ? 24 : 32;
   gpu.maxGridSize[0] = INT32_MAX;
   gpu.maxGridSize[1] = gpu.maxGridSize[2] = 65535;
-  gpu.hostRegisterSupported = 1;
+  gpu.hostRegisterSupported = gpu.cooperativeLaunch = gpu.concurrentManagedAccess = 1;
   gpu.unifiedAddressing = gpu.managedMemory = gpu.canMapHostMemory = gpu.clusterLaunch = 1;
   return gpu;
 }

@@ -16,6 +16,9 @@ namespace {
 std::string file_at(const void* address) {
   Dl_info found{};
   if (dladdr(address, &found) == 0 || found.dli_fname == nullptr) return "the program";
+  Dl_info own{};
+  dladdr(reinterpret_cast<const void*>(&end_program), &own);
+  if (found.dli_fbase == own.dli_fbase) return "the program";  // Through a per-thread name.
   return std::filesystem::path(found.dli_fname).filename();
 }
 
@@ -42,7 +45,11 @@ void end_program() {
 // before all else, and NVIDIA's own libraries each have such a copy.
 extern "C" CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
   const std::string file = sim::file_at(__builtin_return_address(0));
-  if (file.starts_with("libcudart.so")) {
+  // NVRTC looks only for the driver's cache, and does without.
+  if (file.starts_with("libnvrtc") || file.starts_with("libnvJitLink"))
+    return CUDA_ERROR_NOT_SUPPORTED;
+  if (file.starts_with("libcudart.so") || file.starts_with("libcublas.so.12") ||
+      file.starts_with("libcublasLt.so.12")) {
     sim::refuse(fmt::format(
         "the program uses {}, but the simulator needs CUDA 13; build it with that, or install a "
         "CUDA 13 build",

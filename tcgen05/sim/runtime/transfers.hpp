@@ -9,25 +9,17 @@
 // a graph can outlive its memory.
 namespace sim {
 
-struct Rows {
-  void* start;
-  std::size_t pitch;
-  std::size_t width;  // In bytes.
-  std::size_t height;
-
-  static Rows one(void* start, std::size_t bytes) {
-    return {.start = start, .pitch = bytes, .width = bytes, .height = 1};
-  }
-};
+/// Whether the call is one without "Async" in its name. Not all of those wait, and some others do.
+enum class Blocking : bool { no, yes };
 
 /// Memory that the program calls the device's must be so, and no range may run off an allocation.
 void require_range(Device& device, const void* pointer, std::size_t bytes, bool on_device);
 
 void enqueue_copy(Device& device, cudaStream_t stream, const Rows& to, const void* from,
-                  std::size_t from_pitch, cudaMemcpyKind kind);
+                  std::size_t from_pitch, cudaMemcpyKind kind, Blocking blocking);
 
 /// Repeats the low `value_bytes` of a value.
 void enqueue_fill(Device& device, cudaStream_t stream, const Rows& to, std::uint32_t value,
-                  std::size_t value_bytes);
+                  std::size_t value_bytes, Blocking blocking);
 
 }  // namespace sim

@@ -1,5 +1,5 @@
-// Every function of NVIDIA's runtime and driver gets a weak definition, which names the call and
-// ends the program. The files in api/ override those that they provide.
+// Every function of NVIDIA's runtime, driver and cuBLAS gets a weak definition, which names the
+// call and ends the program. The files in api/ and libraries/ override those that they provide.
 // This file must not see the CUDA headers, whose prototypes would clash.
 
 #include "sim/runtime/refusal.hpp"

@@ -18,9 +18,8 @@ class Arguments {
   T next() {
     address_ = (address_ + sizeof(T) - 1) / sizeof(T) * sizeof(T);
     T value;
-    std::memcpy(static_cast<void*>(&value),
-                resolve(warp_, lane_, Space::generic, address_, sizeof(T), sizeof(T)).data,
-                sizeof(T));
+    resolve(warp_, lane_, Space::generic, address_, sizeof(T), sizeof(T))
+        .read(warp_.cluster(), static_cast<void*>(&value), sizeof(T));
     address_ += sizeof(T);
     return value;
   }
@@ -69,10 +68,10 @@ std::string convert(const std::string& prefix, std::string_view size, char conve
 
 std::string read_string(Warp& warp, int lane, std::uint64_t address) {
   std::string text;
-  while (const auto c =
-             static_cast<char>(*resolve(warp, lane, Space::generic, address++, 1, 1).data))
-    text += c;
-  return text;
+  for (char c = 0;; text += c) {
+    resolve(warp, lane, Space::generic, address++, 1, 1).read(warp.cluster(), &c, 1);
+    if (c == 0) return text;
+  }
 }
 
 std::string format_printf(Warp& warp, int lane, std::uint64_t format, std::uint64_t arguments) {

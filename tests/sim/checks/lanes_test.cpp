@@ -52,6 +52,14 @@ TEST(Lanes, ExchangeOnlyAcrossASyncwarp) {
   }
 }
 
+TEST(Lanes, TheLaneThatEditsATensorMapMayReadIt) {
+  const string edit =
+      in_thread(3, "tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [shared], 0, 8;");
+  const string read = "ld.shared.u32 r5, [shared+32];";
+  EXPECT_EQ(verdict(kWarp, edit + in_thread(3, read)), "");
+  EXPECT_EQ(verdict(kWarp, edit + in_thread(4, read)), kLaneRace);
+}
+
 TEST(Lanes, APartialSyncwarpOrdersOnlyItsMembers) {
   const string by_halves =
       "setp.lt.u32 p, thread, 16; selp.b32 r6, 0xffff, 0xffff0000, p; bar.warp.sync r6;";

@@ -159,10 +159,15 @@ class UnwrittenReads final : public Observer {
     const Range* first = nullptr;
     for (const Range& range : access.ranges) {
       if (range.space != Space::global) continue;
-      const std::byte* values =
-          range.values != nullptr ? range.values : GlobalMemory::storage(range.begin);
-      const std::uint64_t last = range.end - range.begin - 1;
-      if (!is_unwritten(range.begin, values[0]) && !is_unwritten(range.begin + last, values[last]))
+      const auto is_unwritten_at = [&](std::uint64_t address) {
+        return is_unwritten(address, range.values != nullptr ? range.values[address - range.begin]
+                                                             : cluster_.stores().at(address));
+      };
+      if (!is_unwritten_at(range.begin) && !is_unwritten_at(range.end - 1)) continue;
+      // The lanes of an atomic take turns, so a later one finds what an earlier one has written.
+      if (access.kind == Access::Kind::update &&
+          std::any_of(access.ranges.data(), &range,
+                      [&](const Range& earlier) { return earlier.begin == range.begin; }))
         continue;
       lanes |= range.threads;
       if (first == nullptr) first = &range;

@@ -55,7 +55,8 @@ cudaError_t cudaInitDevice(int ordinal, unsigned /*device_flags*/, unsigned /*fl
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return Device::call([&](Device& device) {
-    given(free) = given(total) = properties_of(device.options()).totalGlobalMem;
+    given(total) = properties_of(device.options()).totalGlobalMem;
+    given(free) = *total - device.memory().device_bytes();
   });
 }
 

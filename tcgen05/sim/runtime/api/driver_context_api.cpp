@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "sim/runtime/api/driver.hpp"
+#include "sim/runtime/per_thread_stream.hpp"
 
 using sim::answer;
 using sim::Device;
@@ -53,9 +54,10 @@ void* find_entry_point(const std::string& name, int version, bool per_thread) {
     const std::string symbol = name + revision;
     const auto* known = std::ranges::find(kRevisions, symbol, &Revision::symbol);
     if (known != std::end(kRevisions) && version < known->since) continue;
-    void* function = per_thread ? dlsym(RTLD_DEFAULT, (symbol + "_ptsz").c_str()) : nullptr;
-    if (function == nullptr) function = dlsym(RTLD_DEFAULT, symbol.c_str());
-    if (function != nullptr) return function;
+    for (const std::string suffix : {"_ptsz", "_ptds", ""}) {
+      void* function = dlsym(RTLD_DEFAULT, (symbol + suffix).c_str());
+      if (function != nullptr && (per_thread || suffix.empty())) return function;
+    }
   }
   return nullptr;
 }
@@ -167,8 +169,10 @@ CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
 CUresult cuGetProcAddress(const char* symbol, void** function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* status) {
   return driver_call([&](Device&) {
-    given(function) = find_entry_point(&given(symbol), version,
-                                       flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+    given(function) = find_entry_point(
+        &given(symbol), version,
+        flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ||
+            (flags == CU_GET_PROC_ADDRESS_DEFAULT && sim::default_stream_is_per_thread()));
     sim::offer(status, *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS
                                             : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
   });

@@ -12,11 +12,12 @@ using sim::pointer_to;
 namespace {
 
 template <class T>
-CUresult fill(CUdeviceptr to, T value, size_t count, CUstream stream) {
+CUresult fill(CUdeviceptr to, T value, size_t count, CUstream stream,
+              sim::Blocking blocking = sim::Blocking::no) {
   return forward(Device::work, [&](Device& device) {
     sim::require(count <= SIZE_MAX / sizeof value);
     sim::enqueue_fill(device, stream, sim::Rows::one(pointer_to(to), count * sizeof value), value,
-                      sizeof value);
+                      sizeof value, blocking);
   });
 }
 
@@ -72,7 +73,9 @@ CUresult cuPointerGetAttribute(void* result, CUpointer_attribute attribute, CUde
       case CU_POINTER_ATTRIBUTE_IS_MANAGED:
         return store(allocation->kind == Kind::managed ? 1U : 0U);
       case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        return store(allocation->kind == Kind::host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+        return store(allocation->is_host_visible() && allocation->kind != Kind::managed
+                         ? CU_MEMORYTYPE_HOST
+                         : CU_MEMORYTYPE_DEVICE);
       default:
         throw sim::Unsupported("pointer attribute " + std::to_string(attribute) +
                                " is not modelled");
@@ -109,13 +112,13 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t count) {
-  return fill(to, value, count, nullptr);
+  return fill(to, value, count, nullptr, sim::Blocking::yes);
 }
 CUresult cuMemsetD16(CUdeviceptr to, unsigned short value, size_t count) {
-  return fill(to, value, count, nullptr);
+  return fill(to, value, count, nullptr, sim::Blocking::yes);
 }
 CUresult cuMemsetD32(CUdeviceptr to, unsigned value, size_t count) {
-  return fill(to, value, count, nullptr);
+  return fill(to, value, count, nullptr, sim::Blocking::yes);
 }
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
   return fill(to, value, count, stream);

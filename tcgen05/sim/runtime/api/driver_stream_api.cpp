@@ -38,10 +38,6 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return forward(cudaStreamBeginCapture, stream, static_cast<cudaStreamCaptureMode>(mode));
 }
-CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode mode) {
-  sim::Streams::use_per_thread_default();
-  return cuStreamBeginCapture(stream, mode);
-}
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return forward(cudaStreamEndCapture, stream, graph);
 }

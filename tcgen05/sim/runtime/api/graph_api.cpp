@@ -13,17 +13,10 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
   return Device::work([&](Device& device) { device.streams().begin_capture(stream, mode); });
 }
 
-// The name that `--default-stream per-thread` makes programs call. For every other function, that
-// name is an alias.
-cudaError_t cudaStreamBeginCapture_ptsz(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  sim::Streams::use_per_thread_default();
-  return cudaStreamBeginCapture(stream, mode);
-}
-
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return Device::call([&](Device& device) {
     given(graph) = nullptr;
-    *graph = device.graphs().add(device.streams().end_capture(stream));
+    *graph = device.streams().end_capture(stream);
   });
 }
 
@@ -32,9 +25,9 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
                                      const cudaGraphNode_t** dependencies,
                                      const cudaGraphEdgeData** edges, size_t* count) {
   return Device::call([&](Device& device) {
-    given(status) = device.streams().capture_status(stream, id);
+    given(status) = device.streams().capture_status(stream, id, graph);
     if (*status == cudaStreamCaptureStatusActive &&
-        (graph != nullptr || dependencies != nullptr || edges != nullptr || count != nullptr))
+        (dependencies != nullptr || edges != nullptr || count != nullptr))
       throw sim::Unsupported("the nodes of a graph that is being captured are not modelled");
   });
 }
@@ -51,7 +44,7 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
   return Device::call([&](Device& device) {
     if (nodes != nullptr) throw sim::Unsupported("a graph's nodes can be counted, but not listed");
-    given(count) = device.graphs().at(graph).size();
+    given(count) = device.streams().graphs().at(graph).size();
   });
 }
 
@@ -60,7 +53,8 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
   return Device::work([&](Device& device) {
     if ((flags & cudaGraphInstantiateFlagDeviceLaunch) != 0)
       throw sim::Unsupported("launching a graph from the device is not modelled");
-    given(executable) = device.executables().add(device.graphs().at(graph));
+    given(executable) = device.executables().add(std::make_shared<sim::ExecutableGraph>(
+        device.streams().graphs().at(graph), device.streams().queues()));
   });
 }
 
@@ -75,16 +69,15 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t /*stream*/)
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return Device::work([&](Device& device) {
-    device.streams().enqueue(stream, [&device, graph = device.executables().at(executable)] {
-      for (const sim::Work& work : graph) {
-        if (!device.has_failed()) work();
-      }
-    });
+    const auto run = [&device, graph = device.executables().at(executable)](sim::Task& task) {
+      graph->run(task, [&] { return !device.has_failed(); });
+    };
+    device.streams().enqueue(stream, {.what = "a graph", .run = run});
   });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return Device::call([&](Device& device) { device.graphs().remove(graph); });
+  return Device::call([&](Device& device) { device.streams().graphs().remove(graph); });
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {

@@ -31,21 +31,28 @@ sim::LaunchShape shape_of(const cudaLaunchConfig_t& config) {
                        attribute.val.clusterDim.z};
     } else if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
       shape.may_overlap_previous = attribute.val.programmaticStreamSerializationAllowed != 0;
-    } else if (attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative != 0) {
-      throw sim::Unsupported("cooperative launches are not modelled");
+    } else if (attribute.id == cudaLaunchAttributeCooperative) {
+      shape.is_cooperative = attribute.val.cooperative != 0;
+    } else if (attribute.id == cudaLaunchAttributeProgrammaticEvent ||
+               attribute.id == cudaLaunchAttributeLaunchCompletionEvent) {
+      throw sim::Unsupported("a launch that records an event itself is not modelled");
     }
   }
   return shape;
 }
 
 cudaError_t launch(const void* function, sim::LaunchStyle style, dim3 grid, dim3 block,
-                   void** arguments, size_t shared_bytes, cudaStream_t stream) {
+                   void** arguments, size_t shared_bytes, cudaStream_t stream,
+                   bool is_cooperative = false) {
+  cudaLaunchAttribute cooperative{};
+  cooperative.id = cudaLaunchAttributeCooperative;
+  cooperative.val.cooperative = is_cooperative ? 1 : 0;
   const cudaLaunchConfig_t config{.gridDim = grid,
                                   .blockDim = block,
                                   .dynamicSmemBytes = shared_bytes,
                                   .stream = stream,
-                                  .attrs = nullptr,
-                                  .numAttrs = 0};
+                                  .attrs = &cooperative,
+                                  .numAttrs = 1};
   return sim::launch(&config, function, style, arguments);
 }
 
@@ -89,6 +96,13 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
                              size_t shared_bytes, cudaStream_t stream) {
   return launch(function, sim::LaunchStyle::runtime_call, grid, block, arguments, shared_bytes,
                 stream);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block,
+                                        void** arguments, size_t shared_bytes,
+                                        cudaStream_t stream) {
+  return launch(function, sim::LaunchStyle::runtime_call, grid, block, arguments, shared_bytes,
+                stream, true);
 }
 
 cudaError_t __cudaLaunchKernel(cudaKernel_t handle, dim3 grid, dim3 block, void** arguments,

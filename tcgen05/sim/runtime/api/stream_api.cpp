@@ -37,6 +37,10 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
   });
 }
 
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  return Device::call([&](Device& device) { given(id) = device.streams().id_of(stream); });
+}
+
 cudaError_t cudaStreamGetDevice(cudaStream_t /*stream*/, int* ordinal) {
   return cudaGetDevice(ordinal);
 }
@@ -52,22 +56,32 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   return Device::work([&](Device& device) {
-    if (flags != cudaEventWaitExternal) device.streams().wait(stream, event);
+    device.streams().wait(stream, event, flags == cudaEventWaitExternal);
   });
 }
 
+// The function may tell another thread that it has run, in ways that the simulator cannot see. So
+// it counts as a wait by the host.
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
   return Device::work([&](Device& device) {
     sim::require(function != nullptr);
-    device.streams().enqueue(stream, [=] { function(data); });
+    const auto run = [=, &device](const sim::Task& task) {
+      device.streams().queues().await(task);
+      function(data);
+    };
+    device.streams().enqueue(stream, {.what = "a host function", .run = run});
   });
+}
+cudaError_t cudaLaunchHostFunc_v2(cudaStream_t stream, cudaHostFn_t function, void* data,
+                                  unsigned /*how_to_wait*/) {
+  return cudaLaunchHostFunc(stream, function, data);
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned flags) {
   return Device::work([&](Device& device) {
     sim::require(callback != nullptr && flags == 0);
-    device.streams().synchronize(stream);  // Like that, it cannot be captured.
+    device.streams().synchronize(stream);  // Like a wait, it cannot be captured.
     callback(stream, cudaSuccess, data);
   });
 }
