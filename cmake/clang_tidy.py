@@ -35,7 +35,7 @@ MACROS = ["CASE=OneCta"] + [
         *("ARCHIVE_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER", "SIMULATOR"),
     )
 ]
-HOPPER_ONLY = ("sm90", "wgmma")
+HOPPER_ONLY = ("sm90", "wgmma", "matrix_test")
 
 
 def commands(source: str, toolkit: Path, cutlass: str) -> list[list[str]]:

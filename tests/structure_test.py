@@ -64,7 +64,8 @@ def rank(path, folders):
 
 def backward_includes(top, prefix, folders):
     includes = {
-        path: re.findall(rf'#include "{prefix}([^"]+)"', text) for path, text in sources(top).items()
+        path: re.findall(rf'#include "{prefix}([^"]+)"', text)
+        for path, text in sources(top).items()
     }
     graphlib.TopologicalSorter(includes).prepare()  # Raises if headers include each other.
     for path, headers in includes.items():

@@ -77,8 +77,8 @@ void attend(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out
   raise_unless_ok(forward(arguments, pointer<CUstream_st>(stream)));
 }
 
-void merge_parts(const std::vector<std::pair<Tensor, Address>>& given, const Tensor& out, Address lse,
-          Address stream) {
+void merge_parts(const std::vector<std::pair<Tensor, Address>>& given, const Tensor& out,
+                 Address lse, Address stream) {
   std::vector<Part> parts;
   parts.reserve(given.size());
   for (const auto& [part, part_lse] : given)

@@ -37,6 +37,9 @@ add_test_program(test-intrinsics SOURCES intrinsics_test.cu CUDA_ARCH 100a-virtu
 target_compile_options(test-intrinsics PRIVATE -Xcompiler=-Wno-unused-parameter)  # In cuda_fp4.h.
 add_device_test(sim.intrinsics test-intrinsics sm_100a)
 
+add_test_program(test-matrices SOURCES matrix_test.cu CUDA_ARCH 90a)
+add_device_test(sim.matrices test-matrices sm_90a)
+
 add_test_program(test-driver SOURCES driver_test.cpp tensor_map_rules_test.cpp
   LIBRARIES CUDA::toolkit ${DRIVER_STUB})
 set_target_properties(test-driver PROPERTIES SKIP_BUILD_RPATH ON)
@@ -84,7 +87,8 @@ else()
   add_skipped_test(sim.libraries "it needs a toolkit with cuBLAS, cuRAND and NVRTC")
 endif()
 
-add_executable(silicon-sweep silicon/copies.cpp silicon/forms.cpp silicon/kernels.cpp silicon/sweep.cpp)
+add_executable(silicon-sweep silicon/copies.cpp silicon/forms.cpp silicon/kernels.cpp silicon/matrices.cpp
+  silicon/sweep.cpp)
 target_include_directories(silicon-sweep PRIVATE ..)
 target_link_libraries(silicon-sweep PRIVATE CUDA::cudart fmt::fmt)
 add_test(NAME sim.silicon COMMAND tcgen05-sim --prefer-gpu --no-checks --arch sm_90a

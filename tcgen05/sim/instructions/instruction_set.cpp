@@ -34,6 +34,8 @@ InstructionEntry find_instruction(std::string_view mnemonic) {
                                          async_copy_instructions(),
                                          bulk_copy_instructions(),
                                          cluster_launch_instructions(),
+                                         warp_mma_instructions(),
+                                         wmma_instructions(),
                                          wgmma_instructions(),
                                          tmem_allocation_instructions(),
                                          tmem_transfer_instructions(),

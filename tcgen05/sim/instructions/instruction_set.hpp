@@ -31,6 +31,8 @@ InstructionGroup bulk_copy_instructions();
 InstructionGroup tensor_map_instructions();
 InstructionGroup remote_store_instructions();
 InstructionGroup cluster_launch_instructions();
+InstructionGroup warp_mma_instructions();
+InstructionGroup wmma_instructions();
 InstructionGroup wgmma_instructions();
 InstructionGroup tmem_allocation_instructions();
 InstructionGroup tmem_transfer_instructions();

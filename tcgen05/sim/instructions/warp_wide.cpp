@@ -2,7 +2,6 @@
 
 #include "sim/instructions/instruction_set.hpp"
 #include "sim/instructions/reduction.hpp"
-#include "sim/instructions/warp_mma.hpp"
 
 // Instructions that exchange values within a warp. The last operand of those here is a member mask.
 namespace sim {
@@ -123,8 +122,6 @@ InstructionGroup warp_instructions() {
           {"match", decode_match},
           {"redux.sync", decode_redux},
           {"elect.sync", decode_elect},
-          {"mma", decode_mma},
-          {"movmatrix", decode_movmatrix},
           {"activemask", decode_activemask},
           {"bar.warp.sync", decode_warp_sync}};
 }

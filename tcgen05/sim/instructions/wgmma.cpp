@@ -2,8 +2,8 @@
 #include <charconv>
 #include <ranges>
 
-#include "sim/instructions/input_type.hpp"
 #include "sim/instructions/instruction_set.hpp"
+#include "sim/instructions/mma_operands.hpp"
 #include "sim/units/shared_matrix.hpp"
 
 // Hopper's warpgroup MMA. Each warp computes its own 16 of the 64 rows.
@@ -15,7 +15,8 @@ using std::uint32_t;
 constexpr int kWarpRows = 16;
 constexpr std::size_t kMaxInFlight = 1024;
 
-// Its args are the accumulator, A (a descriptor or four registers), B, and whether to accumulate.
+// Its args are the accumulator, A (a descriptor or four registers), B, a sparse A's metadata,
+// and whether to accumulate.
 struct Wgmma {
   InputType a_type;
   InputType b_type;
@@ -26,18 +27,25 @@ struct Wgmma {
   bool negate = false;
   bool a_mn_major = false;
   bool b_mn_major = false;
+  std::optional<int> sparsity_selector{};
 
+  // Of A as it is stored.
   [[nodiscard]] int depth() const { return 32 / element_bytes; }
+  [[nodiscard]] int b_depth() const { return sparsity_selector ? 2 * depth() : depth(); }
+
+  [[nodiscard]] OperandFragment a_fragment() const {
+    return {.rows = kWarpRows, .depth = depth(), .bits = 8 * element_bytes, .tile_rows = kWarpRows};
+  }
 
   [[nodiscard]] int registers() const { return sum == Sum::f16 ? n / 4 : n / 2; }
 
   void operator()(Warp& warp, const Op& op) const {
     const Arg* inputs = &op.args[registers()];
-    const auto matrix = [&](const Arg& descriptor, int first, int extent, bool mn_major) {
+    const auto matrix = [&](const Arg& descriptor, int first, int extent, int k, bool mn_major) {
       return SharedMatrix(SharedMatrix::Family::wgmma, warp.uniform<std::uint64_t>(descriptor),
                           {.first = first,
                            .extent = extent,
-                           .depth = depth(),
+                           .depth = k,
                            .element_bytes = element_bytes,
                            .mn_major = mn_major});
     };
@@ -47,9 +55,12 @@ struct Wgmma {
       for (int i = 0; i < 4; ++i)
         std::copy_n(warp.cells<uint32_t>(inputs[i]), kWarpLanes, std::back_inserter(a_registers));
     } else {
-      a = matrix(inputs[0], warp.index() % 4 * kWarpRows, kWarpRows, a_mn_major);
+      a = matrix(inputs[0], warp.index() % 4 * kWarpRows, kWarpRows, depth(), a_mn_major);
     }
-    const SharedMatrix b = matrix(inputs[a_in_registers ? 4 : 1], 0, n, b_mn_major);
+    const SharedMatrix b = matrix(inputs[a_in_registers ? 4 : 1], 0, n, b_depth(), b_mn_major);
+    std::optional<SparsityMetadata> metadata;
+    if (sparsity_selector)
+      metadata.emplace(warp, op.args[op.args.size() - 2], *sparsity_selector, a_fragment(), false);
     const bool accumulates = warp.uniform<bool>(op.args.back());
 
     const Operation operation =
@@ -58,7 +69,7 @@ struct Wgmma {
           a ? a->read(warp.cta(), scratch.codes) : unpack_a(a_registers, scratch.codes);
           scratch.a.decode(scratch.codes, a_type, kWarpRows, depth(), negate);
           b.read(warp.cta(), scratch.codes);
-          scratch.b.decode(scratch.codes, b_type, n, depth(), false);
+          scratch.b.decode(scratch.codes, b_type, n, b_depth(), false);
           warp.cluster().notify(&Observer::on_product, Product{.operation = self,
                                                                .cta = warp.cta().rank(),
                                                                .a = scratch.a,
@@ -66,8 +77,8 @@ struct Wgmma {
                                                                .m = kWarpRows,
                                                                .n = n,
                                                                .a_depth = depth(),
-                                                               .b_depth = depth()});
-          multiply(warp, *self.site.op, scratch, accumulates);
+                                                               .b_depth = b_depth()});
+          multiply(warp, *self.site.op, scratch, accumulates, metadata);
         });
     warp.mark_results_pending(operation);
     ++warp.wgmma_count;
@@ -79,18 +90,14 @@ struct Wgmma {
     b.log(operation, warp.cta(), Role::operand);
   }
 
-  // Four lanes share a row. Odd registers hold the row eight further down, and the last two the
-  // second half of K.
   void unpack_a(const std::vector<uint32_t>& registers, OperandCodes& codes) const {
-    const int per_register = 4 / element_bytes;
-    for (int index = 0; index < 4; ++index) {
-      for (int lane = 0; lane < kWarpLanes; ++lane) {
-        const int first = (index / 2 * 4 + lane % 4) * per_register;
-        for (int i = 0; i < per_register; ++i) {
-          codes.codes[first + i][lane / 4 + index % 2 * 8] =
-              registers[index * kWarpLanes + lane] >> 8 * element_bytes * i;
-        }
-      }
+    const OperandFragment fragment = a_fragment();
+    for (int k = 0; k < fragment.depth; ++k) {
+      // The divisions are slow, so the other rows follow from the first.
+      const RegisterCell top = fragment.cell(0, k);
+      for (int row = 0; row < kWarpRows; ++row)
+        codes.codes[k][row] =
+            registers[(top.index + row / 8) * kWarpLanes + top.lane + row % 8 * 4] >> top.shift;
     }
   }
 
@@ -111,13 +118,21 @@ struct Wgmma {
     }
   }
 
-  void multiply(Warp& warp, const Op& op, const MmaScratch& scratch, bool accumulates) const {
+  void multiply(Warp& warp, const Op& op, MmaScratch& scratch, bool accumulates,
+                const std::optional<SparsityMetadata>& metadata) const {
+    const bool on_fp8 = element_bytes == 1 && sum <= Sum::f16;
     for (int row = 0; row < kWarpRows; ++row) {
       uint32_t sums[kMaxMmaExtent];
       for_each_sum(warp, op, row, sums,
                    [&](auto cell, uint32_t& value) { value = accumulates ? cell : 0; });
-      RowProduct{
-          .a = scratch.a, .row = row, .b = scratch.b, .first = 0, .count = n, .depth = depth()}
+      if (metadata) scratch.choose_b(metadata->of_row(row), 8 * element_bytes, n, depth());
+      RowProduct{.a = scratch.a,
+                 .row = row,
+                 .b = metadata ? scratch.chosen_b : scratch.b,
+                 .first = 0,
+                 .count = n,
+                 .depth = depth(),
+                 .window_bits = on_fp8 ? kHopperFp8WindowBits : kWindowBits}
           .add_to(sums, sum);
       for_each_sum(warp, op, row, sums,
                    []<class T>(T& cell, uint32_t value) { cell = static_cast<T>(value); });
@@ -126,9 +141,8 @@ struct Wgmma {
 };
 
 InputType take_input(Decoder& decoder) {
-  decoder.require(!decoder.take_any({"e4m3", "e5m2", "b1"}),
-                  "wgmma on fp8 or on single bits is not modelled");
-  return input_of(decoder.take_type());
+  decoder.require(!decoder.take("b1"), "wgmma on single bits is not modelled");
+  return input_of(take_input_type(decoder));
 }
 
 void take_sync(Decoder& decoder) {
@@ -139,7 +153,7 @@ void take_sync(Decoder& decoder) {
 
 void decode_mma(Decoder& decoder) {
   take_sync(decoder);
-  decoder.require(!decoder.take("sp"), "sparse wgmma is not modelled");
+  const bool is_sparse = decoder.take("sp");
   const std::string_view shape = decoder.take_prefixed("m64n").value_or("");
   int n = 0;
   std::from_chars(shape.begin(), shape.end(), n);
@@ -167,6 +181,10 @@ void decode_mma(Decoder& decoder) {
   for (const ptx::Operand& operand : a)
     decoder.read(operand, a.size() == 1 ? ptx::kB64 : ptx::kB32);
   decoder.read(ptx::kB64);
+  if (is_sparse) {
+    decoder.read(ptx::kB32);
+    wgmma.sparsity_selector = take_selector(decoder, wgmma.a_fragment());
+  }
   decoder.read(ptx::kPred);
   wgmma.a_in_registers = a.size() == 4;
   for (int i = 0; on_floats && i < 2; ++i) wgmma.negate ^= decoder.next_immediate() < 0;

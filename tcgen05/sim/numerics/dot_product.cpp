@@ -84,23 +84,27 @@ uint32_t round_to_f16(double sum) {
 }
 
 // The rule itself, for any input.
-uint32_t exact_sum(const RowProduct& product, int i, uint32_t old, const FloatFormat& format) {
-  const auto& [a, row, b, first, count, depth] = product;
+uint32_t exact_sum(const RowProduct& product, int i, uint32_t old, const FloatFormat& format,
+                   uint32_t terms = ~0U) {
+  const auto& [a, row, b, first, count, depth, window_bits] = product;
   const double addend = format.decode(old);
   int top =
       stored_exponent(std::bit_cast<uint32_t>(static_cast<float>(addend)), format.min_exponent());
   double plain = addend;
   for (int k = 0; k < depth; ++k) {
+    if ((terms >> k & 1) == 0) continue;
     top = std::max(top, a.exponents[k][row] + b.exponents[k][first + i]);
     plain += double{a.values[k][row]} * b.values[k][first + i];
   }
   if (!std::isfinite(plain)) return static_cast<uint32_t>(format.encode(plain));
   if (top < kZeroExponent / 2) return 0;
 
-  const double scale = std::ldexp(1.0, kWindowBits - top);
+  const double scale = std::ldexp(1.0, window_bits - top);
   double sum = std::trunc(addend * scale);
-  for (int k = 0; k < depth; ++k)
-    sum += std::trunc(double{a.values[k][row]} * b.values[k][first + i] * scale);
+  for (int k = 0; k < depth; ++k) {
+    if ((terms >> k & 1) != 0)
+      sum += std::trunc(double{a.values[k][row]} * b.values[k][first + i] * scale);
+  }
   return format == kF32Format ? cut_to_f32(sum / scale) : round_to_f16(sum / scale);
 }
 
@@ -144,7 +148,7 @@ void find_tops(const RowProduct& product, std::int16_t* tops) {
 
 // The rule for a vector of f32 sums. A sum outside the fast range comes out as kUnsettled.
 template <int kDepth, int kWidth>
-void add_vector(const float* left, const Factors& b, int column, const std::int16_t* tops,
+void add_vector(const float* left, const RowProduct& product, int start, const std::int16_t* tops,
                 const uint32_t* sums, uint32_t* results) {
   using Floats = Vector<float, kWidth>;
   using Ints = Vector<int32_t, kWidth>;
@@ -160,14 +164,14 @@ void add_vector(const float* left, const Factors& b, int column, const std::int1
 
   // A term is below 2^27, so eight of them and the old sum fit in 32 bits. The whole sum may not,
   // so it is kept in two parts.
-  const auto scale = reinterpret_cast<Floats>((127 + kWindowBits - top) << 23);
+  const auto scale = reinterpret_cast<Floats>((127 + product.window_bits - top) << 23);
   Ints partial = __builtin_convertvector(reinterpret_cast<Floats>(old) * scale, Ints);
   Ints high{};
   Ints low{};
 #pragma GCC unroll 32
   for (int k = 0; k < kDepth; ++k) {
     Floats values;
-    load(values, &b.values[k][column]);
+    load(values, &product.b.values[k][product.first + start]);
     partial += __builtin_convertvector(values * left[k] * scale, Ints);
     if (k % 8 != 7) continue;
     high += partial >> 12;
@@ -181,8 +185,8 @@ void add_vector(const float* left, const Factors& b, int column, const std::int1
   const Floats error = small - (nearest - large);
   Ints bits = reinterpret_cast<Ints>(nearest);
   bits = error * nearest < 0 ? bits - 1 : bits;
-  const Floats result =
-      reinterpret_cast<Floats>(bits) * reinterpret_cast<Floats>((127 - kWindowBits + top) << 23);
+  const Floats result = reinterpret_cast<Floats>(bits) *
+                        reinterpret_cast<Floats>((127 - product.window_bits + top) << 23);
   bits = distance > kFastRange ? Ints{} + static_cast<int32_t>(kUnsettled)
                                : reinterpret_cast<Ints>(result);
   std::memcpy(results, &bits, sizeof bits);
@@ -197,11 +201,9 @@ void add_vectors(const RowProduct& product, uint32_t* sums) {
   uint32_t results[kMaxMmaExtent];
   int start = 0;
   for (; start + kWidth <= product.count; start += kWidth)
-    add_vector<kDepth, kWidth>(left, product.b, product.first + start, tops + start, sums + start,
-                               results + start);
+    add_vector<kDepth, kWidth>(left, product, start, tops + start, sums + start, results + start);
   if (start < product.count)
-    add_vector<kDepth, 8>(left, product.b, product.first + start, tops + start, sums + start,
-                          results + start);
+    add_vector<kDepth, 8>(left, product, start, tops + start, sums + start, results + start);
 
   int unsettled = 0;
   for (int i = 0; i < product.count; ++i) unsettled += results[i] == kUnsettled ? 1 : 0;
@@ -252,6 +254,17 @@ void RowProduct::add_to(std::uint32_t* sums, Sum sum) const {
     if (depth == 16) return add_vectors<16, width()>(*this, sums);
     add_vectors<32, width()>(*this, sums);
   });
+  constexpr int kFractionBits = kF32Format.fraction_bits;
+  for (int i = 0; window_bits < kFractionBits && i < count; ++i) {
+    if (sums[i] != kF32Format.nan()) sums[i] &= ~0U << (kFractionBits - window_bits);
+  }
+}
+
+void RowProduct::add_some_to(std::uint32_t* sums, Sum sum, std::uint32_t terms) const {
+  for (int i = 0; i < count; ++i) {
+    sums[i] = sum == Sum::f16 ? exact_sum(*this, i, sums[i] & 0xFFFF, kF16Format, terms)
+                              : exact_sum(*this, i, sums[i], kF32Format, terms);
+  }
 }
 
 std::uint32_t cut_to_f32(double sum) {
@@ -263,6 +276,19 @@ std::uint32_t cut_to_f32(double sum) {
 MmaScratch& MmaScratch::of_this_thread() {
   thread_local const auto scratch = std::make_unique<MmaScratch>();
   return *scratch;
+}
+
+void MmaScratch::choose_b(std::uint64_t metadata, int element_bits, int extent, int depth) {
+  const auto place = [&](int unit) {
+    return unit / 2 * 4 + static_cast<int>(metadata >> 2 * unit & 3);
+  };
+  for (int k = 0; k < depth; ++k) {
+    const int source = element_bits == 32  ? place(2 * k) / 2
+                       : element_bits == 4 ? 2 * place(k / 2) + k % 2
+                                           : place(k);
+    std::copy_n(b.values[source], extent, chosen_b.values[k]);
+    std::copy_n(b.exponents[source], extent, chosen_b.exponents[k]);
+  }
 }
 
 }  // namespace sim

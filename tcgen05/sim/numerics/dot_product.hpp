@@ -12,6 +12,8 @@ inline constexpr int kMaxMmaDepth = 128;
 inline constexpr int kOperandStride = kMaxMmaExtent + 16;
 /// How far below the largest term's exponent an MMA keeps bits.
 inline constexpr int kWindowBits = 25;
+/// The same for a wgmma on fp8. Its f32 sums have only so many fraction bits, too.
+inline constexpr int kHopperFp8WindowBits = 13;
 
 /// The type of an MMA's A or B.
 struct InputType {
@@ -56,11 +58,14 @@ struct RowProduct {
   int first;
   int count;
   int depth;
+  int window_bits = kWindowBits;
 
   /// Adds the products to `sums`, bit for bit as the tensor cores of Hopper and Blackwell do: every
-  /// term is cut toward zero 25 bits below the largest exponent among them, and their exact sum is
-  /// rounded once, toward zero for f32 and to nearest for f16.
+  /// term is cut toward zero `window_bits` below the largest exponent among them, and their exact
+  /// sum is rounded once, toward zero for f32 and to nearest for f16.
   void add_to(std::uint32_t* sums, Sum sum) const;
+  /// The same for float products, and only for each k whose bit is set in `terms`.
+  void add_some_to(std::uint32_t* sums, Sum sum, std::uint32_t terms) const;
 };
 
 /// An MMA's last step: toward zero, but an overflow is infinite and a zero is positive.
@@ -69,6 +74,10 @@ std::uint32_t cut_to_f32(double sum);
 /// Buffers for one MMA, which are too large for a stack and too hot to allocate each time.
 struct MmaScratch {
   static MmaScratch& of_this_thread();
+
+  /// Fills `chosen_b` for a row of `depth` stored elements. Two bits of its metadata place each 16
+  /// bits of a wide A, and each byte of a narrow one, among four.
+  void choose_b(std::uint64_t metadata, int element_bits, int extent, int depth);
 
   OperandCodes codes;
   Factors a;

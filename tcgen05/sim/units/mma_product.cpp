@@ -144,7 +144,6 @@ void MmaProduct::zero_masked_columns(OperandCodes& codes) const {
   }
 }
 
-// Two bits of metadata place each 16 bits of a wide A, and each byte of a narrow one, among four.
 void MmaProduct::choose_b(TensorMemory& tmem, int lane, MmaScratch& scratch) const {
   const auto cell = [&](int at, int column) -> std::uint64_t {
     return tmem[at][metadata_.column + column];
@@ -155,16 +154,8 @@ void MmaProduct::choose_b(TensorMemory& tmem, int lane, MmaScratch& scratch) con
       shape_.element_bytes == 1
           ? cell(lane, 0) | cell(lane, 1) << 32
           : (cell(lane & ~8, 0) >> half & 0xFFFF) | (cell(lane | 8, 0) >> half & 0xFFFF) << 16;
-  const auto place = [&](int unit) {
-    return unit / 2 * 4 + static_cast<int>(metadata >> 2 * unit & 3);
-  };
-  for (int k = 0; k < shape_.depth(); ++k) {
-    int source = place(k);
-    if (shape_.kind == MmaKind::tf32) source = place(2 * k) / 2;
-    if (shape_.has_nibbles()) source = 2 * place(k / 2) + k % 2;
-    std::copy_n(scratch.b.values[source], shape_.n, scratch.chosen_b.values[k]);
-    std::copy_n(scratch.b.exponents[source], shape_.n, scratch.chosen_b.exponents[k]);
-  }
+  scratch.choose_b(metadata, shape_.has_nibbles() ? 4 : 8 * shape_.element_bytes, shape_.n,
+                   shape_.depth());
 }
 
 void MmaProduct::prepare(uint32_t* sums) const {

@@ -37,7 +37,13 @@ class Guesses:
         """For a parameter that takes floats."""
         frames = self.setting("num_frames", "frames_per_clip", default=2)
         image, widths = (self.channels, *self.size), self.first_layers_widths()
-        bins = ("num_mel_bins", "input_feat_size", "feature_size", "input_feat_per_channel", "input_size")
+        bins = (
+            "num_mel_bins",
+            "input_feat_size",
+            "feature_size",
+            "input_feat_per_channel",
+            "input_size",
+        )
         bins = self.setting(*bins, default=128)
         steps = 2 * self.setting("max_source_positions", default=32)
         features = [x for n in dict.fromkeys([bins, *widths]) for x in ((64, n), (n, steps))]

@@ -251,121 +251,14 @@ void add_memory(Catalogue& forms) {
   forms.add({"cp.async.ca.shared"}, {"global"}, "[mine+8], [cell], 8, 5; cp.async.wait_all");
 }
 
-// Two chained products of a warp's inputs, the first from zero.
-void add_mma(Catalogue& forms, int rows, int depth, std::string_view types, Inputs inputs) {
-  const bool on_doubles = inputs == Inputs::f64;
-  const int bits = on_doubles                   ? 64
-                   : inputs == Inputs::f32      ? 32
-                   : inputs == Inputs::integers ? 8
-                                                : 16;
-  const int word_bits = std::max(bits, 32);
-  const auto list = [](std::string_view name, int first, int count) {
-    std::string names;
-    for (int i = first; i < first + count; ++i) names += fmt::format(",{}{}", name, i % 8);
-    return fmt::format("{{{}}}", names.substr(1));
-  };
-  const std::string name = fmt::format("mma.sync.aligned.m{}n8k{}.row.col.{}", rows, depth, types);
-  const std::string sums = list("s", 0, types.starts_with("f16") ? 2 : rows / 4);
-  std::string statements = fmt::format(".reg .b{} x<8>, s<4>;", word_bits);
-  for (int i = 0; i < 4; ++i) {
-    statements += fmt::format("mov.b{} s{}, 0;", word_bits, i);
-    statements += fmt::format(fmt::runtime(on_doubles ? "mov.b64 x{0}, {2}64; neg.f64 x{1}, {2}64;"
-                                                      : "mov.b64 {{x{0}, x{1}}}, {2}64;"),
-                              i, 4 + (i + 1) % 4, "abcd"[i]);
-  }
-  const int per_eight_rows = depth * bits / word_bits / 4;
-  for (const int first : {0, 3}) {
-    statements += fmt::format("{0} {1}, {2}, {3}, {1};", name, sums,
-                              list("x", first, rows / 8 * per_eight_rows),
-                              list("x", 2 * first + 5, per_eight_rows));
-  }
-  for (int i = 0; i < 4; ++i) {
-    // The ISA does not say which NaN a sum of doubles keeps.
-    if (on_doubles)
-      statements += fmt::format("setp.nan.f64 p, s{0}, s{0}; @p mov.b64 s{0}, -1;", i);
-    statements += fmt::format("st.shared.b{} [mine+{}], s{};", word_bits, 8 * i, i);
-  }
-  forms.forms.push_back({.name = name, .inputs = inputs, .statements = std::move(statements)});
-}
-
-void add_mmas(Catalogue& forms) {
-  for (const int depth : {8, 16}) {
-    add_mma(forms, 16, depth, "f32.f16.f16.f32", Inputs::f16);
-    add_mma(forms, 16, depth, "f16.f16.f16.f16", Inputs::f16);
-    add_mma(forms, 16, depth, "f32.bf16.bf16.f32", Inputs::bf16);
-    add_mma(forms, 16, depth / 2, "f32.tf32.tf32.f32", Inputs::f32);
-    add_mma(forms, depth, 16, "s32.u8.s8.s32", Inputs::integers);
-  }
-  add_mma(forms, 16, 32, "satfinite.s32.s8.u8.s32", Inputs::integers);
-  add_mma(forms, 8, 4, "f64.f64.f64.f64", Inputs::f64);
-  for (const int depth : {4, 8, 16}) add_mma(forms, 16, depth, "f64.f64.f64.f64", Inputs::f64);
-}
-
-// Two chained 64 x 16 products over the CTA's inputs, with overlapping operands.
-void add_wgmma(Catalogue& forms, std::string_view type, std::uint64_t swizzle, bool transposed,
-               bool a_in_registers) {
-  const bool is_tf32 = type == "tf32";
-  std::string options = "1, -1";
-  if (!is_tf32)
-    options += fmt::format(fmt::runtime(a_in_registers ? ", {0:d}" : ", {0:d}, {0:d}"), transposed);
-  const std::string mma = fmt::format(
-      "wgmma.mma_async.sync.aligned.m64n16k{0}.f32.{1}.{1} {{s0, s1, s2, s3, s4, s5, s6, s7}}, "
-      "{2}, b_at",
-      is_tf32 ? 8 : 16, type, a_in_registers ? "{a32, b32, c32, d32}" : "a_at");
-  const std::uint64_t descriptor =
-      swizzle << 62 | std::uint64_t{256 / 16} << 32 | std::uint64_t{512 / 16} << 16;
-  std::string statements = fmt::format(
-      ".reg .b32 s<8>; .reg .b64 a_at, b_at; mov.u64 a_at, shared; shr.u64 a_at, a_at, 4; or.b64 "
-      "a_at, a_at, {0:#x}; add.u64 b_at, a_at, 64;"
-      "fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned; {1}, 0, {2}; add.u64 b_at, b_at, "
-      "64; {1}, 1, {2};"
-      "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; bar.sync 0;"
-      "st.shared.v4.b32 [mine], {{s0, s1, s2, s3}}; st.shared.v4.b32 [mine+16], {{s4, s5, s6, "
-      "s7}};",
-      descriptor, mma, options);
-  forms.forms.push_back(
-      {.name = fmt::format("wgmma.{} swizzle {}{}{}", type, swizzle,
-                           transposed ? " transposed" : "", a_in_registers ? " registers" : ""),
-       .inputs = is_tf32 ? Inputs::f32 : inputs_of(type),
-       .statements = std::move(statements)});
-}
-
-// The same with narrower or integer sums, of which `registers` hold a thread's eight.
-void add_wgmma_sums(Catalogue& forms, std::string_view types, Inputs inputs, int registers) {
-  const bool on_floats = inputs == Inputs::f16;
-  forms.forms.push_back(
-      {.name = fmt::format("wgmma.{}", types),
-       .inputs = inputs,
-       .statements = fmt::format(
-           ".reg .b32 s<8>; .reg .b64 at; mov.u64 at, shared; shr.u64 at, at, 4; or.b64 at, at, "
-           "0x1000200000;"
-           "mov.b64 {{s0, s1}}, a64; mov.b64 {{s2, s3}}, b64; mov.b64 {{s4, s5}}, c64; mov.b64 "
-           "{{s6, s7}}, d64;"
-           "fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;"
-           "wgmma.mma_async.sync.aligned.m64n16k{}.{} {{s0, s1, s2, s3{}}}, at, at, 1{};"
-           "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; bar.sync 0;"
-           "st.shared.v4.b32 [mine], {{s0, s1, s2, s3}}; st.shared.v4.b32 [mine+16], {{s4, s5, s6, "
-           "s7}};",
-           on_floats ? 16 : 32, types, registers == 8 ? ", s4, s5, s6, s7" : "",
-           on_floats ? ", 1, 1, 0, 0" : "")});
-}
-
 }  // namespace
 
 std::vector<Form> all_forms() {
   Catalogue forms;
   for (const auto add : {add_integers, add_bits, add_floats, add_approximations, add_comparisons,
-                         add_conversions, add_collectives, add_memory, add_mmas})
+                         add_conversions, add_collectives, add_memory})
     add(forms);
-  for (const std::string_view type : {"bf16", "f16", "tf32"}) {
-    for (std::uint64_t swizzle = 0; swizzle < 4; ++swizzle) {
-      add_wgmma(forms, type, swizzle, false, swizzle % 2 == 1);
-      if (type != "tf32") add_wgmma(forms, type, swizzle, true, type == "f16");
-    }
-  }
-  add_wgmma_sums(forms, "f16.f16.f16", Inputs::f16, 4);
-  for (const auto* types : {"s32.s8.s8", "s32.u8.s8", "satfinite.s32.s8.u8", "satfinite.s32.u8.u8"})
-    add_wgmma_sums(forms, types, Inputs::integers, 8);
+  std::ranges::move(matrix_forms(), std::back_inserter(forms.forms));
   std::ranges::move(copy_forms(), std::back_inserter(forms.forms));
   return forms.forms;
 }

@@ -50,6 +50,7 @@ struct Form {
   std::optional<Bound> bound{};
 };
 
+std::vector<Form> matrix_forms();
 std::vector<Form> copy_forms();
 std::vector<Form> all_forms();
 

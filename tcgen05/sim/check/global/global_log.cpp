@@ -111,10 +111,13 @@ bool GlobalLog::is_past_sample(const Access& access) {
   if (access.kind != Access::Kind::read || access.operation != 0 || access.view.is_strong ||
       access.ranges.size() < kWarpLanes / 4 || !is_apart(access.ranges[0], access.ranges[1]))
     return false;
-  const std::uint64_t limit = std::max(kGathersPerCluster, kGathersPerLaunch / volume(cluster_.launch().clusters()));
+  const std::uint64_t limit =
+      std::max(kGathersPerCluster, kGathersPerLaunch / volume(cluster_.launch().clusters()));
   std::uint64_t& logged = gathered_[access.site.op];
   return std::exchange(logged, logged + access.ranges.size()) >= limit &&
-         std::ranges::none_of(access.ranges, [&](const Range& range) { return sink_.has_written_near(range.begin); });
+         std::ranges::none_of(access.ranges, [&](const Range& range) {
+           return sink_.has_written_near(range.begin);
+         });
 }
 
 void GlobalLog::on_access(const Access& access) {

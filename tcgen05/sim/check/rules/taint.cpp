@@ -98,8 +98,13 @@ void RegisterTaint::taint_results(const Op& op, LaneMask lanes, std::uint8_t sou
 
 RegisterTaint::Uses RegisterTaint::step(const Site& site) {
   const Op& op = *site.op;
-  const auto stores = [&] { return is_any(op, {"st", "stmatrix", "red", "atom"}); };
-  const auto loads = [&] { return is_any(op, {"ld", "ldu", "ldmatrix", "cp", "brx"}); };
+  const auto stores = [&] {
+    return is_any(op, {"st", "stmatrix", "red", "atom"}) || op.mnemonic.starts_with("wmma.store");
+  };
+  const auto loads = [&] {
+    return is_any(op, {"ld", "ldu", "ldmatrix", "cp", "brx"}) ||
+           op.mnemonic.starts_with("wmma.load");
+  };
   Uses uses;
   Taint result;
   const Taint guard = op.guard ? taint_of(*op.guard, site.lanes) : Taint{};
