@@ -28,6 +28,7 @@ if(TCGEN05_BUILD_TOOLS)
   install(TARGETS tcgen05-fmha)
   # tcgen05-sim looks in ../lib, whatever the system calls its folder of libraries.
   install(TARGETS sim_runtime sim_launcher DESTINATION lib/tcgen05-sim)
+  install(DIRECTORY tcgen05/sim/python/site/ DESTINATION lib/tcgen05-sim/python PATTERN __pycache__ EXCLUDE)
   install(FILES tcgen05/sim/python/triton_sim.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tcgen05)
   if(NOT TARGET sim_driver)
     install(FILES ${PROJECT_BINARY_DIR}/lib/tcgen05-sim/libcuda.so.1 DESTINATION lib/tcgen05-sim)

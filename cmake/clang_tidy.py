@@ -32,7 +32,7 @@ MACROS = ["CASE=OneCta"] + [
     f'{name}=""'
     for name in (
         *("ATTENTION_JOB", "B200_WORDS", "CAPTURE_FOLDER", "DOCS_FOLDER", "EXAMINED_SOURCE"),
-        *("ARCHIVE_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER", "SIMULATOR"),
+        *("ARCHIVE_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER", "PTXAS", "SIMULATOR"),
     )
 ]
 HOPPER_ONLY = ("sm90", "wgmma", "matrix_test")

@@ -57,7 +57,8 @@ set_target_properties(sim_runtime PROPERTIES
   SUFFIX .so.13
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcgen05-sim)
 add_custom_command(TARGET sim_runtime POST_BUILD
-  COMMAND ${CMAKE_COMMAND} -E create_symlink libcudart.so.13 $<TARGET_FILE_DIR:sim_runtime>/libcuda.so.1)
+  COMMAND ${CMAKE_COMMAND} -E create_symlink libcudart.so.13 $<TARGET_FILE_DIR:sim_runtime>/libcuda.so.1
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ${CMAKE_CURRENT_SOURCE_DIR}/python/site $<TARGET_FILE_DIR:sim_runtime>/python)
 
 # Its calls are checks and forwards, which are not worth the time that optimising them takes.
 target_compile_options(sim_runtime PRIVATE -O1)

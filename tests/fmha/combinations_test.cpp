@@ -9,8 +9,8 @@ namespace fmha::host {
 namespace {
 
 const DeviceDescription& device() {
-  static const DeviceDescription kDevice = describe_device();
-  return kDevice;
+  static const DeviceDescription description = describe_device();
+  return description;
 }
 
 class Dice {

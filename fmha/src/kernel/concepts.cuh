@@ -37,8 +37,9 @@ concept WorkTileType = requires(const T work, int tile, int index, QueryRow row)
 template <class T>
 concept CursorType = requires(T cursor, KeyBlocks blocks, int block) {
   { cursor.valid() } -> std::same_as<bool>;
-  { *cursor } -> WorkTileType;
-  ++cursor;
+  // Spelled as calls, since clang does not consider a device's operators here.
+  { cursor.operator*() } -> WorkTileType;
+  cursor.operator++();
   // Called by a whole warp. May wait until K's loader is near the end of the current work tile, so
   // a role must not ask before that loader can get there.
   { cursor.has_next() } -> std::same_as<bool>;

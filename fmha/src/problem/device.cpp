@@ -20,21 +20,18 @@ Function* driver_function(const char* name) {
 }
 
 struct Driver {
-#define FMHA_DRIVER_FUNCTION(member, name) \
-  decltype(name)* member = driver_function<decltype(name)>(#name)
-  FMHA_DRIVER_FUNCTION(get_current, cuCtxGetCurrent);
-  FMHA_DRIVER_FUNCTION(push, cuCtxPushCurrent);
-  FMHA_DRIVER_FUNCTION(pop, cuCtxPopCurrent);
-  FMHA_DRIVER_FUNCTION(get_device, cuDeviceGet);
-  FMHA_DRIVER_FUNCTION(retain, cuDevicePrimaryCtxRetain);
-  FMHA_DRIVER_FUNCTION(release, cuDevicePrimaryCtxRelease);
-#undef FMHA_DRIVER_FUNCTION
+  decltype(&cuCtxGetCurrent) get_current = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  decltype(&cuCtxPushCurrent) push = driver_function<decltype(cuCtxPushCurrent)>("cuCtxPushCurrent");
+  decltype(&cuCtxPopCurrent) pop = driver_function<decltype(cuCtxPopCurrent)>("cuCtxPopCurrent");
+  decltype(&cuDeviceGet) get_device = driver_function<decltype(cuDeviceGet)>("cuDeviceGet");
+  decltype(&cuDevicePrimaryCtxRetain) retain = driver_function<decltype(cuDevicePrimaryCtxRetain)>("cuDevicePrimaryCtxRetain");
+  decltype(&cuDevicePrimaryCtxRelease) release = driver_function<decltype(cuDevicePrimaryCtxRelease)>("cuDevicePrimaryCtxRelease");
 };
 
 // Call it only once a device has been found, which shows that there is a driver.
 const Driver& driver() {
-  static const Driver kDriver;
-  return kDriver;
+  static const Driver functions;
+  return functions;
 }
 
 }  // namespace

@@ -49,7 +49,8 @@ fs::path support_folder() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "tcgen05-sim";
 }
 
-// The folder also has the library under the driver's name, for programs that link libcuda.
+// The folder also has the library under the driver's name, for programs that link libcuda, and the
+// sitecustomize module that prepares Python's GPU packages.
 void preload_runtime() {
   const fs::path folder = support_folder();
   const char* library = "libcudart.so.13";
@@ -61,6 +62,7 @@ void preload_runtime() {
   if (path.find(' ') != std::string::npos)
     path = fmt::format("/proc/{}/fd/{}", getpid(), open(path.c_str(), O_RDONLY | O_CLOEXEC));
   prepend_to_variable("LD_PRELOAD", path);
+  prepend_to_variable("PYTHONPATH", folder / "python");
 }
 
 volatile std::sig_atomic_t child = 0;

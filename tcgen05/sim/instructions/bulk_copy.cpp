@@ -52,23 +52,23 @@ struct BoxOperand {
 
   [[nodiscard]] int coordinates() const { return picks_rows ? 5 : rank; }
   [[nodiscard]] Target map_bytes(const Site& site) const {
-    return target_of(site, map, sizeof(TensorMap), 64);
+    return target_of(site, map, TensorMap::kBytes, 64);
   }
 
   [[nodiscard]] std::shared_ptr<const TensorBox> find(const Site& site, bool is_store) const {
-    TensorMap contents;
+    TensorMap::Bytes contents;
     map_bytes(site).read(site.warp->cluster(), &contents, sizeof contents);
     TensorBox::Place place{.rank = rank, .picks_rows = picks_rows, .is_store = is_store};
     for (int i = 0; i < coordinates(); ++i)
       place.coordinates[i] = static_cast<std::int32_t>(word_of(site, map.arg + 1 + i));
-    return std::make_shared<const TensorBox>(contents, place,
+    return std::make_shared<const TensorBox>(TensorMap::decode(contents), place,
                                              *site.warp->cluster().launch().memory);
   }
 
   void log(const Operation& operation) const {
     check_space(operation.site, map_bytes(operation.site).space);
     AccessLog(operation, Access::Kind::read, Proxy::async, {.role = Role::tensor_map})
-        .add(map_bytes(operation.site).range(sizeof(TensorMap)))
+        .add(map_bytes(operation.site).range(TensorMap::kBytes))
         .publish();
   }
 };

@@ -150,7 +150,8 @@ void decode_getctarank(Decoder& decoder) {
 
 // A cache policy is opaque, and no instruction here looks into one.
 void decode_createpolicy(Decoder& decoder) {
-  decoder.take_any({"fractional", "range"});
+  decoder.take_any({"fractional", "range", "cvt"});
+  decoder.take("L2");
   decoder.take_space();
   decoder.take_cache_hints();
   decoder.write(decoder.take_type());

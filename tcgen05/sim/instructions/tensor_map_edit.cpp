@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include "sim/instructions/instruction_set.hpp"
 #include "sim/memory/tensor_map.hpp"
 
@@ -7,7 +5,7 @@
 namespace sim {
 namespace {
 
-constexpr std::uint64_t kBytes = sizeof(TensorMap);
+constexpr std::uint64_t kBytes = TensorMap::kBytes;
 
 enum class Field : std::uint8_t {
   box_dim,
@@ -31,7 +29,6 @@ void set(T& field, std::uint64_t value) {
 }
 
 void replace(TensorMap& map, Field field, int axis, std::uint64_t value) {
-  map.magic = TensorMap::kMagic;  // A map may be built from zeroes, field by field.
   switch (field) {
     case Field::box_dim: return set(map.box[axis], value);
     case Field::global_dim: return set(map.extents[axis], value);
@@ -69,10 +66,11 @@ void decode_replace(Decoder& decoder) {
       const Target target = resolve(warp, op, lane, address, kBytes, 64);
       if (target.space == Space::param)
         throw Fault("illegal-operand", "a kernel's parameters cannot be written");
-      TensorMap map;
-      target.read(warp.cluster(), &map, kBytes);
+      TensorMap::Bytes bytes;
+      target.read(warp.cluster(), &bytes, kBytes);
+      TensorMap map = TensorMap::decode(bytes);
       replace(map, field, static_cast<int>(axis), warp.bits(op.args.back(), lane));
-      target.write(warp.cluster(), &map, kBytes);
+      target.write(warp.cluster(), map.encode().data(), kBytes);
       log_write(warp.site(op, lane), target);
     }
   });
@@ -90,7 +88,7 @@ void decode_publish(Decoder& decoder) {
         const int lane = first_lane(warp.active());
         const Target source = resolve(warp, op, lane, from, kBytes, 64);
         const Target destination = resolve(warp, op, lane, to, kBytes, 64);
-        TensorMap map;
+        TensorMap::Bytes map;
         source.read(warp.cluster(), &map, kBytes);
         destination.write(warp.cluster(), &map, kBytes);
         AccessLog(warp.site(op), Access::Kind::read).add(source.range(kBytes)).publish();

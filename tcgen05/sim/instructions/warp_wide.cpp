@@ -1,4 +1,6 @@
 #include <array>
+#include <bit>
+#include <cmath>
 
 #include "sim/instructions/instruction_set.hpp"
 #include "sim/instructions/reduction.hpp"
@@ -83,12 +85,18 @@ void decode_match(Decoder& decoder) {
 void decode_redux(Decoder& decoder) {
   const auto operation = Reduction::take_operation(decoder);
   const Reduction reduction(operation, decoder.take_type());
+  const uint32_t kept = reduction.is_float && decoder.take("abs") ? INT32_MAX : UINT32_MAX;
+  const bool keeps_nan = reduction.is_float && decoder.take("NaN");
   decoder.write_pair(ptx::kB32, ptx::kPred);
   decoder.read(ptx::kB32);
-  emit_collective(decoder, [reduction](Warp& warp, const Op& op, int lane, LaneMask members) {
-    std::uint64_t total = warp.get(op.args[2], lane);
-    for (const int other : SetBits(members & ~lane_bit(lane)))
-      total = reduction(total, warp.get(op.args[2], other));
+  emit_collective(decoder, [=](Warp& warp, const Op& op, int lane, LaneMask members) {
+    std::uint64_t total = warp.get(op.args[2], lane) & kept;
+    for (const int other : SetBits(members)) {
+      const uint32_t value = warp.get(op.args[2], other) & kept;
+      if (keeps_nan && std::isnan(std::bit_cast<float>(value)))
+        return Answer{.value = static_cast<uint32_t>(kF32Format.nan())};
+      if (other != lane) total = reduction(total, value);
+    }
     return Answer{.value = static_cast<uint32_t>(total)};
   });
 }

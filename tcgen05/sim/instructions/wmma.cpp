@@ -7,6 +7,8 @@
 namespace sim {
 namespace {
 
+constexpr ptx::Type kF16{.name = "f16", .kind = ptx::Class::floating, .bits = 16};
+
 enum class Matrix : std::uint8_t { a, b, sums };
 
 struct Shape {
@@ -43,7 +45,7 @@ bool suits(const Shape& shape, const ptx::Type& type) {
 
 // An f16 operand always takes eight registers, and repeats itself to fill them.
 int listed_registers(const OperandFragment& fragment, const ptx::Type& type) {
-  return type.name == "f16" ? 8 : fragment.registers();
+  return type == kF16 ? 8 : fragment.registers();
 }
 
 const ptx::Type& register_type(int element_bits) {
@@ -169,7 +171,7 @@ void decode_mma(Decoder& decoder) {
   const ptx::Type d = decoder.take_type();
   const ptx::Type second = decoder.take_type();
   const bool on_halves = !decoder.take_optional_type().has_value();
-  const ptx::Type input = on_halves ? *ptx::find_type("f16") : second;
+  const ptx::Type input = on_halves ? kF16 : second;
   const ptx::Type c = on_halves ? second : decoder.take_type();
   const bool sums_fit =
       on_halves ? c.is_float() && d.is_float() && c.bits <= 32 && d.bits <= 32

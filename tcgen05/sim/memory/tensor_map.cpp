@@ -27,7 +27,7 @@ Swizzle TensorMap::swizzle() const {
 }
 
 std::optional<std::string> TensorMap::broken_rule() const {
-  if (magic != kMagic) return "these 128 bytes did not come from cuTensorMapEncodeTiled";
+  if (!is_tiled) return "these 128 bytes did not come from cuTensorMapEncodeTiled";
   if (rank < 1 || rank > kMaxRank) return "its rank must be from 1 to 5";
   if (element > Element::b6x16_p32 || swizzle_mode > 3 || swizzle_atomicity > 3 || interleave > 2 ||
       fills_with_nan > 1)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,11 +11,12 @@
 
 namespace sim {
 
-/// The simulator's encoding of the 128 opaque bytes. Programs copy maps by value and edit them
-/// field by field, so it refers to nothing else and is checked at each use.
+/// The fields of a tensor map. Programs copy maps by value and edit them field by field, so a map
+/// refers to nothing else and is checked at each use.
 struct TensorMap {
   static constexpr int kMaxRank = 5;
-  static constexpr std::uint32_t kMagic = 0x7E4503A9;
+  static constexpr std::size_t kBytes = 128;
+  using Bytes = std::array<std::byte, kBytes>;
 
   /// Numbered as `tensormap.replace` numbers them.
   enum class Element : std::uint8_t {
@@ -37,7 +39,6 @@ struct TensorMap {
   };
 
   std::uint64_t address = 0;
-  std::uint64_t ignored = 0;  // Programs clear a bit here, to work round a fault of the driver's.
   std::array<std::uint64_t, kMaxRank> extents{};
   std::array<std::uint64_t, kMaxRank - 1> strides{};  // In bytes, from the second axis on.
   std::array<std::uint16_t, kMaxRank> box{};
@@ -48,8 +49,12 @@ struct TensorMap {
   std::uint8_t swizzle_mode = 0;       // None, 32, 64 or 128 bytes.
   std::uint8_t swizzle_atomicity = 0;  // 16 bytes, 32, 32 with a flip, or 64.
   std::uint8_t fills_with_nan = 0;
-  std::uint32_t magic = kMagic;
-  std::array<std::uint8_t, 12> unused{};
+  std::uint8_t promotion = 0;  // Into L2, which only affects speed.
+  bool is_tiled = true;        // Otherwise the bytes are of another kind of map, or of none.
+
+  /// The hardware's own layout, which the CuTe DSL writes without the driver's help.
+  static TensorMap decode(const Bytes& bytes);
+  [[nodiscard]] Bytes encode() const;
 
   /// The first of the driver's rules that the map breaks.
   [[nodiscard]] std::optional<std::string> broken_rule() const;
@@ -61,6 +66,5 @@ struct TensorMap {
   [[nodiscard]] ptx::Type element_type() const;
   [[nodiscard]] Swizzle swizzle() const;
 };
-static_assert(sizeof(TensorMap) == 128);
 
 }  // namespace sim

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "sim/findings/finding.hpp"
+#include "sim/ptx/line_table.hpp"
 
 // NVIDIA does not document its sections; their layouts are those that ptxas 13.0 to 13.5 write.
 namespace sim::ptx {
@@ -92,10 +93,18 @@ Cubin::Cubin(std::string bytes) : bytes_(std::move(bytes)) {
   constexpr std::size_t kSourceVersionOffset = 26;  // Past the note's header, name and version.
   if (const std::string_view note = file.section(".note.nv.cuinfo"); !note.empty())
     source_version_ = field<std::uint16_t>(note, kSourceVersionOffset);
-  if (std::string text(file.section(".nv_debug_ptx_txt")); !text.empty()) {
-    std::ranges::replace(text, '\0', '\n');
-    debug_ptx_ = std::move(text);
-  }
+}
+
+std::optional<std::string> Cubin::debug_ptx() const {
+  std::string copy = bytes_;  // libelf may write to it.
+  const ElfFile file(copy);
+  std::string text(file.section(".nv_debug_ptx_txt"));
+  if (text.empty()) return std::nullopt;
+  std::ranges::replace(text, '\0', '\n');
+  const std::string_view ptx_lines = file.section(".nv_debug_line_sass");
+  const std::string_view source_lines = file.section(".debug_line");
+  if (ptx_lines.empty() || source_lines.empty()) return text;
+  return with_source_lines(text, LineTable(ptx_lines), LineTable(source_lines));
 }
 
 std::optional<int> Cubin::registers(std::string_view kernel) const {

@@ -19,14 +19,13 @@ class Cubin {
   [[nodiscard]] std::optional<int> registers(std::string_view kernel) const;
   /// The version of the target that its PTX had, such as 90, if it says.
   [[nodiscard]] std::optional<int> source_version() const { return source_version_; }
-  /// The copy of its PTX that -lineinfo leaves in it, which has no source lines.
-  [[nodiscard]] const std::optional<std::string>& debug_ptx() const { return debug_ptx_; }
+  /// The copy of its PTX that -lineinfo leaves in it, with the source lines put back.
+  [[nodiscard]] std::optional<std::string> debug_ptx() const;
 
  private:
   std::string bytes_;
   std::map<std::string, int, std::less<>> registers_;
   std::optional<int> source_version_;
-  std::optional<std::string> debug_ptx_;
 };
 
 bool is_cubin(std::string_view image);

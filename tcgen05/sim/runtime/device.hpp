@@ -35,6 +35,7 @@ class Device {
   auto& limits() { return limits_; }
   Streams& streams() { return streams_; }
   auto& executables() { return executables_; }
+  Reporter& reporter() { return reporter_; }
   ErrorLog& log() { return log_; }
   RefusedLaunches& refused_launches() { return refused_launches_; }
 

@@ -1,6 +1,7 @@
 #include "sim/runtime/error_text.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace sim {
 namespace {

@@ -159,7 +159,9 @@ void Kernel::set_attribute(cudaFuncAttribute attribute, int value) {
       break;
     case cudaFuncAttributeNonPortableClusterSizeAllowed: allows_large_clusters_ = value != 0; break;
     case cudaFuncAttributeClusterSchedulingPolicyPreference: break;
-    default: throw Unsupported(fmt::format("function attribute {} is not modelled", +attribute));
+    default:
+      require(attribute < cudaFuncAttributeMax);
+      throw Unsupported(fmt::format("function attribute {} is not modelled", +attribute));
   }
 }
 

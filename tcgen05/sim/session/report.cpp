@@ -17,6 +17,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kFormatVersion = 1;
+constexpr std::size_t kKeptErrorBytes = 8192;
 
 const char* name_of(Severity severity) {
   constexpr const char* kNames[] = {"error", "warning", "note"};
@@ -116,6 +117,8 @@ void Reporter::report(const Finding& finding) {
   if (finding.severity == Severity::note && !session_.options.pedantic &&
       finding.rule != kInspectionRule)
     return;
+  if (finding.severity == Severity::error && errors_.size() < kKeptErrorBytes && !is_silenced(finding))
+    errors_ += render(finding);
   if (!seen_.insert(finding.identity()).second) return;
   if (!is_silenced(finding)) std::fputs(render(finding).c_str(), stderr);
   record(serialise(is_silenced(finding) ? Json() : to_json(finding)));

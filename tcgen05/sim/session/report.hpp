@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "sim/session/session.hpp"
 
@@ -29,6 +30,8 @@ class Reporter {
   /// Records a finding that is shown only when the program has ended, and returns its key.
   std::string hold(const Finding& finding, Hold how);
   void withdraw(const std::string& key);
+  /// The text of the first errors that were reported since the last call, even if seen before.
+  std::string take_errors() { return std::exchange(errors_, {}); }
 
  private:
   [[nodiscard]] bool is_silenced(const Finding& finding) const;
@@ -36,6 +39,7 @@ class Reporter {
 
   const Session& session_;
   std::set<std::string> seen_;
+  std::string errors_;
   std::uint64_t held_ = 0;
 };
 

@@ -51,8 +51,8 @@ def _rope(**parameters):
 
 _MAMBA = {"mamba_n_heads": 8, "mamba_d_head": 32, "mamba_d_state": 16, "hidden_size": 128}
 _GLM = {"head_dim": 64, "hidden_size": 256, **_rope(mrope_section=[8, 12, 12])}
-# What the rules miss: defaults that do not run, or that have no attention layer. These are set last,
-# wherever the type occurs.
+# What the rules miss: defaults that do not run, or that have no attention layer. These are set
+# last, wherever the type occurs.
 SETTINGS = {
     "bamba": {"attn_layer_indices": [1], **_MAMBA},
     "blt": {"encoder_hash_byte_group_vocab": 64},

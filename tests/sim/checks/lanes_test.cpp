@@ -38,7 +38,8 @@ const Memory kMemories[] = {
     {"st.global.u32 [a1], r2;", "ld.global.u32 r5, [a1];", "ld.global.u32 r5, [a2];"}};
 
 TEST(Lanes, ExchangeOnlyAcrossASyncwarp) {
-  for (const auto& [write, read_own, read_other] : kMemories) {
+  const auto check = [](const Memory& memory) {
+const auto& [write, read_own, read_other] = memory;
     const string start = addresses() + write;
     EXPECT_EQ(verdict(kWarp, start + read_own), "");
     EXPECT_EQ(verdict(kWarp, start + kSyncWarp + read_other), "");
@@ -49,7 +50,8 @@ TEST(Lanes, ExchangeOnlyAcrossASyncwarp) {
     EXPECT_EQ(verdict(kWarp, start + "vote.sync.any.pred p, 1, -1;" + read_other), kLaneRace);
     EXPECT_EQ(verdict(kWarp, start + kSyncWarp + read_other + "add.u32 r2, r2, 1;" + write),
               kLaneRace);
-  }
+  };
+for (const Memory& memory : kMemories) check(memory);
 }
 
 TEST(Lanes, TheLaneThatEditsATensorMapMayReadIt) {
@@ -63,10 +65,12 @@ TEST(Lanes, TheLaneThatEditsATensorMapMayReadIt) {
 TEST(Lanes, APartialSyncwarpOrdersOnlyItsMembers) {
   const string by_halves =
       "setp.lt.u32 p, thread, 16; selp.b32 r6, 0xffff, 0xffff0000, p; bar.warp.sync r6;";
-  for (const auto& [write, read_own, read_other] : kMemories) {
+  const auto check = [&](const Memory& memory) {
+const auto& [write, read_own, read_other] = memory;
     EXPECT_EQ(verdict(kWarp, addresses(8) + write + by_halves + read_other), "");
     EXPECT_EQ(verdict(kWarp, addresses(16) + write + by_halves + read_other), kLaneRace);
-  }
+  };
+for (const Memory& memory : kMemories) check(memory);
 }
 
 TEST(Lanes, MayStoreToOneAddressOnlyOneValue) {
@@ -109,10 +113,8 @@ TEST(Lanes, EachWaitsForItsOwnAsyncCopies) {
 }
 
 TEST(Scopes, APeersWriteNeedsClusterScopeOnBothSides) {
-  for (const auto& [write, read] :
-       {std::pair<string, string>("st.shared::cluster.u32 [r1], 1;", "ld.shared.u32 r3, [shared];"),
-        std::pair<string, string>("st.global.u32 [data], 1;", "ld.global.u32 r3, [data];")}) {
-    const auto hand_over = [&, &write = write, &read = read](
+  const auto check = [](const string& write, const string& read) {
+    const auto hand_over = [&](
                                const string& fence, const string& release, const string& wait) {
       return verdict(
           kPair,
@@ -131,7 +133,9 @@ TEST(Scopes, APeersWriteNeedsClusterScopeOnBothSides) {
     EXPECT_EQ(hand_over("", ".relaxed.cluster", await_bar(".acquire.cluster")), narrow);
     EXPECT_EQ(hand_over("fence.mbarrier_init.release.cluster;", "", await_bar(".acquire.cluster")),
               narrow);
-  }
+  };
+check("st.shared::cluster.u32 [r1], 1;", "ld.shared.u32 r3, [shared];");
+check("st.global.u32 [data], 1;", "ld.global.u32 r3, [data];");
 }
 
 TEST(Scopes, AFlagInSharedMemoryNeedsFences) {
@@ -148,8 +152,7 @@ TEST(Scopes, AFlagInSharedMemoryNeedsFences) {
 }
 
 TEST(Mbarriers, AreNotMadeAnewWhileInUse) {
-  for (const string reset :
-       {"mbarrier.inval.shared.b64 [bar];", "mbarrier.init.shared.b64 [bar], 1;"}) {
+  const auto check = [](const string& reset) {
     const string use = init(1) + in_thread(0, kArrive) + await_bar();
     const string later = in_thread(0,
                                    "mov.u32 r1, 0; idle: nanosleep.u32 1; add.u32 r1, r1, 1; "
@@ -157,7 +160,9 @@ TEST(Mbarriers, AreNotMadeAnewWhileInUse) {
                                        reset);
     EXPECT_EQ(verdict(kTwoWarps, use + later), "error mbarrier-in-use");
     EXPECT_EQ(verdict(kTwoWarps, use + "bar.sync 0;" + later), "");
-  }
+  };
+check("mbarrier.inval.shared.b64 [bar];");
+check("mbarrier.init.shared.b64 [bar], 1;");
 }
 
 TEST(Mbarriers, AnOverrunIsAWarningIfItNeedsAStallAsLongAsACopy) {

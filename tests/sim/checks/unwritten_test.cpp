@@ -20,14 +20,16 @@ string run(const string& statements, std::uint32_t threads = 32) {
 }
 
 TEST(Unwritten, MattersInTheOutputInABranchAndInAnAddress) {
-  for (const string load : {"ld.global.u32 r1, [mine+1024];", "ld.shared.u32 r1, [r8];"}) {
+  const auto check = [](const string& load) {
     EXPECT_EQ(run(load), "");
     EXPECT_EQ(run(load + "setp.eq.u32 p, thread, 99; selp.u32 r1, r1, 0, p;" + kStore), "");
     EXPECT_EQ(run(load + "and.b32 r1, r1, 0;" + kStore), "");
     EXPECT_EQ(run(load + "setp.le.s32 p, r1, 0; selp.u32 r1, 1, 0, p;" + kStore), kWarning);
     EXPECT_EQ(run(load + only("eq", "r1, 5", "st.global.u32 [mine], 1;")), kWarning);
     EXPECT_EQ(run(load + "mad.wide.s32 a1, r1, 4, data; ld.global.u32 r2, [a1+8];"), kWarning);
-  }
+  };
+check("ld.global.u32 r1, [mine+1024];");
+check("ld.shared.u32 r1, [r8];");
 }
 
 TEST(Unwritten, GarbageFromTheChipInTheOutputIsAnError) {

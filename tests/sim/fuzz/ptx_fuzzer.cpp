@@ -62,7 +62,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     for (const auto& [name, function] : module.syntax().functions) {
       const sim::Program* program = module.kernel(name);
       if (program != nullptr && runs_straight(*program))
-        run_one_warp(*program, memory, arch, sim::find_instruction);
+        run_one_warp(*program, memory, arch);
     }
   } catch (const sim::Unsupported&) {
     return 0;

@@ -24,7 +24,7 @@ class TensorMapUse final : public Observer {
     for (const Range& range : access.ranges) {
       if (range.space != Space::global) continue;
       if (access.kind == Access::Kind::read) return use(maps_[range.begin], access);
-      for (auto map = maps_.upper_bound(range.begin - sizeof(TensorMap));
+      for (auto map = maps_.upper_bound(range.begin - TensorMap::kBytes);
            map != maps_.end() && map->first < range.end; ++map)
         edit(map->second, access.site);
     }

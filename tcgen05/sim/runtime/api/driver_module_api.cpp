@@ -58,6 +58,8 @@ size_t attribute_of(const cudaFuncAttributes& all, CUfunction_attribute attribut
     case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
       return all.nonPortableClusterSizeAllowed;
     default:
+      // As a driver of this version answers. Triton asks for a later attribute, and does without.
+      require(attribute < CU_FUNC_ATTRIBUTE_MAX);
       throw sim::Unsupported("function attribute " + std::to_string(attribute) +
                              " is not modelled");
   }
@@ -183,6 +185,11 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction fun
                                                      size_t shared_bytes) {
   return forward(cudaOccupancyMaxActiveBlocksPerMultiprocessor, blocks, function, threads,
                  shared_bytes);
+}
+
+CUresult cuOccupancyAvailableDynamicSMemPerBlock(size_t* bytes, CUfunction function, int blocks,
+                                                 int threads) {
+  return forward(cudaOccupancyAvailableDynamicSMemPerBlock, bytes, function, blocks, threads);
 }
 
 CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,

@@ -1,5 +1,7 @@
 // Launching kernels, and what can be asked and set about them.
 
+#include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "sim/runtime/api/driver.hpp"
@@ -163,6 +165,17 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
                                                           int threads, size_t shared_bytes) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, function, threads,
                                                                 shared_bytes, 0);
+}
+
+cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* bytes, const void* function,
+                                                      int blocks, int threads) {
+  return Device::call([&](Device& device) {
+    require(blocks > 0 && threads > 0);
+    sim::Kernel& kernel = device.kernel(function);
+    const auto sizes = std::views::iota(1, kernel.attributes().maxDynamicSharedSizeBytes + 1);
+    const auto fits = [&](int size) { return kernel.ctas_per_sm(threads, size) >= blocks; };
+    given(bytes) = std::ranges::partition_point(sizes, fits) - sizes.begin();
+  });
 }
 
 cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "sim/memory/tensor_map.hpp"
 #include "sim/runtime/api/driver.hpp"
@@ -37,7 +36,7 @@ void store(CUtensorMap* result, const TensorMap& map, int arch) {
       "only Blackwell has 4- and 6-bit types, and swizzles with larger atoms");
   require_rule(reinterpret_cast<std::uintptr_t>(result) % 64 == 0,
                "the CUtensorMap itself must be aligned to 64 bytes");
-  std::memcpy(&sim::given(result), &map, sizeof map);
+  sim::given(result) = std::bit_cast<CUtensorMap>(map.encode());
 }
 
 }  // namespace
@@ -67,7 +66,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, c
                   .interleave = static_cast<std::uint8_t>(interleave),
                   .swizzle_mode = static_cast<std::uint8_t>(mode),
                   .swizzle_atomicity = static_cast<std::uint8_t>(swizzle - mode),
-                  .fills_with_nan = static_cast<std::uint8_t>(fill)};
+                  .fills_with_nan = static_cast<std::uint8_t>(fill),
+.promotion = static_cast<std::uint8_t>(promotion)};
+    map.extents.fill(1);
+    map.box.fill(1);
+    map.steps.fill(1);
     for (unsigned axis = 0; axis < rank; ++axis) {
       map.extents[axis] = extents[axis];
       map.box[axis] = static_cast<std::uint16_t>(std::min<cuuint32_t>(box[axis], UINT16_MAX));
@@ -80,7 +83,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, c
 
 CUresult cuTensorMapReplaceAddress(CUtensorMap* result, void* address) {
   return sim::driver_call([&](sim::Device& device) {
-    auto map = std::bit_cast<TensorMap>(sim::given(result));
+    auto map = TensorMap::decode(std::bit_cast<TensorMap::Bytes>(sim::given(result)));
     map.address = reinterpret_cast<std::uint64_t>(address);
     store(result, map, device.options().arch);
   });
