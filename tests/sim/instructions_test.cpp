@@ -53,6 +53,56 @@ TEST(Instructions, MixPrecisions) {
   EXPECT_EQ(result_of(halves + "add.rp.f32.f16 r1, x, 1e-30;"), 0x3FC00001U);
 }
 
+TEST(Instructions, ReduceFloatsWithNanAndMagnitudes) {
+  const std::string values = "sub.s32 r2, 9, thread; cvt.rn.f32.s32 r2, r2;";
+  const std::string with_nan = values + "setp.eq.u32 p, thread, 20; @p mov.b32 r2, 0x7FC00000;";
+  EXPECT_EQ(result_of(values + "redux.sync.max.abs.NaN.f32 r1, r2, -1;"), 0x41B00000U);  // 22
+  EXPECT_EQ(result_of(with_nan + "redux.sync.max.f32 r1, r2, -1;"), 0x41100000U);        // 9
+  EXPECT_EQ(result_of(with_nan + "redux.sync.min.NaN.f32 r1, r2, -1;"), 0x7FFFFFFFU);
+}
+
+TEST(Instructions, RoundStochasticallyByTheCarry) {
+  EXPECT_EQ(result_of("cvt.rs.bf16x2.f32 r1, 0f3F804000, 0fBF804000, 0xBFFFC000;"), 0x3F80BF81U);
+  EXPECT_EQ(result_of("cvt.rs.f16x2.f32 r1, 0f3F800800, 0f3F800800, 0x180017FF;"), 0x3C013C00U);
+  EXPECT_EQ(result_of("cvt.rs.relu.satfinite.f16x2.f32 r1, 0f477FF000, 0fBF800000, 0x1FFF1FFF;"),
+            0x7BFF0000U);
+}
+
+TEST(Instructions, ConvertFixedPointWithScales) {
+  const std::string halves =
+      ".reg .b16 x, y; mov.b32 {x, y}, 0x807E60F0;";  // 1.5 by 2, and -1/4 by 1/2.
+  EXPECT_EQ(result_of(halves + "cvt.rn.scaled::n2::ue8m0.bf16x2.s2f6x2 r1, x, y;"), 0x4040BE00U);
+  EXPECT_EQ(
+      result_of(
+          halves +
+          "cvt.rn.satfinite.scaled::n2::ue8m0.s2f6x2.f32 x, 3.0, -0.125, y; cvt.u32.u16 r1, x;"),
+      0x60F0U);
+}
+
+// The places are those of CuTe's copy atoms.
+TEST(Instructions, MoveMatricesOfBytes) {
+  const std::string rows = "mad.lo.u32 r3, thread, 16, 1024;";
+  const std::string numbered =
+      rows + R"(mad.lo.u32 r4, thread, 8, 1024; mad.lo.u32 r1, thread, 0x08080808, 0x03020100;
+    add.u32 r2, r1, 0x04040404; st.shared.v2.b32 [r4], {r1, r2}; bar.sync 0;)";
+  EXPECT_EQ(
+      result_of(numbered + "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {r2, r1}, [r3];", 9),
+      0x7A6A5A4AU);
+  EXPECT_EQ(
+      result_of(numbered + "ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b4x16_p64 {r1}, [r3];", 9),
+      0x02030202U);
+  EXPECT_EQ(result_of(rows + R"(mad.lo.u32 r1, thread, 0x04040404, 0x03020100;
+    stmatrix.sync.aligned.m16n8.x1.trans.shared.b8 [r3], {r1}; bar.sync 0; ld.shared.u32 r1, [1024+56];)"),
+            0x37271707U);
+}
+
+TEST(Instructions, ReleaseToGlobalMemoryAsynchronously) {
+  EXPECT_EQ(
+      result_of("st.async.release.gpu.global.u32 [mine], 5; red.async.release.gpu.global.add.u32 "
+                "[mine], 2; ld.relaxed.gpu.global.u32 r1, [mine];"),
+      7U);
+}
+
 TEST(Instructions, TransposeAMatrixOfHalves) {
   // Each element holds its own index. Lane 6 has row 1's columns 4 and 5.
   EXPECT_EQ(result_of("mad.lo.u32 r1, thread, 0x20002, 0x10000;"

@@ -161,13 +161,16 @@ __global__ void multiply(const unsigned* a, const unsigned* b, const std::uint64
   __syncthreads();
   const std::uint64_t descriptor = __cvta_generic_to_shared(core_matrices) / 16 | 128 / 16 << 16;
 
-#define OPERANDS \
+#define OPERANDS                                             \
   : "+f"(top.x), "+f"(top.y), "+f"(bottom.x), "+f"(bottom.y) \
   : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]), "r"(y[2]), "r"(y[3]), "r"(metadata), "l"(descriptor)
-#define MMA(form, b, rest) \
-  asm volatile("mma" form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, " b ", {%0, %1, %2, %3}" rest ";" OPERANDS)
-#define WGMMA(form, rest) \
-  asm volatile("wgmma.fence.sync.aligned; wgmma.mma_async" form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, %13, " rest "; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" OPERANDS)
+#define MMA(form, b, rest)                                                                    \
+  asm volatile("mma" form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, " b ", {%0, %1, %2, %3}" rest \
+               ";" OPERANDS)
+#define WGMMA(form, rest)                                        \
+  asm volatile("wgmma.fence.sync.aligned; wgmma.mma_async" form  \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, %13, " rest \
+               "; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" OPERANDS)
   if constexpr (kWgmma && kForm == Form::fp8) {
     WGMMA(".sync.aligned.m64n8k32.f32.e4m3.e5m2", "1, 1, 1");
   } else if constexpr (kWgmma && kForm == Form::sparse_f16) {

@@ -183,6 +183,61 @@ Action convert_scales(Decoder& decoder, const ptx::Type& to, const ptx::Type& fr
   });
 }
 
+// A value goes away from zero if adding the random bits to those that it loses gives a carry.
+Action round_stochastically(Decoder& decoder, const ptx::Type& to, const ptx::Type& from) {
+  decoder.require(to.bits == 32 && to.elements == 2 && from == ptx::kF32,
+                  "its types do not belong together");
+  decoder.read(from);
+  decoder.read(ptx::kB32);
+  return each_lane([format = float_format(to.element_name()), relu = decoder.take("relu"),
+                    satfinite = decoder.take("satfinite")](const Sources& s) {
+    const int lost = kF32Format.fraction_bits - format.fraction_bits;
+    const auto narrow = [&](uint64_t source, uint64_t random) {
+      double value = kF32Format.decode(source);
+      if (relu && value <= 0) value = 0;
+      if (value == 0 || !std::isfinite(value))
+        return format.encode(value, Rounding::nearest_even, satfinite);
+      const int unit = std::max(std::ilogb(value), format.min_exponent()) - format.fraction_bits;
+      const double units = std::floor(std::ldexp(std::abs(value), -unit) +
+                                      std::ldexp(extend(random, lost, false), -lost));
+      return format.encode(std::copysign(std::ldexp(units, unit), value), Rounding::nearest_even,
+                           satfinite);
+    };
+    return narrow(s[0], s[2] >> 16) << 16 | narrow(s[1], s[2]);
+  });
+}
+
+// An s2f6 is a signed byte of 64ths, which a ue8m0 may scale.
+Action convert_fixed_point(Decoder& decoder, const ptx::Type& to, const ptx::Type& from) {
+  const bool widens = to.name == "bf16x2";
+  const bool from_singles = from == ptx::kF32;
+  decoder.require(widens || from_singles || from.name == "bf16x2",
+                  "its types do not belong together");
+  decoder.take_one({"rn"});
+  if (from_singles) decoder.read(from);
+  decoder.take("scaled::n2::ue8m0") ? decoder.read(ptx::kB16) : decoder.literal(0x7F7F);
+  return each_lane(
+      [=, relu = decoder.take("relu"), satfinite = decoder.take("satfinite")](const Sources& s) {
+        uint64_t packed = 0;
+        for (int i = 0; i < 2; ++i) {
+          const auto code = static_cast<int>(s[from_singles ? 2 : 1] >> 8 * i & 0xFF);
+          const double unit = code == 0xFF ? NAN : std::ldexp(1.0, code - 127 - 6);
+          double value = widens         ? static_cast<std::int8_t>(s[0] >> 8 * i) * unit
+                         : from_singles ? kF32Format.decode(s[1 - i]) / unit
+                                        : kBf16Format.decode(s[0] >> 16 * i & 0xFFFF) / unit;
+          if (relu && value <= 0) value = 0;
+          if (widens) {
+            packed |= kBf16Format.encode(value, Rounding::nearest_even, satfinite) << 16 * i;
+            continue;
+          }
+          const double whole =
+              std::isnan(value) ? 127 : std::clamp(std::nearbyint(value), -127.0, 127.0);
+          packed |= (static_cast<uint64_t>(static_cast<int>(whole)) & 0xFF) << 8 * i;
+        }
+        return packed;
+      });
+}
+
 void decode_pack(Decoder& decoder) {
   decoder.take_one({"sat"});
   const int choice = decoder.take_one({"u16", "s16", "u8", "s8", "u4", "s4", "u2", "s2"});
@@ -199,7 +254,8 @@ void decode_pack(Decoder& decoder) {
 }
 
 void decode_cvt(Decoder& decoder) {
-  decoder.require(!decoder.take("rs"), "stochastic rounding is not modelled");
+  decoder.require(!decoder.take_any({"e4m3x4", "e5m2x4", "e3m2x4", "e2m3x4", "e2m1x4"}),
+                  "no source says which random bits round each of four values");
   const ptx::Type to = decoder.take_type();
   const ptx::Type from = decoder.take_type();
   decoder.require(std::min(to.bits, from.bits) >= 8 && std::max(to.bits, from.bits) <= 64,
@@ -209,7 +265,11 @@ void decode_cvt(Decoder& decoder) {
   };
   decoder.write(decoder.next(), to, width(to));
   decoder.read(decoder.next(), from, width(from));
-  if (to.name == "ue8m0x2" || from.name == "ue8m0x2") {
+  if (decoder.take("rs")) {
+    decoder.emit(round_stochastically(decoder, to, from));
+  } else if (to.name == "s2f6x2" || from.name == "s2f6x2") {
+    decoder.emit(convert_fixed_point(decoder, to, from));
+  } else if (to.name == "ue8m0x2" || from.name == "ue8m0x2") {
     decoder.emit(convert_scales(decoder, to, from));
   } else if (to.is_float() && from.is_float()) {
     decoder.emit(float_to_float(decoder, to, from));

@@ -23,6 +23,7 @@ InstructionEntry find_instruction(std::string_view mnemonic) {
                                          conversion_instructions(),
                                          move_instructions(),
                                          load_store_instructions(),
+                                         matrix_transfer_instructions(),
                                          atomic_instructions(),
                                          control_instructions(),
                                          call_instructions(),

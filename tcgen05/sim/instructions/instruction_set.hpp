@@ -18,6 +18,7 @@ InstructionGroup comparison_instructions();
 InstructionGroup conversion_instructions();
 InstructionGroup move_instructions();
 InstructionGroup load_store_instructions();
+InstructionGroup matrix_transfer_instructions();
 InstructionGroup atomic_instructions();
 InstructionGroup control_instructions();
 InstructionGroup call_instructions();

@@ -7,7 +7,6 @@
 namespace sim {
 namespace {
 
-using std::uint32_t;
 using std::uint64_t;
 
 // A plain ld or st. Its registers are args[first] on.
@@ -109,48 +108,6 @@ void decode_transfer(Decoder& decoder) {
   });
 }
 
-// ldmatrix and stmatrix: lanes 8i to 8i + 7 give the addresses of matrix i's rows.
-template <bool kLoads>
-void decode_matrix(Decoder& decoder) {
-  decoder.take("sync");
-  decoder.take("aligned");
-  decoder.take_one({"m8n8"});
-  decoder.take_one({"b16"});
-  const int matrices = 1 << decoder.take_one({"x1", "x2", "x4"});
-  const Space space = decoder.take_space();
-  AddressOperand address;
-  if (!kLoads) address = decoder.address(space);
-  const auto registers = decoder.next_parts();
-  decoder.require(std::ssize(registers) == matrices, "it needs a register for each matrix");
-  for (const ptx::Operand& operand : registers)
-    kLoads ? decoder.write(operand, ptx::kB32) : decoder.read(operand, ptx::kB32);
-  if (kLoads) address = decoder.address(space);
-
-  decoder.emit(
-      [=, transposed = decoder.take("trans")](Warp& warp, const Op& op) {
-        AccessLog log(warp.site(op), kLoads ? Access::Kind::read : Access::Kind::write);
-        Target rows[kWarpLanes];
-        bool changed[kWarpLanes] = {};
-        for (int lane = 0; lane < 8 * matrices; ++lane)
-          rows[lane] = resolve(warp, op, lane, address, 16, 16);
-        for (int matrix = 0; matrix < matrices; ++matrix) {
-          auto* halves = reinterpret_cast<std::uint16_t*>(
-              warp.cells<uint32_t>(op.args[matrix + (kLoads ? 0 : 1)]));
-          for (int i = 0; i < 64; ++i) {
-            const int row = 8 * matrix + (transposed ? i % 8 : i / 8);
-            std::uint16_t& element =
-                reinterpret_cast<std::uint16_t*>(rows[row].data)[transposed ? i / 8 : i % 8];
-            changed[row] |= element != halves[i];
-            kLoads ? halves[i] = element : element = halves[i];
-          }
-        }
-        for (int lane = 0; lane < 8 * matrices; ++lane)
-          log.add(rows[lane].range(16), lane, !kLoads && !changed[lane]);
-        log.publish();
-      },
-      Convergence::warp);
-}
-
 void decode_clear(Decoder& decoder) {
   decoder.take("weak");
   const AddressOperand address = decoder.address(decoder.take_space());
@@ -197,11 +154,10 @@ void decode_prefetch(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup load_store_instructions() {
-  return {{"ld", decode_transfer<true>},      {"ldu", decode_transfer<true>},
-          {"st", decode_transfer<false>},     {"ldmatrix", decode_matrix<true>},
-          {"stmatrix", decode_matrix<false>}, {"prefetch", decode_prefetch},
-          {"prefetchu", decode_prefetch},     {"applypriority", decode_prefetch},
-          {"discard", decode_discard},        {"st.bulk", decode_clear}};
+  return {{"ld", decode_transfer<true>},  {"ldu", decode_transfer<true>},
+          {"st", decode_transfer<false>}, {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch}, {"applypriority", decode_prefetch},
+          {"discard", decode_discard},    {"st.bulk", decode_clear}};
 }
 
 }  // namespace sim

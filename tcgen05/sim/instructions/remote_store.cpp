@@ -41,7 +41,9 @@ struct RemoteStore {
 
 template <bool kReduces>
 void decode_remote_store(Decoder& decoder) {
-  decoder.take_one({"mbarrier::complete_tx::bytes"});
+  // The form for global memory is a release that does not hold its thread up.
+  if (!decoder.take("mbarrier::complete_tx::bytes"))
+    return find_instruction(kReduces ? "red" : "st").second(decoder);
   decoder.take_ordering();
   const Space space = decoder.take_space();
   const int elements = decoder.take_vector();

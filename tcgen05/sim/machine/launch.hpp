@@ -37,6 +37,7 @@ struct Launch {
   Extents block{1, 1, 1};
   Extents cluster{1, 1, 1};
   std::uint32_t dynamic_shared_bytes = 0;
+  std::uint64_t id = 1;       // Counts the launches.
   std::uint64_t stream = 0;   // Any number that is equal for the launches of one stream.
   bool is_dependent = false;  // It may begin before its stream's previous kernel has ended.
   /// Zeroed memory for the grid's barrier in a cooperative launch, and otherwise 0.

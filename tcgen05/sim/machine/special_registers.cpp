@@ -12,6 +12,12 @@ using Scalar = std::uint64_t (*)(const Warp&, int);
 
 const Launch& launch_of(const Warp& warp) { return warp.cluster().launch(); }
 
+std::uint64_t allocated_shared_bytes(const Warp& warp) {
+  constexpr std::uint64_t kUnit = 128;
+  const Launch& launch = launch_of(warp);
+  return round_up(launch.program->dynamic_shared_start + launch.dynamic_shared_bytes, kUnit);
+}
+
 Vector find_vector(std::string_view name) {
   static const std::map<std::string_view, Vector> known{
       {"%tid",
@@ -57,6 +63,10 @@ Scalar find_scalar(std::string_view name) {
        [](const Warp&, int lane) -> U { return (lane_bit(lane) - 1) | lane_bit(lane); }},
       {"%lanemask_gt", [](const Warp&, int lane) -> U { return kAllLanes << lane << 1; }},
       {"%lanemask_ge", [](const Warp&, int lane) -> U { return kAllLanes << lane; }},
+      {"%gridid", [](const Warp& w, int) -> U { return launch_of(w).id; }},
+      {"%aggr_smem_size", [](const Warp& w, int) -> U { return allocated_shared_bytes(w); }},
+      {"%total_smem_size",
+       [](const Warp& w, int) -> U { return allocated_shared_bytes(w) - kReservedSharedBytes; }},
       {"%dynamic_smem_size",
        [](const Warp& w, int) -> U { return launch_of(w).dynamic_shared_bytes; }},
   };

@@ -39,7 +39,9 @@ constexpr Field stride_low(int axis) { return {3 + axis, 0, 32}; }  // In units 
 constexpr Field stride_high(int axis) { return {7, 4 * axis, 4}; }
 constexpr Field extent_of(int axis) { return {8 + axis, 0, 32}; }  // These three are less 1.
 constexpr Field step_of(int axis) { return {13, 3 * axis, 3}; }
-constexpr Field box_of(int axis) { return axis == 0 ? Field{13, 24, 8} : Field{14, 8 * axis - 8, 8}; }
+constexpr Field box_of(int axis) {
+  return axis == 0 ? Field{13, 24, 8} : Field{14, 8 * axis - 8, 8};
+}
 
 // A kernel may set a field to a value that its bits cannot hold, and a GPU cuts that short. These
 // bits of the simulator's own remember it, so that a use of the map is refused until it is mended.
@@ -87,7 +89,9 @@ TensorMap TensorMap::decode(const Bytes& bytes) {
                 .fills_with_nan = small(kFill),
                 .promotion = small(kPromotion),
                 .is_tiled = small(kKind) == kTiled || small(kKind) == 0};
-  const auto count = [&](Field field, Field bad) { return small(bad) != 0 ? 0 : field.get(words) + 1; };
+  const auto count = [&](Field field, Field bad) {
+    return small(bad) != 0 ? 0 : field.get(words) + 1;
+  };
   for (int axis = 0; axis < kMaxRank; ++axis) {
     map.extents[axis] = count(extent_of(axis), bad_extent(axis));
     map.steps[axis] = count(step_of(axis), bad_step(axis));

@@ -70,13 +70,14 @@ void check_extents(const MmaShape& shape, std::uint32_t descriptor) {
 }
 
 void check_scales(const MmaShape& shape, std::uint32_t descriptor) {
-  if (field(descriptor, 31, 1) != 0)
-    throw Unsupported("no source gives the layout of an MMA with K = 96");
+  require(!shape.is_k96 || (shape.has_nibbles() && !shape.sparse), descriptor,
+          "K = 96 needs a dense MMA on 4-bit values");
   require(shape.m >= 128, descriptor, "a block-scaled MMA needs an M of 128 or 256");
   require(!shape.sparse || shape.rows_per_cta() == 128, descriptor,
           "a pair's sparse block-scaled MMA needs an M of 256");
-  require(shape.a_scale_id % shape.scales == 0 && shape.b_scale_id % shape.scales == 0, descriptor,
-          "a scale id must be a multiple of the scale count");
+  const int step = shape.is_k96 ? shape.scales / 2 : shape.scales;
+  require(shape.a_scale_id % step == 0 && shape.b_scale_id % step == 0, descriptor,
+          fmt::format("a scale id must be a multiple of {}", step));
   require(shape.has_ue8m0_scales || shape.scales == 4, descriptor,
           "ue4m3 scales need blocks of 16");
   require(!shape.has_nibbles() || !(shape.a_mn_major || shape.b_mn_major), descriptor,
@@ -109,7 +110,8 @@ MmaShape::MmaShape(const MmaForm& form, std::uint32_t descriptor)
       sparsity_selector(scales > 0 ? 0 : field(descriptor, 0, 2)),
       a_scale_id(field(descriptor, 29, 2)),
       b_scale_id(field(descriptor, 4, 2)),
-      has_ue8m0_scales(field(descriptor, 23, 1) != 0) {
+      has_ue8m0_scales(field(descriptor, 23, 1) != 0),
+      is_k96(scales > 0 && field(descriptor, 31, 1) != 0) {
   check_extents(*this, descriptor);
   require(kind != MmaKind::f16 || a.format == b.format, descriptor, "f16 and bf16 cannot be mixed");
   require(kind != MmaKind::i8 || field(descriptor, 13, 2) == 0, descriptor,
@@ -117,6 +119,7 @@ MmaShape::MmaShape(const MmaForm& form, std::uint32_t descriptor)
   require((field(descriptor, 2, 1) != 0) == sparse, descriptor,
           "the sparsity bit must be set for tcgen05.mma.sp, and only for that");
   if (scales > 0) check_scales(*this, descriptor);
+  if (is_k96) scales += scales / 2;
   if (sparse) check_sparsity(*this, descriptor);
 }
 

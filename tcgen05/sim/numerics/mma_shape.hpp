@@ -24,9 +24,9 @@ struct MmaShape : MmaForm {
 
   /// 4-bit elements are read as bytes, and split afterwards.
   [[nodiscard]] bool has_nibbles() const { return kind >= MmaKind::mxf4; }
-  [[nodiscard]] int stored_depth() const { return 32 / element_bytes; }
+  [[nodiscard]] int stored_depth() const { return is_k96 ? 48 : 32 / element_bytes; }
   /// The products in each sum, which is half of K if A is sparse.
-  [[nodiscard]] int depth() const { return has_nibbles() ? 64 : stored_depth(); }
+  [[nodiscard]] int depth() const { return has_nibbles() ? 2 * stored_depth() : stored_depth(); }
   [[nodiscard]] int k() const { return sparse ? 2 * depth() : depth(); }
   [[nodiscard]] int rows_per_cta() const { return m / ctas; }
 
@@ -55,6 +55,7 @@ struct MmaShape : MmaForm {
   int a_scale_id;
   int b_scale_id;
   bool has_ue8m0_scales;
+  bool is_k96;  // It then has half as many scales again.
 };
 
 }  // namespace sim

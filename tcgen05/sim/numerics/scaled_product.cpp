@@ -19,7 +19,7 @@ struct Scale {
   int exponent;
 };
 
-Scale scale_of(const MmaShape& shape, std::uint32_t bytes, int block) {
+Scale scale_of(const MmaShape& shape, std::uint64_t bytes, int block) {
   const auto code = static_cast<int>(bytes >> 8 * block & 0xFF);
   if (shape.has_ue8m0_scales)
     return {.value = code == 0xFF ? NAN : power_of_two(code - 127), .exponent = code - 127};

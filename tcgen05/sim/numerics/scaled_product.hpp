@@ -11,7 +11,7 @@ namespace sim {
 struct ScaledRow {
   const Factors& factors;
   int index;
-  std::uint32_t scales;
+  std::uint64_t scales;
 };
 
 /// The f32 `old` plus a block-scaled dot product, by the rule that fits the B200's published

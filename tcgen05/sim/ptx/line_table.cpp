@@ -36,7 +36,8 @@ class Reader {
     for (int shift = 0; shift < 57; shift += 7) {
       const std::uint64_t byte = fixed(1);
       value |= (byte & 0x7F) << shift;
-      if (byte < 0x80) return is_signed && byte >= 0x40 ? value | ~std::uint64_t{0} << shift << 7 : value;
+      if (byte < 0x80)
+        return is_signed && byte >= 0x40 ? value | ~std::uint64_t{0} << shift << 7 : value;
     }
     return value;
   }
@@ -74,7 +75,8 @@ std::string directives_of(const LineTable::Sequence& rows, const LineTable::Row&
   std::string text;
   std::string caller;
   for (int depth = 0; !stack.empty(); ++depth, stack.pop_back()) {
-    const std::string place = fmt::format("{} {} {}", stack.back()->file, stack.back()->line, depth);
+    const std::string place =
+        fmt::format("{} {} {}", stack.back()->file, stack.back()->line, depth);
     text += fmt::format(".loc {}{} ", place, caller);
     caller = ", inlined_at " + place;
   }
@@ -166,8 +168,9 @@ std::string with_source_lines(std::string_view ptx, const LineTable& ptx_lines,
     // The tables also point at a function's first line, and into statements of several lines.
     const bool may_begin_statement = previous.ends_with(';') || previous.ends_with(':') ||
                                      previous.ends_with('{') || previous.ends_with('}');
-    if (const auto found = directives.find(number);
-        found != directives.end() && may_begin_statement && !line.starts_with('.') && line.ends_with(';'))
+    if (const auto found = directives.find(number); found != directives.end() &&
+                                                    may_begin_statement && !line.starts_with('.') &&
+                                                    line.ends_with(';'))
       text += found->second;
     (text += line) += '\n';
     if (const std::size_t last = line.find_last_not_of(" \t"); last != std::string_view::npos)

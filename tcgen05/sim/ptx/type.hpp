@@ -63,6 +63,7 @@ inline constexpr std::array kTypes{
     Type{"e2m3x2", Class::floating, 16, 2},
     Type{"e3m2x2", Class::floating, 16, 2},
     Type{"ue8m0x2", Class::floating, 16, 2},
+    Type{"s2f6x2", Class::floating, 16, 2},
     Type{"e2m1x2", Class::floating, 8, 2},
 };
 

@@ -147,6 +147,7 @@ void Device::launch(const void* handle, LaunchStyle style, const LaunchShape& sh
 }
 
 void Device::run_kernel(Launch launch, bool is_cooperative, const Task& task) {
+  launch.id = ++launches_;
   launch.stream = task.queue;
   launch.is_dependent = task.is_dependent;
   constexpr std::uint64_t kWorkspaceBytes = 256;

@@ -64,6 +64,7 @@ class Device {
 
   std::recursive_mutex mutex_;
   int calls_in_progress_ = 0;
+  std::uint64_t launches_ = 0;
   Session session_ = Session::from_environment();
   Reporter reporter_{session_};
   Checker checker_{session_.inspection};

@@ -57,9 +57,10 @@ std::string Kernel::readable_name() const {
       name_.starts_with("_Z") ? abi::__cxa_demangle(name_.c_str(), nullptr, nullptr, nullptr)
                               : nullptr,
       std::free);
-  constexpr std::size_t kMaxLength = 160;
+  // The CuTe DSL appends all of a kernel's arguments to its name.
+  const std::size_t most = demangled ? 160 : 64;
   const std::string text = demangled ? demangled.get() : name_;
-  return text.size() <= kMaxLength ? text : text.substr(0, kMaxLength) + "...";
+  return text.size() <= most ? text : text.substr(0, most) + "...";
 }
 
 const Program& Kernel::program() {
@@ -167,9 +168,8 @@ void Kernel::set_attribute(cudaFuncAttribute attribute, int value) {
 
 int Kernel::ctas_per_sm(std::uint64_t threads, std::size_t dynamic_shared_bytes) {
   const cudaFuncAttributes own = attributes();
-  if (std::cmp_greater(threads, own.maxThreadsPerBlock) ||
-      std::cmp_greater(dynamic_shared_bytes, own.maxDynamicSharedSizeBytes))
-    return 0;
+  // The driver ignores the launch bounds here, and the CuTe DSL relies on that.
+  if (std::cmp_greater(dynamic_shared_bytes, own.maxDynamicSharedSizeBytes)) return 0;
   const cudaOccDeviceProp gpu(properties_of(options_));
   const cudaOccFuncAttributes kernel(own);
   cudaOccDeviceState state;

@@ -117,7 +117,8 @@ void Reporter::report(const Finding& finding) {
   if (finding.severity == Severity::note && !session_.options.pedantic &&
       finding.rule != kInspectionRule)
     return;
-  if (finding.severity == Severity::error && errors_.size() < kKeptErrorBytes && !is_silenced(finding))
+  if (finding.severity == Severity::error && errors_.size() < kKeptErrorBytes &&
+      !is_silenced(finding))
     errors_ += render(finding);
   if (!seen_.insert(finding.identity()).second) return;
   if (!is_silenced(finding)) std::fputs(render(finding).c_str(), stderr);

@@ -68,6 +68,17 @@ SharedMatrix MmaProduct::matrix_b() const {
            .packed_bits = packed_bits(shape_, shape_.b)}};
 }
 
+std::array<MmaProduct::Scales, 2> MmaProduct::scales() const {
+  const auto of = [&](TmemAddress origin, int id, int rows) {
+    return Scales{.origin = origin,
+                  .id = id,
+                  .columns = (rows + 31) / 32,
+                  .groups = shape_.scales == 0 ? 0 : (id + shape_.scales + 3) / 4};
+  };
+  return {of(a_scales_, shape_.a_scale_id, shape_.rows_per_cta()),
+          of(b_scales_, shape_.b_scale_id, shape_.width())};
+}
+
 void MmaProduct::check() const {
   if (d_.lane != 0 && (!shape_.is_half_full() || d_.lane != 16)) {
     require_operand(
@@ -77,15 +88,19 @@ void MmaProduct::check() const {
   TensorMemory::require(0, kTmemLanes, d_.column, shape_.width());
   if (column_shift() > (shape_.m == 32 ? 16 : 32))
     require_operand(false, "B's columns may be shifted by at most 32, or by 16 if M is 32");
-  if (shape_.scales > 0) {
-    TensorMemory::require(a_scales_.lane, kTmemLanes, a_scales_.column, shape_.rows_per_cta() / 32);
-    TensorMemory::require(b_scales_.lane, kTmemLanes, b_scales_.column, b_scale_columns());
+  for (const Scales& each : scales()) {
+    for (int group = 0; group < each.groups; ++group)
+      TensorMemory::require(each.origin.lane, kTmemLanes, each.column_of(group), each.columns);
   }
+  if (shape_.is_k96 && ctas_[0]->cluster().launch().options.arch != 103)
+    throw Fault("illegal-descriptor", "only sm_103a has an MMA with K = 96");
   if (shape_.sparse)
     TensorMemory::require(metadata_.lane, kTmemLanes, metadata_.column, metadata_columns());
   if (shared_a_) return;
   if (shape_.weight_stationary && shape_.parts() > 1)
     throw Unsupported("no source gives the layout of a .ws A of 32 or 64 rows in tensor memory");
+  if (shape_.is_k96)
+    throw Unsupported("no source gives the layout of an A of K = 96 in tensor memory");
   if (shape_.a.bits() == 6)
     throw Unsupported("no source gives the place of a 6-bit value in its byte of tensor memory");
   if (shape_.a_mn_major)
@@ -182,16 +197,18 @@ void MmaProduct::update_lane(TensorMemory& tmem, int row, int part, MmaScratch& 
     return;
   }
   // The scales for a lane of D are in the same quarter of tensor memory's lanes.
-  const auto scales_of = [&](TmemAddress origin, int index, int id) {
-    return tmem[lane / 32 * 32 + index % 32][origin.column + index / 32] >> 8 * id;
+  const auto bytes_of = [&](const Scales& from, int index) {
+    std::uint64_t bytes = 0;
+    for (int group = 0; group < from.groups; ++group)
+      bytes |= std::uint64_t{tmem[lane / 32 * 32 + index % 32][from.column_of(group) + index / 32]}
+               << 32 * group;
+    return bytes >> 8 * from.id;
   };
-  const ScaledRow a{.factors = product.a,
-                    .index = product.row,
-                    .scales = scales_of(a_scales_, row, shape_.a_scale_id)};
+  const auto [a_scales, b_scales] = scales();
+  const ScaledRow a{.factors = product.a, .index = product.row, .scales = bytes_of(a_scales, row)};
   for (int i = 0; i < product.count; ++i) {
-    const ScaledRow b{.factors = product.b,
-                      .index = product.first + i,
-                      .scales = scales_of(b_scales_, i, shape_.b_scale_id)};
+    const ScaledRow b{
+        .factors = product.b, .index = product.first + i, .scales = bytes_of(b_scales, i)};
     sums[i] = scaled_sum(shape_, a, b, sums[i]);
   }
 }
@@ -241,9 +258,9 @@ void MmaProduct::log(const Operation& operation) const {
   const auto reading = [&](const View& view) {
     return AccessLog(operation, Access::Kind::read, Proxy::tensor, view);
   };
-  if (shape_.scales > 0) {
-    log_cells(reading({.role = Role::side_input}), a_scales_.column, shape_.rows_per_cta() / 32);
-    log_cells(reading({.role = Role::side_input}), b_scales_.column, b_scale_columns());
+  for (const Scales& each : scales()) {
+    for (int group = 0; group < each.groups; ++group)
+      log_cells(reading({.role = Role::side_input}), each.column_of(group), each.columns);
   }
   if (shape_.sparse)
     log_cells(reading({.role = Role::side_input}), metadata_.column, metadata_columns());

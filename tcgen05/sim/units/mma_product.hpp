@@ -42,7 +42,18 @@ class MmaProduct {
   [[nodiscard]] int skipped_columns() const {
     return shape_.b_mn_major ? column_shift() % (16 / shape_.element_bytes) : 0;
   }
-  [[nodiscard]] int b_scale_columns() const { return (shape_.width() + 31) / 32; }
+  /// One operand's scales. Those of K = 96 may run on into a second group of columns.
+  struct Scales {
+    TmemAddress origin;
+    int id;
+    int columns;
+    int groups;
+
+    [[nodiscard]] int column_of(int group) const {
+      return origin.column + group * ((columns + 3) / 4 * 4);
+    }
+  };
+  [[nodiscard]] std::array<Scales, 2> scales() const;
   [[nodiscard]] int metadata_columns() const { return shape_.element_bytes == 1 ? 2 : 1; }
   [[nodiscard]] SharedMatrix matrix_b() const;
   void check() const;

@@ -31,8 +31,6 @@ void spread(std::uint8_t* chunk, int bits) {
 Swizzle swizzle_of(SharedMatrix::Family family, std::uint64_t descriptor) {
   if (family == SharedMatrix::Family::tcgen05) {
     if ((descriptor >> 46 & 7) != 1) refuse(descriptor, "bits 46 to 48 must be 1");
-    if ((descriptor >> 52 & 1) != 0)
-      throw Unsupported("a descriptor whose leading offset is an address is not modelled");
   }
   switch (family == SharedMatrix::Family::wgmma ? descriptor >> 62 << 1 : descriptor >> 61) {
     case 0: return {};
@@ -52,7 +50,12 @@ SharedMatrix::SharedMatrix(Family family, std::uint64_t descriptor, const Shape&
       leading_offset_(byte_field(descriptor, 16)),
       stride_offset_(byte_field(descriptor, 32)),
       base_offset_(descriptor >> 49 & 7),
-      swizzle_(swizzle_of(family, descriptor)) {
+      swizzle_(swizzle_of(family, descriptor)),
+      leading_is_address_(family == Family::tcgen05 && (descriptor >> 52 & 1) != 0) {
+  if (leading_is_address_ && (shape.mn_major || swizzle_.row_bytes != 128 || base_offset_ != 0))
+    refuse(descriptor,
+           "a leading offset that is an address needs a K-major operand, the 128-byte swizzle and "
+           "no base offset");
   const bool has_wide_atoms = swizzle_.atom_bytes == 32;
   if (has_wide_atoms && !shape.mn_major)
     throw Unsupported("a K-major operand with 32-byte swizzle atoms is not modelled");
@@ -82,6 +85,8 @@ void SharedMatrix::for_each_chunk(const auto& visit) const {
     for (uint32_t i = shape_.first; i < end; ++i) {
       for (uint32_t k = 0, along = 0; std::cmp_less(k, shape_.depth);
            k += per_chunk, along += chunk_step) {
+        // What of K does not fit in the row of the swizzle is in the buffer that is named apart.
+        if (leading_is_address_ && start_ % row + along == row) along = leading_offset_ - start_;
         emit(i / 8 * stride_offset_ + i % 8 * row + along, i, k);
       }
     }

@@ -43,6 +43,7 @@ class SharedMatrix {
   std::uint32_t stride_offset_;
   std::uint32_t base_offset_;
   Swizzle swizzle_;
+  bool leading_is_address_;
 };
 
 }  // namespace sim

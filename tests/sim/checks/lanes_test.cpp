@@ -39,7 +39,7 @@ const Memory kMemories[] = {
 
 TEST(Lanes, ExchangeOnlyAcrossASyncwarp) {
   const auto check = [](const Memory& memory) {
-const auto& [write, read_own, read_other] = memory;
+    const auto& [write, read_own, read_other] = memory;
     const string start = addresses() + write;
     EXPECT_EQ(verdict(kWarp, start + read_own), "");
     EXPECT_EQ(verdict(kWarp, start + kSyncWarp + read_other), "");
@@ -51,7 +51,7 @@ const auto& [write, read_own, read_other] = memory;
     EXPECT_EQ(verdict(kWarp, start + kSyncWarp + read_other + "add.u32 r2, r2, 1;" + write),
               kLaneRace);
   };
-for (const Memory& memory : kMemories) check(memory);
+  for (const Memory& memory : kMemories) check(memory);
 }
 
 TEST(Lanes, TheLaneThatEditsATensorMapMayReadIt) {
@@ -66,11 +66,11 @@ TEST(Lanes, APartialSyncwarpOrdersOnlyItsMembers) {
   const string by_halves =
       "setp.lt.u32 p, thread, 16; selp.b32 r6, 0xffff, 0xffff0000, p; bar.warp.sync r6;";
   const auto check = [&](const Memory& memory) {
-const auto& [write, read_own, read_other] = memory;
+    const auto& [write, read_own, read_other] = memory;
     EXPECT_EQ(verdict(kWarp, addresses(8) + write + by_halves + read_other), "");
     EXPECT_EQ(verdict(kWarp, addresses(16) + write + by_halves + read_other), kLaneRace);
   };
-for (const Memory& memory : kMemories) check(memory);
+  for (const Memory& memory : kMemories) check(memory);
 }
 
 TEST(Lanes, MayStoreToOneAddressOnlyOneValue) {
@@ -114,8 +114,7 @@ TEST(Lanes, EachWaitsForItsOwnAsyncCopies) {
 
 TEST(Scopes, APeersWriteNeedsClusterScopeOnBothSides) {
   const auto check = [](const string& write, const string& read) {
-    const auto hand_over = [&](
-                               const string& fence, const string& release, const string& wait) {
+    const auto hand_over = [&](const string& fence, const string& release, const string& wait) {
       return verdict(
           kPair,
           init(1) + kClusterSync +
@@ -134,8 +133,8 @@ TEST(Scopes, APeersWriteNeedsClusterScopeOnBothSides) {
     EXPECT_EQ(hand_over("fence.mbarrier_init.release.cluster;", "", await_bar(".acquire.cluster")),
               narrow);
   };
-check("st.shared::cluster.u32 [r1], 1;", "ld.shared.u32 r3, [shared];");
-check("st.global.u32 [data], 1;", "ld.global.u32 r3, [data];");
+  check("st.shared::cluster.u32 [r1], 1;", "ld.shared.u32 r3, [shared];");
+  check("st.global.u32 [data], 1;", "ld.global.u32 r3, [data];");
 }
 
 TEST(Scopes, AFlagInSharedMemoryNeedsFences) {
@@ -161,8 +160,8 @@ TEST(Mbarriers, AreNotMadeAnewWhileInUse) {
     EXPECT_EQ(verdict(kTwoWarps, use + later), "error mbarrier-in-use");
     EXPECT_EQ(verdict(kTwoWarps, use + "bar.sync 0;" + later), "");
   };
-check("mbarrier.inval.shared.b64 [bar];");
-check("mbarrier.init.shared.b64 [bar], 1;");
+  check("mbarrier.inval.shared.b64 [bar];");
+  check("mbarrier.init.shared.b64 [bar], 1;");
 }
 
 TEST(Mbarriers, AnOverrunIsAWarningIfItNeedsAStallAsLongAsACopy) {

@@ -28,8 +28,8 @@ TEST(Unwritten, MattersInTheOutputInABranchAndInAnAddress) {
     EXPECT_EQ(run(load + only("eq", "r1, 5", "st.global.u32 [mine], 1;")), kWarning);
     EXPECT_EQ(run(load + "mad.wide.s32 a1, r1, 4, data; ld.global.u32 r2, [a1+8];"), kWarning);
   };
-check("ld.global.u32 r1, [mine+1024];");
-check("ld.shared.u32 r1, [r8];");
+  check("ld.global.u32 r1, [mine+1024];");
+  check("ld.shared.u32 r1, [r8];");
 }
 
 TEST(Unwritten, GarbageFromTheChipInTheOutputIsAnError) {

@@ -61,8 +61,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     sim::Module module(std::move(syntax), memory, arch, sim::find_instruction);
     for (const auto& [name, function] : module.syntax().functions) {
       const sim::Program* program = module.kernel(name);
-      if (program != nullptr && runs_straight(*program))
-        run_one_warp(*program, memory, arch);
+      if (program != nullptr && runs_straight(*program)) run_one_warp(*program, memory, arch);
     }
   } catch (const sim::Unsupported&) {
     return 0;

@@ -44,11 +44,14 @@ void tcgen05_sim_free(void* start, std::size_t /*bytes*/, int /*device*/, cudaSt
 cudaError_t tcgen05_sim_enqueue(cudaStream_t stream, const char* what, const Rows* rows,
                                 std::size_t reads, std::size_t writes, bool (*run)()) {
   return sim::library_call([&](Device& device) {
-    const auto work = [=, &device, all = std::vector(rows, rows + reads + writes)](sim::Task& task) {
+    const auto work = [=, &device,
+                       all = std::vector(rows, rows + reads + writes)](sim::Task& task) {
       if (run != nullptr) {
         for (const Rows& each : all) {
-          if (device.memory().find(reinterpret_cast<std::uint64_t>(each.start), each.span()) == nullptr)
-            throw sim::Fault("global-out-of-bounds", task.what + " uses a tensor that was freed after its graph's capture");
+          if (device.memory().find(reinterpret_cast<std::uint64_t>(each.start), each.span()) ==
+              nullptr)
+            throw sim::Fault("global-out-of-bounds",
+                             task.what + " uses a tensor that was freed after its graph's capture");
         }
         sim::require(run(), cudaErrorLaunchFailure);
       }

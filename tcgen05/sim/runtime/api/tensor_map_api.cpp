@@ -67,7 +67,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, c
                   .swizzle_mode = static_cast<std::uint8_t>(mode),
                   .swizzle_atomicity = static_cast<std::uint8_t>(swizzle - mode),
                   .fills_with_nan = static_cast<std::uint8_t>(fill),
-.promotion = static_cast<std::uint8_t>(promotion)};
+                  .promotion = static_cast<std::uint8_t>(promotion)};
     map.extents.fill(1);
     map.box.fill(1);
     map.steps.fill(1);

@@ -72,8 +72,12 @@ def forwarded(module: Any, name: str) -> Callable[..., tuple[object, ...]]:
         if len(inputs) != kinds.count("-"):
             raise TypeError(f"{name}() takes {kinds.count('-')} positional arguments")
         given = map(as_argument, inputs)
-        results = {i: NUMBERS.get(kind, ctypes.c_size_t)() for i, kind in enumerate(kinds) if kind != "-"}
-        arguments = [ctypes.byref(results[i]) if i in results else next(given) for i in range(len(kinds))]
+        results = {
+            i: NUMBERS.get(kind, ctypes.c_size_t)() for i, kind in enumerate(kinds) if kind != "-"
+        }
+        arguments = [
+            ctypes.byref(results[i]) if i in results else next(given) for i in range(len(kinds))
+        ]
         error = getattr(runtime.library, name)(*arguments)
         values = [
             result.value if kinds[i] in NUMBERS else getattr(module, kinds[i])(result.value)

@@ -37,7 +37,9 @@ def relink(archive: Path) -> Path:
 
 
 def before(spec: ModuleSpec) -> None:
-    roots = [folder for folder in Path(spec.origin or "").parents if folder.name == "nvidia_cutlass_dsl"]
+    roots = [
+        folder for folder in Path(spec.origin or "").parents if folder.name == "nvidia_cutlass_dsl"
+    ]
     if not roots:
         return  # CUTLASS's older Python interface has the same name.
     archives = sorted([*roots[0].glob(f"lib/{ARCHIVE}"), *roots[0].glob(f"cu*/lib/{ARCHIVE}")])

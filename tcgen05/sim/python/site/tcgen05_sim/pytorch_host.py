@@ -57,14 +57,18 @@ def in_fp32(operator: Any, arguments: Any, options: dict[str, Any], written: lis
     elif options.get("dtype"):
         options, dtype = options | {"dtype": None}, options["dtype"]
     wide = {id(tensor): tensor.float() for tensor in inputs if tensor.dtype in HALVES}
-    result = call_overload(operator, *map_values(lambda x: wide.get(id(x), x), (arguments, options)))
+    result = call_overload(
+        operator, *map_values(lambda x: wide.get(id(x), x), (arguments, options))
+    )
     for tensor in written:
         if (twin := wide.get(id(tensor))) is not None:
             (tensor if tensor.shape == twin.shape else tensor.resize_(twin.shape)).copy_(twin)
     if name in WITH_STATISTICS:
         return result[0].to(dtype), *result[1:]
     if name.endswith("norm_backward"):  # Weights in fp32 have gradients in fp32.
-        weight = arguments[{"native_layer_norm_backward": 5, "native_group_norm_backward": 4}.get(name, 2)]
+        weight = arguments[
+            {"native_layer_norm_backward": 5, "native_group_norm_backward": 4}.get(name, 2)
+        ]
         types = [dtype, *[dtype if weight is None else weight.dtype] * 2]
         return tuple(x if x is None else x.to(to) for x, to in zip(result, types, strict=True))
     return map_values(lambda x: x if x is None else x.to(dtype), result)
@@ -73,7 +77,12 @@ def in_fp32(operator: Any, arguments: Any, options: dict[str, Any], written: lis
 def has_cpu_kernel(operator: Any) -> bool:
     return any(
         torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key)
-        for key in ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional", "CompositeImplicitAutograd")
+        for key in (
+            "CPU",
+            "CompositeExplicitAutograd",
+            "CompositeExplicitAutogradNonFunctional",
+            "CompositeImplicitAutograd",
+        )
     )
 
 

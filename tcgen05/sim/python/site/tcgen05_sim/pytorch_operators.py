@@ -69,7 +69,9 @@ class Call:
         if operator.overloadpacket is torch.ops.aten.native_batch_norm:  # Its schema hides these.
             self.outputs += tensors_in(arguments[3:5] if arguments[5] else [])
         self.written = [self.aliases.get(id(x), x) for x in self.outputs]
-        self.resizable = [x for each in outputs if each.kwarg_only for x in tensors_in(given[each.name])]
+        self.resizable = [
+            x for each in outputs if each.kwarg_only for x in tensors_in(given[each.name])
+        ]
 
     def for_host(self, value: Any) -> Any:
         if isinstance(value, torch.Generator) and value.device.type == "cuda":
@@ -96,7 +98,10 @@ class Call:
 
     def shapes(self) -> Any:
         """The results as meta tensors. An `out` is given its size."""
-        metas = {id(x): x.new_empty_strided(x.shape, x.stride(), device="meta") for x in self.aliases.values()}
+        metas = {
+            id(x): x.new_empty_strided(x.shape, x.stride(), device="meta")
+            for x in self.aliases.values()
+        }
         arguments, options = map_values(
             lambda x: torch.device("meta") if x is CPU else metas.get(id(x), x),
             (self.arguments, self.options),
@@ -116,8 +121,12 @@ class Call:
         values = [
             self.returned[frozenset(each.alias_info.before_set)]
             if each.alias_info
-            else map_values(lambda x: device_tensor_like(x) if isinstance(x, torch.Tensor) else x, value)
-            for each, value in zip(returns, [results] if len(returns) == 1 else results, strict=True)
+            else map_values(
+                lambda x: device_tensor_like(x) if isinstance(x, torch.Tensor) else x, value
+            )
+            for each, value in zip(
+                returns, [results] if len(returns) == 1 else results, strict=True
+            )
         ]
         return values[0] if len(returns) == 1 else tuple(values)
 
@@ -126,15 +135,23 @@ class Call:
         passed = {id(x) for x in self.outputs}
         return [(i, x) for i, x in enumerate(tensors_in(results)) if id(x) not in passed]
 
-    def enqueue(self, stream: int, new: list[tuple[int, torch.Tensor]], at_replay: Any = None) -> None:
+    def enqueue(
+        self, stream: int, new: list[tuple[int, torch.Tensor]], at_replay: Any = None
+    ) -> None:
         reads = [rows for x in self.inputs for rows in rows_of(x)]
-        writes = [rows for x in [*self.outputs, *(x for _, x in new)] if x.is_cuda for rows in rows_of(x)]
+        writes = [
+            rows for x in [*self.outputs, *(x for _, x in new)] if x.is_cuda for rows in rows_of(x)
+        ]
         runtime.enqueue(stream, self.what, reads, writes, at_replay)
 
     def run_now(self, stream: int) -> Any:
         # The CPU cannot grow memory that it does not own, so an empty `out` is computed apart.
-        apart = {id(out): torch.empty_like(out, device=CPU) for out in self.resizable if out.numel() == 0}
-        self.substitute({id(self.aliases[key]): x for key, x in apart.items() if key in self.aliases})
+        apart = {
+            id(out): torch.empty_like(out, device=CPU) for out in self.resizable if out.numel() == 0
+        }
+        self.substitute(
+            {id(self.aliases[key]): x for key, x in apart.items() if key in self.aliases}
+        )
         computed = self.compute()
         for out in self.resizable:
             result = apart.get(id(out), self.aliases.get(id(out), out))
@@ -183,7 +200,11 @@ def require_one_device(operator: Any, arguments: Any, options: dict[str, Any]) -
     """A GPU takes only scalars and indices from the host."""
     if "index" not in operator.name() and "ctc_loss" not in operator.name():
         for tensor in tensors_in([arguments, [*options.values()]]):
-            if not tensor.is_cuda and tensor.dim() > 0 and not operator.name().startswith("aten::_foreach"):
+            if (
+                not tensor.is_cuda
+                and tensor.dim() > 0
+                and not operator.name().startswith("aten::_foreach")
+            ):
                 raise RuntimeError(
                     "Expected all tensors to be on the same device, but found at least two "
                     f"devices, cuda:0 and {tensor.device}!"
@@ -218,11 +239,15 @@ def copy(to: torch.Tensor, source: Any, non_blocking: bool = False) -> Any:
     return torch.ops.aten.copy_.default.redispatch(keys, to, source, non_blocking)
 
 
-def attention(query: Any, key: Any, value: Any, mask: Any = None, *rest: Any, **options: Any) -> Any:
+def attention(
+    query: Any, key: Any, value: Any, mask: Any = None, *rest: Any, **options: Any
+) -> Any:
     """Whichever fused kernel a script asks for, it gets the plain formula."""
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -torch.inf)
-    return torch.ops.aten._scaled_dot_product_attention_math(query, key, value, mask, *rest, **options)[0]
+    return torch.ops.aten._scaled_dot_product_attention_math(
+        query, key, value, mask, *rest, **options
+    )[0]
 
 
 def replace_kernels() -> None:

@@ -17,7 +17,13 @@ def product_as(a: Any, b: Any, out_dtype: torch.dtype, out: Any = None) -> torch
 
 
 def add_product_as(
-    c: Any, a: Any, b: Any, out_dtype: torch.dtype, beta: float = 1, alpha: float = 1, out: Any = None
+    c: Any,
+    a: Any,
+    b: Any,
+    out_dtype: torch.dtype,
+    beta: float = 1,
+    alpha: float = 1,
+    out: Any = None,
 ) -> torch.Tensor:
     function = torch.addmm if a.dim() == 2 else torch.baddbmm
     result = function(c.float(), a.float(), b.float(), beta=beta, alpha=alpha)

@@ -14,7 +14,9 @@ CPU = torch.device("cpu")
 def on_host(tensor: torch.Tensor) -> torch.Tensor:
     """A CPU tensor over the same memory, which it does not own."""
     storage = tensor.untyped_storage()
-    storage = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), CPU, storage.nbytes())
+    storage = torch._C._construct_storage_from_data_pointer(
+        storage.data_ptr(), CPU, storage.nbytes()
+    )
     alias = torch.empty(0, dtype=tensor.dtype, device=CPU)
     alias.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
     torch._C._set_conj(alias, tensor.is_conj())

@@ -27,7 +27,9 @@ def run_once(
     return_mode: str = "mean",
     **_others: object,
 ) -> float | list[float]:
-    runtime.note_once(f"a benchmark runs its subject once, and its {MILLISECONDS} ms is no GPU time")
+    runtime.note_once(
+        f"a benchmark runs its subject once, and its {MILLISECONDS} ms is no GPU time"
+    )
     subject()
     runtime.check(runtime.library.cudaDeviceSynchronize())
     if quantiles is not None and len(quantiles) > 1:
