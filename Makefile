@@ -14,11 +14,12 @@ CAPTURE := fmha/cli/gpt2-capture
 CUDA_LIBRARIES = $(dir $(shell sed -n 's/^CUDA_CUDART:FILEPATH=//p' build/CMakeCache.txt))
 CUTLASS := .cache/cutlass
 NEWER_TOOLS := .cache/newer-tools
-PYTORCH := .cache/pytorch
+RELEASES := newest
+PYTORCH := .cache/pytorch-$(RELEASES)
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test python-test conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
+.PHONY: run test python-test python-kernels conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target tcgen05-fmha
@@ -31,12 +32,18 @@ test: build ## Build everything and run the tests
 	ctest --preset default --parallel $(JOBS)
 
 python-test: configure ## Test the Python package with the newest PyTorch; PYTEST gives pytest options
-	@$(SETUP) pytorch $(PYTORCH)
+	@$(SETUP) pytorch $(PYTORCH) $(RELEASES)
 	$(BUILD) --target fmha tcgen05-sim example-linear
 	build/bin/tcgen05-sim --prefer-gpu --strict -- $(PYTORCH)/bin/python layout/examples/pytorch/linear.py build/lib/liblinear.so
 	PYTHON='$(CURDIR)/$(PYTORCH)/bin/python' sh tests/fmha/python/run.sh build $(PYTEST)
 
-conformance: configure ## Check the simulator and the layouts against CUTLASS, CUB and Triton
+python-kernels: configure ## Run PyTorch, the CuTe DSL, Triton and FlashAttention-4 in the simulator
+	@$(SETUP) python-kernels $(PYTORCH) $(RELEASES)
+	$(BUILD) --target tcgen05-sim
+	TCGEN05_SIM='$(CURDIR)/build/bin/tcgen05-sim' build/bin/tcgen05-sim -- \
+	  $(PYTORCH)/bin/python -m pytest -q -rs -p no:cacheprovider tests/sim/python $(or $(PYTEST),-m 'not slow')
+
+conformance: configure python-kernels ## Check the simulator and the layouts against others' kernels
 	@$(SETUP) conformance $(CUTLASS)
 	cmake --preset default -DTCGEN05_CUTLASS_INCLUDE='$(CURDIR)/$(CUTLASS)/include' \
 	  -DTCGEN05_TRITON_PYTHON='$(CURDIR)/.venv/bin/python'
@@ -68,6 +75,8 @@ release-check: build ## Run every mutant, and use the SDK from other CMake proje
 	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
 	sh tests/package/wheel.sh
 	$(MAKE) python-test PYTEST=--all-models
+	$(MAKE) python-kernels PYTEST=-v
+	$(MAKE) python-kernels RELEASES=older
 
 report: build ## Test and time this machine's card, and write build/report.md
 	python3 bench/report.py

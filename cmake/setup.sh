@@ -1,7 +1,8 @@
 #!/bin/sh
 # Names what a Makefile target lacks, and installs it with apt where it may.
 # Usage: setup.sh build | disassembler DIR | docs | fuzz | lint CUTLASS_DIR | conformance CUTLASS_DIR
-#                 | newest-cuda DIR | pytorch DIR | release TOOLS_DIR
+#                 | newest-cuda DIR | pytorch DIR newest|older | python-kernels DIR newest|older
+#                 | release TOOLS_DIR
 set -eu
 
 missing=""
@@ -132,8 +133,22 @@ set_up_pytorch() {
   python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
   install_missing
   [ -x "$1/bin/pip" ] || python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile \
-    torch==2.16.0 transformers==5.27.1 pytest==9.2.0 nanobind==3.1.0
+  case $2 in
+    newest) releases="torch==2.16.0 transformers==5.27.1" ;;
+    older) releases="torch==2.11.0 transformers==5.17.0" ;;
+  esac
+  # shellcheck disable=SC2086
+  "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile $releases pytest==9.2.0 nanobind==3.1.0
+}
+
+set_up_python_kernels() {
+  set_up_pytorch "$1" "$2"
+  case $2 in
+    newest) releases="nvidia-cutlass-dsl==4.9.0 flash-attn-4==4.0.0b43" ;;
+    older) releases="nvidia-cutlass-dsl==4.5.0 flash-attn-4==4.0.0b13" ;;
+  esac
+  # shellcheck disable=SC2086
+  "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile $releases
 }
 
 set_up_release() {
@@ -152,7 +167,8 @@ case "$1" in
   lint) set_up_lint "$2" ;;
   conformance) set_up_conformance "$2" ;;
   newest-cuda) set_up_newest_cuda "$2" ;;
-  pytorch) set_up_pytorch "$2" ;;
+  pytorch) set_up_pytorch "$2" "$3" ;;
+  python-kernels) set_up_python_kernels "$2" "$3" ;;
   release) set_up_release "$2" ;;
   *) echo "setup.sh: unknown part $1" >&2 && exit 2 ;;
 esac

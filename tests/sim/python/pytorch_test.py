@@ -6,11 +6,6 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def written_to(x):
     x = x.clone()
     x[1:, ::2] += 1

@@ -29,7 +29,7 @@ def relink(archive: Path) -> Path:
             subprocess.run(["cc", "-shared", "-o", str(linked), *whole], check=True)
         except (OSError, subprocess.CalledProcessError) as problem:
             raise runtime.refusal(
-                f"the CuTe DSL's runtime must be linked anew, and `cc` could not do it ({problem}); "
+                f"the CuTe DSL's runtime must be linked anew, and `cc` failed ({problem}); "
                 "install gcc"
             ) from problem
         linked.replace(library)

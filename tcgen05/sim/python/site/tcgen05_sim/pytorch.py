@@ -11,8 +11,14 @@ def before(_spec: object) -> None:
     runtime.use_own_cache("TORCHINDUCTOR_CACHE_DIR", "inductor")
     # A fork of the simulator would lack its threads.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    # An extension gets PTX beside its machine code, and with it source lines.
-    os.environ.setdefault("TORCH_EXTENSIONS_DIR", str(runtime.cache_folder("extensions")))
+    runtime.use_own_cache("TORCH_EXTENSIONS_DIR", "extensions")
+
+
+def give_extensions_ptx() -> None:
+    target = f"compute_{runtime.architecture()}a"
+    flags = f"-gencode=arch={target},code={target} -lineinfo"
+    if flags not in (given := os.environ.get("NVCC_APPEND_FLAGS", "")):
+        os.environ["NVCC_APPEND_FLAGS"] = f"{given} {flags}".lstrip()
 
 
 def use_own_allocator(torch: Any) -> None:
@@ -41,6 +47,7 @@ def after(torch: Any) -> None:
     from tcgen05_sim import pytorch_operators
 
     use_own_allocator(torch)
+    give_extensions_ptx()
     torch.backends.cudnn.enabled = False
     torch.backends.cuda.enable_cudnn_sdp(False)
     torch.backends.cuda.enable_flash_sdp(False)

@@ -24,7 +24,7 @@ from tcgen05_sim.pytorch_tensors import (
 KEPT = {
     *("empty", "empty_strided", "_efficientzerotensor", "resize_", "set_", "is_set_to"),
     *("as_strided", "view", "view_as_real", "view_as_complex", "_reshape_alias", "unfold"),
-    *("record_stream", "_local_scalar_dense", "_fused_sdp_choice"),
+    *("record_stream", "_local_scalar_dense", "_fused_sdp_choice", "_use_cudnn_ctc_loss"),
 }
 # These are written once for all devices, and go to a CUDA kernel without the dispatcher.
 ADDED = ("convolution", "convolution_backward")

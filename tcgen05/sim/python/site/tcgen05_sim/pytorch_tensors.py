@@ -25,6 +25,8 @@ def on_host(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def device_tensor_like(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.layout != torch.strided:
+        raise NotImplementedError("its result is sparse")
     strides = torch.empty_like(tensor, device="meta").stride()
     return torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device="cuda")
 

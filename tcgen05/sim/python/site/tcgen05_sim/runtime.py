@@ -44,7 +44,7 @@ def cache_folder(name: str) -> Path:
 
 
 def use_own_cache(variable: str, name: str) -> None:
-    """An autotuner's choice here means nothing, and must not reach a GPU through a shared cache."""
+    """What is built or tuned for the simulator must not reach a GPU through a shared cache."""
     given = os.environ.get(variable)
     if not given:
         os.environ[variable] = str(cache_folder(name))
@@ -84,6 +84,14 @@ def enqueue(
 
 def synchronize(stream: int) -> None:
     check(library.cudaStreamSynchronize(ctypes.c_void_p(stream)))
+
+
+def architecture() -> int:
+    """Such as 100."""
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    for part, attribute in ((major, 75), (minor, 76)):  # cudaDevAttrComputeCapability...
+        check(library.cudaDeviceGetAttribute(ctypes.byref(part), attribute, 0))
+    return 10 * major.value + minor.value
 
 
 def allocated_bytes() -> int:
