@@ -49,6 +49,8 @@ struct BoxOperand {
   AddressOperand map;
   int rank;
   bool picks_rows;
+  bool is_im2col;
+  int offsets_arg = -1;  // Of a load for im2col.
 
   [[nodiscard]] int coordinates() const { return picks_rows ? 5 : rank; }
   [[nodiscard]] Target map_bytes(const Site& site) const {
@@ -58,7 +60,10 @@ struct BoxOperand {
   [[nodiscard]] std::shared_ptr<const TensorBox> find(const Site& site, bool is_store) const {
     TensorMap::Bytes contents;
     map_bytes(site).read(site.warp->cluster(), &contents, sizeof contents);
-    TensorBox::Place place{.rank = rank, .picks_rows = picks_rows, .is_store = is_store};
+    TensorBox::Place place{
+        .rank = rank, .picks_rows = picks_rows, .is_store = is_store, .is_im2col = is_im2col};
+    for (int i = 0; offsets_arg >= 0 && i < rank - 2; ++i)
+      place.offsets[i] = word_of(site, offsets_arg + i);
     for (int i = 0; i < coordinates(); ++i)
       place.coordinates[i] = static_cast<std::int32_t>(word_of(site, map.arg + 1 + i));
     return std::make_shared<const TensorBox>(TensorMap::decode(contents), place,
@@ -77,11 +82,15 @@ BoxOperand take_box(Decoder& decoder) {
   decoder.take_one({"global"});
   const bool picks_rows =
       decoder.take_any({"tile", "tile::gather4", "tile::scatter4"}).value_or(0) != 0;
+  const bool is_im2col = decoder.take_any({"im2col", "im2col_no_offs"}).has_value();
   const int rank = 1 + decoder.take_one({"1d", "2d", "3d", "4d", "5d"});
+  decoder.require(!is_im2col || rank >= 3, "im2col needs three axes or more");
   decoder.require(!picks_rows || rank == 2, "gather4 and scatter4 need two axes");
   const ptx::Operand& operand = decoder.next();
-  const BoxOperand box{
-      .map = decoder.address(operand, Space::generic), .rank = rank, .picks_rows = picks_rows};
+  const BoxOperand box{.map = decoder.address(operand, Space::generic),
+                       .rank = rank,
+                       .picks_rows = picks_rows,
+                       .is_im2col = is_im2col};
   decoder.require(
       operand.parts.size() == 2 && std::ssize(operand.parts[1].parts) == box.coordinates(),
       "it has the wrong number of coordinates");
@@ -162,9 +171,17 @@ struct Delivery {
   }
 };
 
-Delivery take_delivery(Decoder& decoder, Space space) {
+// The offsets of an im2col `box` come between the barrier and the mask.
+Delivery take_delivery(Decoder& decoder, Space space, BoxOperand* box = nullptr) {
   const bool may_signal_peer = decoder.take_cta_group() == 2;
-  return {.barrier = decoder.address(may_signal_peer ? Space::shared_cluster : space),
+  const AddressOperand barrier = decoder.address(may_signal_peer ? Space::shared_cluster : space);
+  if (box != nullptr && box->is_im2col) {
+    const auto offsets = decoder.next_parts();
+    decoder.require(std::ssize(offsets) == box->rank - 2, "it has the wrong number of offsets");
+    box->offsets_arg = barrier.arg + 1;
+    for (const ptx::Operand& offset : offsets) decoder.read(offset, ptx::kB16);
+  }
+  return {.barrier = barrier,
           .mask_arg = decoder.take("multicast::cluster") ? decoder.read(ptx::kB16) : -1,
           .may_signal_peer = may_signal_peer};
 }
@@ -315,8 +332,8 @@ void decode_box(Decoder& decoder) {
     return;
   }
   const AddressOperand to = decoder.address(decoder.take_space());
-  const BoxOperand from = take_box(decoder);
-  const Delivery delivery = take_delivery(decoder, to.space);
+  BoxOperand from = take_box(decoder);
+  const Delivery delivery = take_delivery(decoder, to.space, &from);
   skip_cache_policy(decoder);
   emit_per_thread(decoder, [=](const Site& site) {
     const auto box = from.find(site, false);
@@ -337,7 +354,7 @@ void decode_box_reduction(Decoder& decoder) {
 
 void decode_prefetch(Decoder& decoder) {
   decoder.take_any({"1d", "2d", "3d", "4d", "5d"});
-  for (const char* modifier : {"tensor", "L2", "global", "tile", "tile::gather4"})
+  for (const char* modifier : {"tensor", "L2", "global", "tile", "tile::gather4", "im2col"})
     decoder.take(modifier);
   decoder.take_cache_hints();
   ignore_operands(decoder);

@@ -24,6 +24,8 @@ void require_usable(const TensorMap& map, const TensorBox::Place& place) {
   if (const auto rule = map.broken_rule()) refuse("the tensor map is invalid: " + *rule);
   if (place.rank != map.rank)
     refuse(fmt::format("a copy of {} axes uses a map of {}", place.rank, map.rank));
+  if (place.is_im2col != (map.kind == TensorMap::Kind::im2col))
+    refuse("of a copy and its map, only one is for im2col");
   if (place.picks_rows && map.box[1] != 1) refuse("gather4 and scatter4 need a box of one row");
   if (map.interleave != 0) throw Unsupported("interleaved tensor maps are not modelled");
   if (map.steps[0] != 1)
@@ -58,7 +60,8 @@ TensorBox::TensorBox(const TensorMap& map, const Place& place, const GlobalMemor
   inside_bytes_ += overrun_bytes_;
 
   rows_ = {inside_bytes_ == 0 ? 0 : map.address + first * bits / 8};
-  for (int axis = 1; axis < place.rank; ++axis) {
+  if (place.is_im2col) walk_pixels(place);
+  for (int axis = 1; !place.is_im2col && axis < place.rank; ++axis) {
     std::vector<std::int64_t> coordinates;
     if (place.picks_rows)
       coordinates.assign(place.coordinates.begin() + 1, place.coordinates.end());
@@ -81,6 +84,38 @@ void TensorBox::extend(int axis, const std::vector<std::int64_t>& coordinates) {
     const bool inside = at >= 0 && std::cmp_less(at, map_.extents[axis]);
     for (const std::uint64_t row : inner)
       rows_.push_back(inside && row != 0 ? row + at * map_.strides[axis - 1] : 0);
+  }
+}
+
+void TensorBox::walk_pixels(const Place& place) {
+  if (row_bytes_ * map_.pixels > kMaxSharedBytes)
+    throw Fault("illegal-tensor-map", "the box is larger than shared memory");
+  const int images = place.rank - 1;  // That axis.
+  const auto extent = [&](int axis) { return static_cast<std::int64_t>(map_.extents[axis]); };
+  const auto is_past = [&](int axis, std::int64_t at) {
+    return at >= extent(axis) + map_.upper_corner[axis - 1];
+  };
+  std::array<std::int64_t, TensorMap::kMaxRank> at{};
+  std::ranges::copy(place.coordinates, at.begin());
+  for (int axis = 1; axis < images; ++axis) {
+    if (at[axis] < map_.lower_corner[axis - 1] || is_past(axis, at[axis]))
+      throw Fault(
+          "illegal-operand",
+          fmt::format("coordinate {} of an im2col copy lies outside its map's corners", axis));
+  }
+  const std::uint64_t first = std::exchange(rows_, {}).front();
+  for (int pixel = 0; pixel < map_.pixels; ++pixel) {
+    std::uint64_t row = first;
+    for (int axis = 1; axis <= images && row != 0; ++axis) {
+      const std::int64_t moved = at[axis] + (axis < images ? place.offsets[axis - 1] : 0);
+      row = moved >= 0 && moved < extent(axis) ? row + moved * map_.strides[axis - 1] : 0;
+    }
+    rows_.push_back(row);
+    for (int axis = 1; axis <= images; ++axis) {
+      at[axis] += map_.steps[axis];
+      if (axis == images || !is_past(axis, at[axis])) break;
+      at[axis] = map_.lower_corner[axis - 1];
+    }
   }
 }
 

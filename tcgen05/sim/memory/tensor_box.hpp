@@ -19,6 +19,9 @@ class TensorBox {
     int rank = 0;
     bool picks_rows = false;  // gather4 and scatter4: a column, and then four rows.
     bool is_store = false;
+    bool is_im2col = false;
+    /// For im2col, the filter's tap: it moves each pixel along the image's axes.
+    std::array<std::uint16_t, TensorMap::kMaxRank - 2> offsets{};
   };
 
   /// Throws a Fault if the map is invalid, or the box lies inside the tensor but outside its
@@ -52,6 +55,8 @@ class TensorBox {
  private:
   /// Repeats the rows so far at each of these coordinates of the next axis.
   void extend(int axis, const std::vector<std::int64_t>& coordinates);
+  /// Repeats the one row so far at each pixel.
+  void walk_pixels(const Place& place);
 
   TensorMap map_;
   std::vector<std::uint64_t> rows_;  // The first address inside the tensor, or 0.

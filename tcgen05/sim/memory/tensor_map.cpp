@@ -3,6 +3,23 @@
 #include <fmt/core.h>
 
 namespace sim {
+namespace {
+
+std::optional<std::string> broken_im2col_rule(const TensorMap& map) {
+  if (map.rank < 3) return "im2col needs a rank of 3 or more";
+  if (map.pixels == 0 || map.pixels > 1024) return "it must copy 1 to 1024 pixels";
+  const int limit = 1 << (map.corner_bits() - 1);
+  for (int i = 0; i < map.rank - 2; ++i) {
+    const auto [least, most] = std::minmax(map.lower_corner[i], map.upper_corner[i]);
+    if (least < -limit || most >= limit)
+      return fmt::format("at this rank, its corners must be from {} to {}", -limit, limit - 1);
+    if (static_cast<std::int64_t>(map.extents[i + 1]) + map.upper_corner[i] <= map.lower_corner[i])
+      return "its corners leave no pixel between them";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::uint32_t TensorMap::element_bits() const {
   if (element < Element::b4x16) return element_type().bits;
@@ -27,7 +44,7 @@ Swizzle TensorMap::swizzle() const {
 }
 
 std::optional<std::string> TensorMap::broken_rule() const {
-  if (!is_tiled) return "these 128 bytes did not come from cuTensorMapEncodeTiled";
+  if (kind == Kind::unknown) return "these 128 bytes did not come from the driver";
   if (rank < 1 || rank > kMaxRank) return "its rank must be from 1 to 5";
   if (element > Element::b6x16_p32 || swizzle_mode > 3 || swizzle_atomicity > 3 || interleave > 2 ||
       fills_with_nan > 1)
@@ -49,6 +66,9 @@ std::optional<std::string> TensorMap::broken_rule() const {
     if (axis > 0 && (strides[axis - 1] % alignment != 0 || strides[axis - 1] >> 40 != 0)) {
       return fmt::format("stride {} must be a multiple of {} bytes below 2^40", axis, alignment);
     }
+  }
+  if (kind == Kind::im2col) {
+    if (const auto rule = broken_im2col_rule(*this)) return rule;
   }
   const std::uint32_t row_bits = box[0] * element_bits();
   if (interleave == 0 && row_bits % 128 != 0)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -17,6 +18,8 @@ struct TensorMap {
   static constexpr int kMaxRank = 5;
   static constexpr std::size_t kBytes = 128;
   using Bytes = std::array<std::byte, kBytes>;
+
+  enum class Kind : std::uint8_t { tiled, im2col, unknown };
 
   /// Numbered as `tensormap.replace` numbers them.
   enum class Element : std::uint8_t {
@@ -50,7 +53,12 @@ struct TensorMap {
   std::uint8_t swizzle_atomicity = 0;  // 16 bytes, 32, 32 with a flip, or 64.
   std::uint8_t fills_with_nan = 0;
   std::uint8_t promotion = 0;  // Into L2, which only affects speed.
-  bool is_tiled = true;        // Otherwise the bytes are of another kind of map, or of none.
+  Kind kind = Kind::tiled;
+  /// For im2col, a copy takes `box[0]` channels of so many pixels. It walks through a window that
+  /// these move the ends of each of the image's axes by, and then on to the next image.
+  std::uint16_t pixels = 0;
+  std::array<std::int32_t, kMaxRank - 2> lower_corner{};
+  std::array<std::int32_t, kMaxRank - 2> upper_corner{};
 
   /// The hardware's own layout, which the CuTe DSL writes without the driver's help.
   static TensorMap decode(const Bytes& bytes);
@@ -59,6 +67,8 @@ struct TensorMap {
   /// The first of the driver's rules that the map breaks.
   [[nodiscard]] std::optional<std::string> broken_rule() const;
 
+  /// The bits that each coordinate of a corner has.
+  [[nodiscard]] int corner_bits() const { return 16 / std::max(rank - 2, 1); }
   /// In shared memory, padding included.
   [[nodiscard]] std::uint32_t element_bits() const;
   /// In global memory.

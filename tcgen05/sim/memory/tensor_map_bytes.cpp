@@ -51,8 +51,46 @@ constexpr Field bad_step(int axis) { return {15, 10 + axis, 1}; }
 constexpr Field bad_box(int axis) { return {15, 15 + axis, 1}; }
 
 constexpr std::uint64_t kTiled = 2;
+// No source gives the hardware's layout for im2col, so the simulator has a code and a layout of its
+// own, in the place of the box's other axes and of those bits.
+constexpr std::uint64_t kOwnIm2col = 0xD;
+constexpr Field kPixels{14, 0, 16};
+constexpr Field corner_of(bool is_upper, int axis, int bits) {
+  return {15, (is_upper ? 16 : 0) + axis * bits, bits};
+}
+
 constexpr std::uint64_t kLargeBytes = std::uint64_t{128} * 1024;
 constexpr int kTf32Types = 2;  // They have a flag, and no codes of their own.
+
+// A kernel may build a map from zeroes, field by field.
+TensorMap::Kind kind_of(std::uint64_t code) {
+  if (code == kOwnIm2col) return TensorMap::Kind::im2col;
+  return code == kTiled || code == 0 ? TensorMap::Kind::tiled : TensorMap::Kind::unknown;
+}
+
+// Takes the fields of im2col out of the words, and leaves those of a tiled map.
+void take_im2col(Words& words, TensorMap& map) {
+  const int bits = map.corner_bits();
+  const auto corner = [&](bool is_upper, int axis) {
+    const int sign = 1 << (bits - 1);
+    return static_cast<int>(corner_of(is_upper, axis, bits).get(words) ^ sign) - sign;
+  };
+  for (int axis = 0; axis < std::min<int>(map.rank, TensorMap::kMaxRank) - 2; ++axis) {
+    map.lower_corner[axis] = corner(false, axis);
+    map.upper_corner[axis] = corner(true, axis);
+  }
+  map.pixels = kPixels.get(words);
+  words[14] = words[15] = 0;
+}
+
+void put_im2col(Words& words, const TensorMap& map) {
+  words[14] = words[15] = 0;
+  kPixels.set(words, map.pixels);
+  for (int axis = 0; axis < std::min<int>(map.rank, TensorMap::kMaxRank) - 2; ++axis) {
+    corner_of(false, axis, map.corner_bits()).set(words, map.lower_corner[axis]);
+    corner_of(true, axis, map.corner_bits()).set(words, map.upper_corner[axis]);
+  }
+}
 
 Element element_of(std::uint64_t code, bool rounds_to_tf32) {
   const auto element = static_cast<Element>(code);
@@ -77,9 +115,8 @@ bool is_large(const TensorMap& map) {
 }  // namespace
 
 TensorMap TensorMap::decode(const Bytes& bytes) {
-  const auto words = std::bit_cast<Words>(bytes);
+  auto words = std::bit_cast<Words>(bytes);
   const auto small = [&](Field field) { return static_cast<std::uint8_t>(field.get(words)); };
-  // A kernel may build a map from zeroes, field by field.
   TensorMap map{.address = kAddressHigh.get(words) << 32 | kAddressLow.get(words),
                 .rank = static_cast<std::uint8_t>(small(kRank) + 1),
                 .element = element_of(small(kType), small(kRoundsToTf32) != 0),
@@ -88,7 +125,8 @@ TensorMap TensorMap::decode(const Bytes& bytes) {
                 .swizzle_atomicity = small(kAtomicity),
                 .fills_with_nan = small(kFill),
                 .promotion = small(kPromotion),
-                .is_tiled = small(kKind) == kTiled || small(kKind) == 0};
+                .kind = kind_of(small(kKind))};
+  if (map.kind == Kind::im2col) take_im2col(words, map);
   const auto count = [&](Field field, Field bad) {
     return small(bad) != 0 ? 0 : field.get(words) + 1;
   };
@@ -114,7 +152,7 @@ TensorMap::Bytes TensorMap::encode() const {
   };
   kAddressLow.set(words, address);
   kAddressHigh.set(words, address >> 32);
-  saturate(kKind, is_tiled ? kTiled : UINT64_MAX);
+  saturate(kKind, kind == Kind::tiled ? kTiled : kind == Kind::im2col ? kOwnIm2col : UINT64_MAX);
   saturate(kRank, rank - 1);
   saturate(kType, code_of(element));
   saturate(kRoundsToTf32, element == Element::tf32 || element == Element::tf32_ftz ? 1 : 0);
@@ -133,6 +171,7 @@ TensorMap::Bytes TensorMap::encode() const {
     stride_high(axis).set(words, strides[axis] >> 36);
     bad_stride(axis).set(words, strides[axis] % 16 != 0 || strides[axis] >> 40 != 0 ? 1 : 0);
   }
+  if (kind == Kind::im2col) put_im2col(words, *this);
   return std::bit_cast<Bytes>(words);
 }
 

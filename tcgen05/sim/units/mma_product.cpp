@@ -97,8 +97,8 @@ void MmaProduct::check() const {
   if (shape_.sparse)
     TensorMemory::require(metadata_.lane, kTmemLanes, metadata_.column, metadata_columns());
   if (shared_a_) return;
-  if (shape_.weight_stationary && shape_.parts() > 1)
-    throw Unsupported("no source gives the layout of a .ws A of 32 or 64 rows in tensor memory");
+  if (shape_.weight_stationary && shape_.parts() > 2)
+    throw Unsupported("no source gives the layout of a .ws A of 32 rows in tensor memory");
   if (shape_.is_k96)
     throw Unsupported("no source gives the layout of an A of K = 96 in tensor memory");
   if (shape_.a.bits() == 6)
@@ -111,7 +111,7 @@ void MmaProduct::check() const {
   TensorMemory::require(0, kTmemLanes, tmem_a_.column, kRowColumns);
 }
 
-// Each lane of a folded D has a copy of its row of A, if that is in tensor memory.
+// Each lane of a folded D takes its row of A from the same lane, if A is in tensor memory.
 void MmaProduct::read_a(Cta& cta, MmaScratch& scratch) const {
   const int rows = shape_.rows_per_cta();
   const int extent = shared_a_ ? rows : rows * shape_.parts();

@@ -1,7 +1,4 @@
-"""These tests run on a GPU or under tcgen05-sim; run.sh starts them in either.
-
-PyTorch's own kernels have no PTX for the simulator. There, tensors are made and judged on the CPU.
-"""
+"""These tests run on a GPU or under tcgen05-sim; run.sh starts them in either."""
 
 import collections
 import contextlib
@@ -9,15 +6,13 @@ import contextlib
 import pytest
 import torch
 
-from tcgen05 import _operators
-
 
 def is_simulated():
     return torch.cuda.get_device_name().startswith("tcgen05-sim")
 
 
 def to_gpu(value):
-    """Keeps the strides, and copies with no kernel."""
+    """Keeps the strides."""
     if not isinstance(value, torch.Tensor):
         return value
     storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage()).cuda()
@@ -51,25 +46,12 @@ def gpu():
 @pytest.fixture
 def real_gpu(gpu):
     if is_simulated():
-        pytest.skip("it needs PyTorch's own kernels, and so a real GPU")
+        pytest.skip("it needs a real GPU's speed or timing")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def device(gpu):
-    """Where PyTorch computes. Under the simulator that is the CPU, and only our calls leave it."""
-    if not is_simulated():
-        yield "cuda"
-        return
-
-    def attention(*arguments):
-        return tuple(x.cpu() for x in on_gpu(_operators.attention, *arguments))
-
-    def merge(outs, lses, out_dtype):
-        results = _operators.merge([*map(to_gpu, outs)], [*map(to_gpu, lses)], out_dtype)
-        return tuple(x.cpu() for x in results)
-
-    with on_cpu_tensors(attention=attention, merge=merge):
-        yield "cpu"
+    return "cuda"
 
 
 def pytest_addoption(parser):

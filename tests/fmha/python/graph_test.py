@@ -40,7 +40,7 @@ class Decode:
             assert_matches(run(), expect(q, *([x[0, :first], x[1, :second]] for x in keys)))
 
 
-def test_a_cuda_graph_replays_with_other_lengths(real_gpu):
+def test_a_cuda_graph_replays_with_other_lengths():
     decode, graph = Decode(), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = fmha.paged_attention(*decode.arguments)
@@ -48,9 +48,7 @@ def test_a_cuda_graph_replays_with_other_lengths(real_gpu):
 
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
-def test_compiled_decoding(mode, request):
-    if mode == "reduce-overhead":
-        request.getfixturevalue("real_gpu")
+def test_compiled_decoding(mode):
     decode = Decode()
     compiled = torch.compile(fmha.paged_attention, fullgraph=True, mode=mode)
     decode.check(lambda: compiled(*decode.arguments))

@@ -29,14 +29,18 @@ def test_a_bad_page_or_length_makes_its_sequence_nan(pages, length):
     assert_only_the_first_is_nan(result, expect(q[1:], k[3:], v[3:]))
 
 
-@pytest.mark.parametrize(
-    ("offsets", "length"), [((-1, 20, 50), 5), ((30, 20, 50), 0), ((0, 20, 50), -1)]
-)
+@pytest.mark.parametrize(("offsets", "length"), [((-1, 20, 50), 5), ((0, 20, 50), -1)])
 def test_a_bad_key_offset_or_length_makes_its_sequence_nan(offsets, length):
     q, (k, v) = random(2, 3, 2, 64), random(2, 50, 1, 64)
     lengths = ints(length, 30)
     result = on_gpu(fmha.packed_attention, q, k, v, None, ints(*offsets), key_lengths=lengths)
     assert_only_the_first_is_nan(result, expect(q[1:], [k[20:]], [v[20:]]))
+
+
+def test_a_falling_key_offset_makes_both_of_its_sequences_nan():
+    q, (k, v) = random(2, 3, 2, 64), random(2, 50, 1, 64)
+    out, _ = on_gpu(fmha.packed_attention, q, k, v, None, ints(30, 20, 50), key_lengths=ints(0, 30))
+    assert out.isnan().all()
 
 
 def test_a_bad_query_offset_makes_its_rows_nan():

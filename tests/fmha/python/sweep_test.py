@@ -21,6 +21,17 @@ TOLERANCE = 1e-4
 # What runs without --all-models: one type for each way in which models use attention.
 SAMPLE = {
     "llama": "matches",
+    "gemma2": "matches",  # A window and a soft cap.
+    "gpt_oss": "matches",  # Sinks.
+    "deepseek_v3": "matches",  # V has a dim of its own.
+    "modernbert": "matches",  # A window on both sides.
+    "qwen2_moe": "matches",
+    "bart": "matches",  # Cross attention.
+    "vit": "matches",
+    "bloom": "refused",  # Its own attention would misread our mask.
+    "falcon": "refused",
+    "deepseek_v4": "refused",  # It adds keys and their mask itself.
+    "minimax_m3_vl_text": "refused",  # It passes the blocks that a query sees.
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore")

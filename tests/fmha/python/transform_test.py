@@ -165,7 +165,7 @@ def test_a_meta_tensor_among_real_ones_is_refused(device):
         fmha.attention(q, k.to("meta"), v)
 
 
-def test_pytorchs_own_checks_of_an_operator(real_gpu):
+def test_pytorchs_own_checks_of_an_operator(gpu):
     q, k, v = inputs("cuda")
     arguments = q, k, v, None, None, None, ints(30, 7).cuda(), None, "causal", 9, *[None] * 5, False
     torch.library.opcheck(_operators.attention, arguments)

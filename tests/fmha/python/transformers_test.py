@@ -127,7 +127,6 @@ def test_generation(kind, cache, device):
 def test_compiled_generation(device):
     models = Models("llama", device)
     config = transformers.CompileConfig(fullgraph=True)
-    config._compile_all_devices = True
     judge_generation(
         models, *left_padded(device), cache_implementation="static", compile_config=config
     )
@@ -170,8 +169,7 @@ def test_refuses_what_it_would_get_wrong(device):
 def test_compiled_code_gives_nan_for_a_sequence_with_a_hole(kind, device):
     models, (tokens, mask) = Models(kind, device, transformers.AutoModel), left_padded(device)
     mask = mask.flip(1)
-    backend = "inductor" if device == "cuda" else "aot_eager"
-    compiled = torch.compile(models.ours, fullgraph=True, backend=backend)
+    compiled = torch.compile(models.ours, fullgraph=True)
     holed = mask.clone()
     holed[0, 5] = 0
     states = compiled(tokens, attention_mask=holed)[0]

@@ -7,13 +7,17 @@ import sys
 from pathlib import Path
 
 import pytest
+import triton
 
 EXAMPLES = Path(__file__).parents[3] / "tcgen05/sim/examples"
 DSL, GLUON = ((EXAMPLES / name).read_text() for name in ("double_tile.py", "gluon_mma.py"))
 
 
 @pytest.fixture
-def simulate(tmp_path):
+def simulate(tmp_path, monkeypatch):
+    # Triton's cache would give the same kernel of another test, with that one's file name.
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+
     def run(source, *options, module=()):
         script, report = tmp_path / "script_test.py", tmp_path / "report.json"
         script.write_text(source)
@@ -33,6 +37,11 @@ def simulate(tmp_path):
     return run
 
 
+def skip_old_gluon(source):
+    if source is GLUON and triton.__version__.startswith("3.6"):
+        pytest.skip("the example is written for a later Gluon")
+
+
 def changed(source, old, new):
     assert source.count(old) == 1
     return source.replace(old, new)
@@ -40,6 +49,7 @@ def changed(source, old, new):
 
 @pytest.mark.parametrize("source", [DSL, GLUON], ids=["dsl", "gluon"])
 def test_an_example_is_clean_and_can_be_looked_into(simulate, source, tmp_path):
+    skip_old_gluon(source)
     line = 1 + next(i for i, text in enumerate(source.splitlines()) if "_async_shared()" in text)
     result = simulate(source, "--strict", "--at", f"script_test.py:{line}", "--dump", "shared")
     assert (result.returncode, result.stdout) == (0, "Every element is right\n")
@@ -77,6 +87,7 @@ FAULTS = {
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_found_at_its_python_line(simulate, name):
     source, old, new, rule, line = FAULTS[name]
+    skip_old_gluon(source)
     result = simulate(changed(source, old, new))
     assert result.returncode == 86
     assert line in result.lines[rule]

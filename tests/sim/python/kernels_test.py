@@ -1,5 +1,7 @@
 """Other people's compilers and launchers, unchanged, judged against PyTorch in float64."""
 
+import inspect
+
 import pytest
 import torch
 import triton
@@ -122,6 +124,23 @@ def test_flash_attention_4_gives_gradients():
     ours = torch.autograd.grad(flash_attn_func(*inputs)[0], inputs, gradient)
     exact = torch.autograd.grad(exact_attention(*inputs), inputs, gradient.double())
     assert attention_error(ours, exact) < 5e-3
+
+
+@pytest.mark.slow
+def test_flash_attention_4_keeps_64_rows_of_q_in_tensor_memory():
+    from flash_attn.cute import flash_attn_func
+
+    if "config" not in inspect.signature(flash_attn_func).parameters:
+        pytest.skip("this release has no MLA on one CTA")
+    q, qv, k, v = (
+        random(1, 1, 64, 64),
+        random(1, 1, 64, 512),
+        random(1, 500, 1, 64),
+        random(1, 500, 1, 512),
+    )
+    out, _ = flash_attn_func(q, k, v, qv, num_splits=2)
+    exact = exact_attention(torch.cat([q, qv], 3), torch.cat([k, v], 3), v)
+    assert attention_error([out], [exact]) < 4e-3
 
 
 def test_the_runtimes_bindings_reach_the_same_device():

@@ -1,7 +1,5 @@
 // Calls that only steer caches, pools or a profiler, none of which the simulator has.
 
-#include <cuda_profiler_api.h>
-
 #include "sim/runtime/device.hpp"
 
 using sim::Device;

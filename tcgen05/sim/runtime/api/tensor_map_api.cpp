@@ -39,6 +39,41 @@ void store(CUtensorMap* result, const TensorMap& map, int arch) {
   sim::given(result) = std::bit_cast<CUtensorMap>(map.encode());
 }
 
+// What both kinds of map have. A value that is too large for its field saturates, and is refused.
+TensorMap map_of(CUtensorMapDataType type, cuuint32_t rank, void* address,
+                 const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* steps,
+                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  require_rule(rank >= 1 && rank <= TensorMap::kMaxRank, "its rank must be from 1 to 5");
+  require_rule(extents != nullptr && steps != nullptr && (rank == 1 || strides != nullptr),
+               "one of its arrays is null");
+  require_known(type, CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B, "CUtensorMapDataType");
+  require_known(interleave, CU_TENSOR_MAP_INTERLEAVE_32B, "CUtensorMapInterleave");
+  require_known(swizzle, CU_TENSOR_MAP_SWIZZLE_128B_ATOM_64B, "CUtensorMapSwizzle");
+  require_known(promotion, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, "CUtensorMapL2promotion");
+  require_known(fill, CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA, "CUtensorMapFloatOOBfill");
+  const int mode = std::min<int>(swizzle, CU_TENSOR_MAP_SWIZZLE_128B);
+  TensorMap map{.address = reinterpret_cast<std::uint64_t>(address),
+                .rank = static_cast<std::uint8_t>(rank),
+                .element = element_of(type),
+                .interleave = static_cast<std::uint8_t>(interleave),
+                .swizzle_mode = static_cast<std::uint8_t>(mode),
+                .swizzle_atomicity = static_cast<std::uint8_t>(swizzle - mode),
+                .fills_with_nan = static_cast<std::uint8_t>(fill),
+                .promotion = static_cast<std::uint8_t>(promotion)};
+  map.extents.fill(1);
+  map.box.fill(1);
+  map.steps.fill(1);
+  for (unsigned axis = 0; axis < rank; ++axis) {
+    map.extents[axis] = extents[axis];
+    map.steps[axis] = static_cast<std::uint8_t>(std::min<cuuint32_t>(steps[axis], UINT8_MAX));
+    if (axis > 0) map.strides[axis - 1] = strides[axis - 1];
+  }
+  return map;
+}
+
+std::uint16_t saturated(cuuint32_t count) { return std::min<cuuint32_t>(count, UINT16_MAX); }
+
 }  // namespace
 
 extern "C" {
@@ -49,34 +84,30 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, c
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   return sim::driver_call([&](sim::Device& device) {
-    require_rule(rank >= 1 && rank <= TensorMap::kMaxRank, "its rank must be from 1 to 5");
-    require_rule(extents != nullptr && box != nullptr && steps != nullptr &&
-                     (rank == 1 || strides != nullptr),
-                 "one of its arrays is null");
-    require_known(type, CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B, "CUtensorMapDataType");
-    require_known(interleave, CU_TENSOR_MAP_INTERLEAVE_32B, "CUtensorMapInterleave");
-    require_known(swizzle, CU_TENSOR_MAP_SWIZZLE_128B_ATOM_64B, "CUtensorMapSwizzle");
-    require_known(promotion, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, "CUtensorMapL2promotion");
-    require_known(fill, CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA,
-                  "CUtensorMapFloatOOBfill");
-    const int mode = std::min<int>(swizzle, CU_TENSOR_MAP_SWIZZLE_128B);
-    TensorMap map{.address = reinterpret_cast<std::uint64_t>(address),
-                  .rank = static_cast<std::uint8_t>(rank),
-                  .element = element_of(type),
-                  .interleave = static_cast<std::uint8_t>(interleave),
-                  .swizzle_mode = static_cast<std::uint8_t>(mode),
-                  .swizzle_atomicity = static_cast<std::uint8_t>(swizzle - mode),
-                  .fills_with_nan = static_cast<std::uint8_t>(fill),
-                  .promotion = static_cast<std::uint8_t>(promotion)};
-    map.extents.fill(1);
-    map.box.fill(1);
-    map.steps.fill(1);
-    for (unsigned axis = 0; axis < rank; ++axis) {
-      map.extents[axis] = extents[axis];
-      map.box[axis] = static_cast<std::uint16_t>(std::min<cuuint32_t>(box[axis], UINT16_MAX));
-      map.steps[axis] = static_cast<std::uint8_t>(std::min<cuuint32_t>(steps[axis], UINT8_MAX));
-      if (axis > 0) map.strides[axis - 1] = strides[axis - 1];
-    }
+    TensorMap map =
+        map_of(type, rank, address, extents, strides, steps, interleave, swizzle, promotion, fill);
+    require_rule(box != nullptr, "one of its arrays is null");
+    std::transform(box, box + rank, map.box.begin(), saturated);
+    store(result, map, device.options().arch);
+  });
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank,
+                                 void* address, const cuuint64_t* extents,
+                                 const cuuint64_t* strides, const int* lower_corner,
+                                 const int* upper_corner, cuuint32_t channels, cuuint32_t pixels,
+                                 const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                 CUtensorMapFloatOOBfill fill) {
+  return sim::driver_call([&](sim::Device& device) {
+    TensorMap map =
+        map_of(type, rank, address, extents, strides, steps, interleave, swizzle, promotion, fill);
+    require_rule(lower_corner != nullptr && upper_corner != nullptr, "one of its arrays is null");
+    map.kind = TensorMap::Kind::im2col;
+    map.box[0] = saturated(channels);
+    map.pixels = saturated(pixels);
+    std::copy_n(lower_corner, map.rank - 2, map.lower_corner.begin());
+    std::copy_n(upper_corner, map.rank - 2, map.upper_corner.begin());
     store(result, map, device.options().arch);
   });
 }

@@ -21,6 +21,7 @@ _ADAPTERS = {
     "cuda.bindings.runtime": ("cuda-bindings", "cuda_runtime"),
     "cutlass": ("nvidia-cutlass-dsl", "cute_dsl"),
     "torch": ("torch", "pytorch"),
+    "torch._inductor.config": ("torch", "inductor"),
     "triton": ("triton", "triton_adapter"),
     "_pytest.config": ("pytest", "pytest_plugin"),
 }

@@ -9,8 +9,6 @@ from tcgen05_sim import runtime
 
 def before(_spec: object) -> None:
     runtime.use_own_cache("TORCHINDUCTOR_CACHE_DIR", "inductor")
-    # A fork of the simulator would lack its threads.
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     runtime.use_own_cache("TORCH_EXTENSIONS_DIR", "extensions")
 
 
