@@ -87,7 +87,7 @@ class SplitKvEpilogue : public DirectEpilogue<Config> {
                             [&](int split) { return lses_[first + split]; });
     const Lse keys = combiner.lse();
     const RowTotal total =
-        row_total(problem, row.head, fmaf(keys.anchor, scale, keys.rest),
+        row_total(problem.sinks, row.head, fmaf(keys.anchor, scale, keys.rest),
                   problem.mask.bounds(sequence.queries, sequence.keys).sees_keys(token));
     if (tcgen05::lane_index() == 0) store_lse(problem, row, total.lse);
 

@@ -63,6 +63,7 @@ Problem make_problem(const Arguments& arguments) {
           .scoring = make_scoring(arguments),
           .sinks = arguments.sinks,
           .unnormalized = arguments.unnormalized,
+          .has_plain_rows = arguments.sinks == nullptr && !arguments.unnormalized,
           .needs_maxima = arguments.unnormalized || arguments.batch_invariant,
           .out_is_fp32 = arguments.out.type == Type::fp32,
           .out = arguments.out.data,

@@ -48,7 +48,8 @@ struct Problem {
   Scoring scoring;
   const float* sinks;
   bool unnormalized;
-  bool needs_maxima;  // Of every key block, which rules out speculation.
+  bool has_plain_rows;  // Neither of those two.
+  bool needs_maxima;    // Of every key block, which rules out speculation.
   bool out_is_fp32;
   void* out;
   Strides out_strides;

@@ -36,9 +36,11 @@ Status StaticSchedule::plan(const Problem& problem, const Tiling& tiling, int sm
       by_length_ ? std::min(heads_per_group(tiles, ctas_, fewest), heads) : heads;
   last_group_ = heads / group_size - 1;
   gap_ = (ctas_ - group_size * tiles % ctas_) % ctas_;
-  tiles_ = Divisor(tiles);
-  group_size_ = Divisor(group_size);
-  last_group_size_ = Divisor(heads - last_group_ * group_size);
+  tiles_ = tiles;
+  group_size_ = group_size;
+  last_group_size_ = heads - last_group_ * group_size;
+  fast_ = Divisor(by_length_ ? group_size_ : tiles);
+  last_group_fast_ = Divisor(by_length_ ? last_group_size_ : tiles);
   heads_ = Divisor(problem.heads);
   heads_per_kv_head_ = Divisor(problem.heads / problem.kv_heads);
   return {};

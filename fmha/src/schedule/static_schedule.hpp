@@ -43,7 +43,7 @@ class StaticSchedule {
 
   [[nodiscard]] TCGEN05_HOST_DEVICE Position after(Position at) const {
     ++at.wave;
-    if (index_in_group(at) < size_of(at.group).value() * tiles_.value()) return at;
+    if (index_in_group(at) < size_of(at.group) * tiles_) return at;
     // A group's last wave leaves `gap_` CTAs idle. Rotate the ranks so that different ones idle
     // each time.
     const int rank = at.rank + gap_;
@@ -53,11 +53,11 @@ class StaticSchedule {
   template <Tiling kTiling>
   [[nodiscard]] TCGEN05_HOST_DEVICE DenseTile tile(const Position& at,
                                                    const Problem& problem) const {
-    const auto [slow, fast] = (by_length_ ? size_of(at.group) : tiles_).divide(index_in_group(at));
-    const auto [batch, head] =
-        heads_.divide(at.group * group_size_.value() + (by_length_ ? fast : slow));
+    const auto [slow, fast] =
+        (at.group == last_group_ ? last_group_fast_ : fast_).divide(index_in_group(at));
+    const auto [batch, head] = heads_.divide(at.group * group_size_ + (by_length_ ? fast : slow));
 
-    const int first_token = (tiles_.value() - 1 - (by_length_ ? slow : fast)) * kTiling.rows();
+    const int first_token = (tiles_ - 1 - (by_length_ ? slow : fast)) * kTiling.rows();
     const int end_token = std::min(first_token + kTiling.rows(), problem.queries);
     const int first_key = problem.bounds.first_key(first_token);
     const int last_key = std::max(problem.bounds.last_key(end_token - 1), first_key);
@@ -73,7 +73,7 @@ class StaticSchedule {
     return at.wave * ctas_ + (at.wave % 2 == 0 ? at.rank : ctas_ - 1 - at.rank);
   }
 
-  [[nodiscard]] TCGEN05_HOST_DEVICE Divisor size_of(int group) const {
+  [[nodiscard]] TCGEN05_HOST_DEVICE int size_of(int group) const {
     return group == last_group_ ? last_group_size_ : group_size_;
   }
 
@@ -81,9 +81,12 @@ class StaticSchedule {
   int gap_ = 0;
   int last_group_ = 0;
   bool by_length_ = false;
-  Divisor tiles_;       // Of one head.
-  Divisor group_size_;  // In heads, counted through the whole batch.
-  Divisor last_group_size_;
+  int tiles_ = 0;       // Of one head.
+  int group_size_ = 0;  // In heads, counted through the whole batch.
+  int last_group_size_ = 0;
+  // How many values the faster of the tile and the head takes, in a group and in the last.
+  Divisor fast_;
+  Divisor last_group_fast_;
   Divisor heads_;
   Divisor heads_per_kv_head_;
 };

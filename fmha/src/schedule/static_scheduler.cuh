@@ -59,35 +59,38 @@ class StaticScheduler {
     DenseTile tile_;
   };
 
+  /// It holds only a position, so that ptxas can work a tile out in the shadow of the next step.
   class Cursor {
    public:
     TCGEN05_DEVICE Cursor(const StaticScheduler& scheduler, const Problem& problem,
                           Storage& /*storage*/)
-        : schedule_(scheduler.schedule_),
-          problem_(problem),
-          next_{.rank = Config::cluster_index()} {
-      ++*this;
-    }
+        : schedule_(scheduler.schedule_), problem_(problem), at_{.rank = Config::cluster_index()} {}
 
-    [[nodiscard]] TCGEN05_DEVICE bool valid() const { return is_valid_; }
-    [[nodiscard]] TCGEN05_DEVICE bool has_next() const { return schedule_.has(next_); }
-    TCGEN05_DEVICE WorkTile operator*() const { return {problem_, tile_}; }
+    [[nodiscard]] TCGEN05_DEVICE bool valid() const { return schedule_.has(at_); }
+    [[nodiscard]] TCGEN05_DEVICE bool has_next() const {
+      return schedule_.has(schedule_.after(at_)) || continues();
+    }
+    TCGEN05_DEVICE WorkTile operator*() const {
+      DenseTile tile = schedule_.template tile<Config::kTiling>(at_, problem_);
+      tile.blocks = tile.blocks.template segment<Config::kSegmentBlocks>(segment_);
+      return {problem_, tile};
+    }
     TCGEN05_DEVICE void operator++() {
-      is_valid_ = has_next();
-      tile_ = schedule_.template tile<Config::kTiling>(next_, problem_);
-      tile_.blocks = tile_.blocks.template segment<Config::kSegmentBlocks>(next_segment_);
-      next_segment_ = tile_.blocks.continues() ? next_segment_ + 1 : 0;
-      if (next_segment_ == 0) next_ = schedule_.after(next_);
+      segment_ = continues() ? segment_ + 1 : 0;
+      if (segment_ == 0) at_ = schedule_.after(at_);
     }
     TCGEN05_DEVICE void report_loading(const KeyBlocks& /*blocks*/, int /*block*/) const {}
 
    private:
+    [[nodiscard]] TCGEN05_DEVICE bool continues() const {
+      return problem_.bounds.keys > Config::kSegmentBlocks * Config::kKeyTile &&
+             (**this).blocks().continues();
+    }
+
     const StaticSchedule& schedule_;
     const Problem& problem_;
-    StaticSchedule::Position next_;
-    int next_segment_ = 0;
-    DenseTile tile_;
-    bool is_valid_;
+    StaticSchedule::Position at_;
+    int segment_ = 0;
   };
 
   Status plan(const Call& call, WorkspaceArena& /*workspace*/) {

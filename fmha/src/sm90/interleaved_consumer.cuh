@@ -9,8 +9,8 @@ namespace fmha::detail::sm90 {
 ///
 /// Each key block has a front and a back half. During the softmax of one, the other's MMAs run: its
 /// next scores and its last P V. So the softmax never waits for an MMA. It always speculates, and
-/// puts all that is rare behind one branch. The rest is one basic block, in which ptxas interleaves
-/// the MMAs and the bookkeeping with the exponentials.
+/// leaves its loop for all that is rare. Each half is then one basic block, in which ptxas
+/// interleaves the MMAs and the bookkeeping with the exponentials.
 ///
 /// Between two steps, a block's front has its weights, its back has its scores, and its K is
 /// released.
@@ -38,26 +38,49 @@ class InterleavedConsumer {
     prepare_next_step(work, work.blocks().last, operands_.k, operands_.v);
   }
 
-  TCGEN05_DEVICE void inner(const WorkTile& work, int block) {
-    const bool is_plain = !tile_.needs_preparing(work, block);
-    issue<kFront>();
-    softmax<kBack>(!is_plain, [&] { tile_.prepare(s_[kFront], work, block, kFront); });
+  TCGEN05_DEVICE int inner(const WorkTile& work, int block) {
+    Attempt attempt;
+    bool is_halfway = false;
+    while (true) {
+      const bool is_plain = !tile_.needs_preparing(work, block);
+      issue<kFront>();
+      attempt = speculate<kBack>();
+      if (await_and_vote(attempt.has_failed || !is_plain)) [[unlikely]] {
+        is_halfway = true;
+        break;
+      }
+      tile_.softmax.commit(attempt.speculation);
 
-    const auto next_k = operands_.k.next();
-    const auto next_v = operands_.v.next();
-    const bool has_keys = next_k.is_full();
-    const bool has_values = next_v.is_full();
-    issue<kBack>();
-    softmax<kFront>(!has_keys || !has_values || !is_plain,
-                    [&] { prepare_next_step(work, block, next_k, next_v); });
+      const bool has_keys = operands_.k.next().is_full();
+      const bool has_values = operands_.v.next().is_full();
+      issue<kBack>();
+      attempt = speculate<kFront>();
+      if (await_and_vote(attempt.has_failed || !has_keys || !has_values)) [[unlikely]]
+        break;
+      tile_.softmax.commit(attempt.speculation);
+      operands_.v.release();
+      operands_.k.release();
+      if (--block < work.blocks().first) return block;
+    }
+
+    if (is_halfway) {
+      settle<kBack>(attempt);
+      tile_.prepare(s_[kFront], work, block, kFront);
+      issue<kBack>();
+      attempt = speculate<kFront>();
+      await();
+    }
+    settle<kFront>(attempt);
+    prepare_next_step(work, block, operands_.k.next(), operands_.v.next());
     operands_.v.release();
     operands_.k.release();
+    return block - 1;
   }
 
   TCGEN05_DEVICE void crossing(const WorkTile& ending, const WorkTile& starting) {
     load_queries();
     issue<kFront>();
-    softmax<kBack>(false, [] {});
+    softmax<kBack>();
     issue<kBack>();
     const auto results = tile_.finish_softmax(ending);
     first_softmax(starting);
@@ -67,7 +90,7 @@ class InterleavedConsumer {
 
   TCGEN05_DEVICE void last(const WorkTile& work) {
     issue<kFront, Issue::output>();
-    softmax<kBack>(false, [] {});
+    softmax<kBack>();
     issue<kBack, Issue::output>();
     const auto results = tile_.finish_softmax(work);
     await();
@@ -79,6 +102,12 @@ class InterleavedConsumer {
   static constexpr int kBack = 1;
   static constexpr int kMmas = kKeys / wgmma::kDepth;
   static_assert(K::kHeadDim == kKeys, "each MMA of the scores pairs with one of P V");
+
+  // A speculation whose weights are in `p_`.
+  struct Attempt {
+    typename Tile::Speculation speculation;
+    bool has_failed = false;
+  };
 
   enum class Issue : std::uint8_t { scores, output, both };
 
@@ -137,27 +166,41 @@ class InterleavedConsumer {
     wgmma::wait_group<0>(s_[kFront], s_[kBack], p_[kFront], p_[kBack], tile_.output);
   }
 
-  // Ends with the other half's MMAs done. `rare_work()` runs if it is needed, and may run if not.
-  template <int kHalf>
-  TCGEN05_DEVICE void softmax(bool needs_rare_work, const auto& rare_work) {
-    typename Tile::Scores weights;
-    auto speculation = tile_.softmax.speculate(s_[kHalf], tile_.scoring(), weights);
-    Tile::pack(weights, p_[kHalf]);
-    const bool has_failed =
-        !tile_.softmax.may_speculate(tile_.problem()) || speculation.has_overflowed();
-    if (__any_sync(~0U, has_failed || needs_rare_work) != 0) [[unlikely]] {
+  // Returns whether it is rare for any lane.
+  TCGEN05_DEVICE bool await_and_vote(bool is_rare) {
+    if (__any_sync(~0U, is_rare) != 0) [[unlikely]] {
       await();
-      if (__any_sync(~0U, has_failed) != 0) {
-        speculation = {};
-        tile_.softmax.abandon(tile_.problem());
-        tile_.continue_softmax(s_[kHalf]);
-        Tile::pack(s_[kHalf], p_[kHalf]);
-      }
-      rare_work();
-    } else {
-      await();  // One wait after the branch would make ptxas serialise the MMAs.
+      return true;
     }
-    tile_.softmax.commit(speculation);
+    await();  // One wait after the branch would make ptxas serialise the MMAs.
+    return false;
+  }
+
+  template <int kHalf>
+  TCGEN05_DEVICE Attempt speculate() {
+    typename Tile::Scores weights;
+    const auto speculation = tile_.softmax.speculate(s_[kHalf], tile_.scoring(), weights);
+    Tile::pack(weights, p_[kHalf]);
+    return {.speculation = speculation,
+            .has_failed =
+                !tile_.softmax.may_speculate(tile_.problem()) || speculation.has_overflowed()};
+  }
+
+  // Commits the speculation, or does the softmax anew. No MMA may be running.
+  template <int kHalf>
+  TCGEN05_DEVICE void settle(const Attempt& attempt) {
+    if (__any_sync(~0U, attempt.has_failed) == 0) return tile_.softmax.commit(attempt.speculation);
+    tile_.softmax.abandon(tile_.problem());
+    tile_.continue_softmax(s_[kHalf]);
+    Tile::pack(s_[kHalf], p_[kHalf]);
+  }
+
+  // Ends with the other half's MMAs done.
+  template <int kHalf>
+  TCGEN05_DEVICE void softmax() {
+    const Attempt attempt = speculate<kHalf>();
+    if (await_and_vote(attempt.has_failed)) return settle<kHalf>(attempt);
+    tile_.softmax.commit(attempt.speculation);
   }
 
   Tile& tile_;

@@ -12,9 +12,10 @@ namespace fmha::detail::sm90 {
 ///
 ///   first       scores only
 ///   begin_tile  comes before a work tile's inner steps
-///   inner       both blocks are of one work tile
-///   crossing    the scores begin one work tile, and P V ends the one before, whose output it
-///   writes last        P V only, and the last output
+///   inner       both blocks are of one work tile; it takes one step or more, and returns the
+///               next block
+///   crossing    the scores begin one work tile, and P V ends the one before and writes it out
+///   last        P V only, and the last output
 template <class Consumer, class K>
 TCGEN05_DEVICE void mainloop(const Params<K>& params, Storage<K>& storage, int tile_index) {
   auto cursor = cursor_of(params, storage);
@@ -27,8 +28,8 @@ TCGEN05_DEVICE void mainloop(const Params<K>& params, Storage<K>& storage, int t
   consumer.first(work);
   while (true) {
     consumer.begin_tile(work);
-    for (int block = work.blocks().last - 1; block >= work.blocks().first; --block)
-      consumer.inner(work, block);
+    for (int block = work.blocks().last - 1; block >= work.blocks().first;)
+      block = consumer.inner(work, block);
     ++cursor;
     if (!cursor.valid()) break;
     const auto next = *cursor;

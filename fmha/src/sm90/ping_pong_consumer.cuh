@@ -32,24 +32,30 @@ class PingPongConsumer {
 
   TCGEN05_DEVICE void begin_tile(const WorkTile& /*work*/) {}
 
-  TCGEN05_DEVICE void inner(const WorkTile& work, int block) {
-    issue_scores();
-    // Issuing P V waits for the scores' MMAs, so until then a warp has time to spare.
-    const bool is_plain = __any_sync(~0U, tile_.needs_preparing(work, block)) == 0;
-    issue_output();
-    turns_.pass();
-    const bool may_speculate =
-        K::kSpeculates && __all_sync(~0U, tile_.softmax.may_speculate(tile_.problem())) != 0;
-    await_scores<1>(work, block);
-    if (!is_plain) tile_.prepare(s_, work, block);
-    if constexpr (K::kSpeculates) {
-      speculative_softmax(may_speculate);
-    } else {
-      tile_.continue_softmax(s_);
-      await_output();
-      Tile::pack(s_, p_);
+  // Steps that can speculate stay in the loop, which is short and has no other branch to take. Any
+  // other step leaves it after its MMAs.
+  TCGEN05_DEVICE int inner(const WorkTile& work, int block) {
+    bool is_plain = false;
+    while (true) {
+      issue_scores();
+      // Issuing P V waits for the scores' MMAs, so until then a warp has time to spare.
+      is_plain = __any_sync(~0U, tile_.needs_preparing(work, block)) == 0;
+      issue_output();
+      tile_.has_output = true;
+      turns_.pass();
+      const bool may_speculate =
+          K::kSpeculates &&
+          __all_sync(~0U, is_plain && tile_.softmax.may_speculate(tile_.problem())) != 0;
+      await_scores<1>(work, block);
+      if (!may_speculate || !speculative_softmax()) break;
+      if (--block < work.blocks().first) return block;
     }
-    tile_.has_output = true;
+    if (!is_plain) tile_.prepare(s_, work, block);
+    if (K::kSpeculates && is_plain) tile_.softmax.abandon(tile_.problem());
+    tile_.continue_softmax(s_);
+    await_output();
+    Tile::pack(s_, p_);
+    return block - 1;
   }
 
   TCGEN05_DEVICE void crossing(const WorkTile& ending, const WorkTile& starting) {
@@ -77,28 +83,21 @@ class PingPongConsumer {
   }
 
  private:
-  // The scores must outlast a speculation that overflows, and P V still reads the old weights. So
-  // the new weights go to registers of their own.
-  TCGEN05_DEVICE void speculative_softmax(bool may_speculate) {
+  // Returns false if it overflows. The scores must outlast that, and P V still reads the old
+  // weights. So the new weights go to registers of their own.
+  TCGEN05_DEVICE bool speculative_softmax() {
+    typename Tile::Scores weights;
     typename Tile::Weights next;
-    bool is_done = false;
-    if (may_speculate) {
-      typename Tile::Scores weights;
-      const auto speculation = tile_.softmax.speculate(s_, tile_.scoring(), weights);
-      Tile::pack(weights, next);
-      is_done = __any_sync(~0U, speculation.has_overflowed()) == 0;
-      if (is_done) tile_.softmax.commit(speculation);
-    }
-    if (!is_done) {
-      tile_.softmax.abandon(tile_.problem());
-      tile_.continue_softmax(s_);
-      Tile::pack(s_, next);
-    }
+    const auto speculation = tile_.softmax.speculate(s_, tile_.scoring(), weights);
+    Tile::pack(weights, next);
+    if (__any_sync(~0U, speculation.has_overflowed()) != 0) return false;
+    tile_.softmax.commit(speculation);
     await_output();
     // ptxas would drop a plain copy and write to registers in use, and then serialise the MMAs.
     const std::uint32_t hidden_zero = turns_.tile / K::kQueryTiles;
 #pragma unroll
     for (int i = 0; i < K::kKeyTile / 4; ++i) p_[i] = next[i] + hidden_zero;
+    return true;
   }
 
   TCGEN05_DEVICE void issue_scores() {

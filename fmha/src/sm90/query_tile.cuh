@@ -20,6 +20,7 @@ class QueryTile {
   static constexpr int kRows = OutputFragment::kRows;
 
  public:
+  using Speculation = typename Softmax::Speculation;
   using Scores = float[ScoreFragment::kValues];
   using Weights = std::uint32_t[ScoreFragment::kValues / 2];
 
@@ -68,8 +69,7 @@ class QueryTile {
     for (int slot = 0; slot < kRows; ++slot) {
       if (WorkTile::kIsRagged && !row(work, slot).exists) softmax.mask_row(slot, scoring());
     }
-    typename Softmax::Factors unused;
-    softmax.update_max(scores, scoring(), unused);
+    softmax.set_max(scores, scoring());
     softmax.exponentiate(scores, scoring());
   }
 
@@ -87,8 +87,14 @@ class QueryTile {
 
   /// It does not touch the output, so the last P V may still be running.
   [[nodiscard]] TCGEN05_DEVICE Results finish_softmax(const WorkTile& work) {
-    if (work.blocks().is_segment()) [[unlikely]]
-      carry_softmax(work.blocks());
+    // Nothing hides this but the other consumer, so the usual case has no branch before it.
+    const Results plain{{softmax.template finish<true>(0, problem(), work, row(work, 0)),
+                         softmax.template finish<true>(1, problem(), work, row(work, 1))}};
+    const bool is_segment = work.blocks().is_segment();
+    const bool is_split = work.is_split();
+    if (problem().has_plain_rows && !is_segment && !is_split) [[likely]]
+      return plain;
+    if (is_segment) carry_softmax(work.blocks());
     return {{softmax.finish(0, problem(), work, row(work, 0)),
              softmax.finish(1, problem(), work, row(work, 1))}};
   }
@@ -143,9 +149,9 @@ class QueryTile {
 
   TCGEN05_DEVICE void store(const WorkTile& work, const Results& results) const {
     const auto& epilogue = params_.epilogue;
+    if ((problem().lse != nullptr || work.is_split()) && OutputFragment::first_column() == 0) {
 #pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      if (OutputFragment::first_column() == 0)
+      for (int slot = 0; slot < kRows; ++slot)
         epilogue.write_lse(problem(), work, row(work, slot), results.rows[slot].lse);
     }
     if (epilogue.writes_fp32(problem(), work)) [[unlikely]]

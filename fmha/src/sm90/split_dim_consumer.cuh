@@ -20,7 +20,11 @@ class SplitDimConsumer {
 
   TCGEN05_DEVICE SplitDimConsumer(Tile& tile, Storage<K>& storage, const typename K::Cursor& cursor,
                                   int index)
-      : tile_(tile), storage_(storage), cursor_(cursor), operands_(storage, index), turns_{index} {}
+      : tile_(tile),
+        exchange_(storage.exchanges.of_warp[consumer_warp()]),
+        cursor_(cursor),
+        operands_(storage, index),
+        turns_{index} {}
 
   TCGEN05_DEVICE void first(const WorkTile& work) {
     turns_.begin();
@@ -39,11 +43,12 @@ class SplitDimConsumer {
 
   TCGEN05_DEVICE void begin_tile(const WorkTile& /*work*/) {}
 
-  TCGEN05_DEVICE void inner(const WorkTile& work, int block) {
+  TCGEN05_DEVICE int inner(const WorkTile& work, int block) {
     start_step(work, block);
     tile_.continue_softmax(s_);
     end_step();
     tile_.has_output = true;
+    return block - 1;
   }
 
   TCGEN05_DEVICE void crossing(const WorkTile& ending, const WorkTile& starting) {
@@ -62,7 +67,7 @@ class SplitDimConsumer {
     const auto results = tile_.finish_softmax(work);
     wgmma::wait_group<0>(tile_.output, p_);
     tile_.write_output(work, results);
-    exchange().drain(exchange_at_);
+    exchange_.drain(exchange_at_);
   }
 
  private:
@@ -107,20 +112,16 @@ class SplitDimConsumer {
   template <int kLaterGroups>
   TCGEN05_DEVICE void send_scores() {
     wgmma::wait_group<kLaterGroups>(own_);
-    exchange().send(own_, exchange_at_);
+    exchange_.send(own_, exchange_at_);
   }
 
   TCGEN05_DEVICE void receive_scores() {
-    exchange().receive(own_, s_, exchange_at_);
+    exchange_.receive(own_, s_, exchange_at_);
     ++exchange_at_;
   }
 
-  [[nodiscard]] TCGEN05_DEVICE auto& exchange() const {
-    return storage_.exchanges.of_warp[consumer_warp()];
-  }
-
   Tile& tile_;
-  Storage<K>& storage_;
+  ScoreExchange<Fragment<K::kKeyTile>::kValues>& exchange_;
   const typename K::Cursor& cursor_;
   Operands<K> operands_;
   PingPong<K> turns_;

@@ -24,9 +24,19 @@ TCGEN05_DEVICE void transform_scores(float (&scores)[kValues], const Scoring& sc
 #pragma unroll
   for (int i = 0; i < kValues; ++i) scores[i] *= scoring.inner;
   if (scoring.transform != Scoring::Transform::softcap) return;
+  // Unrolled whole, this would be a fifth of a kernel's code, and slow the kernels that never run
+  // it. Registers cannot be indexed, so each lap takes the first part, and rotates the scores.
+  constexpr int kPart = kValues / 4;
+#pragma unroll 1
+  for (int done = 0; done < kValues; done += kPart) {
+    float capped[kPart];
 #pragma unroll
-  for (int i = 0; i < kValues; ++i)
-    scores[i] = softcap(scores[i], scoring.cap, scoring.inverse_cap);
+    for (int i = 0; i < kPart; ++i)
+      capped[i] = softcap(scores[i], scoring.cap, scoring.inverse_cap);
+#pragma unroll
+    for (int i = 0; i < kValues; ++i)
+      scores[i] = i + kPart < kValues ? scores[(i + kPart) % kValues] : capped[i % kPart];
+  }
 }
 
 /// Transforms and masks a thread's scores of a query tile. `first_key` is the tile of scores', and

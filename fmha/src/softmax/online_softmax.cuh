@@ -47,39 +47,23 @@ class OnlineSoftmax {
   /// Takes in a block's maxima. Returns whether any row of the warp may have moved its reference;
   /// if so, the output so far must be multiplied by `factors`. Called by a whole warp.
   TCGEN05_DEVICE bool update_max(Scores& scores, const Scoring& scoring, Factors& factors) {
-    float partial[kRows][kChains];
-#pragma unroll
-    for (int i = 0; i < Fragment::kValues; i += 2) {
-      float& chain = partial[Fragment::slot(i)][i / 2 / kRows % kChains];
-      chain = i < 2 * kRows * kChains ? max2(scores[i], scores[i + 1])
-                                      : max3(chain, scores[i], scores[i + 1]);
-    }
+    take_maxima(scores);
     bool needs_attention = false;
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
-      Row& row = rows_[slot];
-#pragma unroll
-      for (int i = 0; i < kChains; i += 2)
-        row.max = max3(row.max, partial[slot][i], partial[slot][i + 1]);
-      needs_attention |= row.max > row.limit || !row.is_plain(scoring);
+      needs_attention |= rows_[slot].max > rows_[slot].limit || !rows_[slot].is_plain(scoring);
       factors[slot] = 1;
     }
     if (__any_sync(~0U, needs_attention) == 0) return false;
-
-    bool has_base = false;
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      Row& row = rows_[slot];
-      row.max = row.row_max();
-      if (row.max > row.limit) factors[slot] = row.move_reference(scoring);
-      has_base |= row.base(scoring) != 0;
-    }
-    if (__any_sync(~0U, has_base) != 0) [[unlikely]] {
-#pragma unroll
-      for (int i = 0; i < Fragment::kValues; ++i)
-        scores[i] -= rows_[Fragment::slot(i)].base(scoring);
-    }
+    move_references(scores, scoring, factors);
     return true;
+  }
+
+  /// The same for the rows' first block, where the references are sure to move.
+  TCGEN05_DEVICE void set_max(Scores& scores, const Scoring& scoring) {
+    take_maxima(scores);
+    Factors unused;
+    move_references(scores, scoring, unused);
   }
 
   /// Turns some of the scores that update_max() has seen into weights.
@@ -151,6 +135,8 @@ class OnlineSoftmax {
   }
 
   /// Called by a whole warp, after the last block. A split's result is normalised, and has no sink.
+  /// `kIsPlain` leaves out splits, sinks and unnormalised results, and with them every branch.
+  template <bool kIsPlain = false>
   [[nodiscard]] TCGEN05_DEVICE RowResult finish(int slot, const Problem& problem, const auto& work,
                                                 QueryRow query) const {
     const Row& row = rows_[slot];
@@ -158,15 +144,16 @@ class OnlineSoftmax {
     const float sum = kLosesNan && !(row.max < INFINITY) ? NAN : row.row_sum();
     const float inverse = sum == 0 ? 0 : tcgen05::rcp_approx(sum);
     const float log2_sum = tcgen05::lg2_approx(sum);
-    if (work.is_split()) {
+    if (!kIsPlain && work.is_split()) {
       const float anchor = problem.unnormalized ? row.row_max() : row.limit;
       const float rest = (row.log2_factor_to(anchor, scoring) + log2_sum) * kLn2;
       return {.multiplier = inverse, .lse = {anchor, sum == 0 ? -INFINITY : rest}};
     }
-    const RowTotal total = row_total(
-        problem, query.head, fmaf(row.base(scoring), scoring.scale, (row.offset + log2_sum) * kLn2),
-        work.is_faulty() || work.bounds().sees_keys(query.token));
-    const float multiplier = problem.unnormalized
+    const RowTotal total =
+        row_total(kIsPlain ? nullptr : problem.sinks, query.head,
+                  fmaf(row.base(scoring), scoring.scale, (row.offset + log2_sum) * kLn2),
+                  work.is_faulty() || work.bounds().sees_keys(query.token));
+    const float multiplier = !kIsPlain && problem.unnormalized
                                  ? tcgen05::ex2_approx(row.log2_factor_to(row.row_max(), scoring))
                                  : total.share * inverse;
     return {.multiplier = isnan(total.lse) ? NAN : (sum == 0 ? 0 : multiplier),
@@ -187,6 +174,38 @@ class OnlineSoftmax {
   }
   TCGEN05_DEVICE static float max3(float a, float b, float c) {
     return kLosesNan ? tcgen05::max3_nan(a, b, c) : tcgen05::max3(a, b, c);
+  }
+
+  TCGEN05_DEVICE void take_maxima(const Scores& scores) {
+    float partial[kRows][kChains];
+#pragma unroll
+    for (int i = 0; i < Fragment::kValues; i += 2) {
+      float& chain = partial[Fragment::slot(i)][i / 2 / kRows % kChains];
+      chain = i < 2 * kRows * kChains ? max2(scores[i], scores[i + 1])
+                                      : max3(chain, scores[i], scores[i + 1]);
+    }
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+#pragma unroll
+      for (int i = 0; i < kChains; i += 2)
+        rows_[slot].max = max3(rows_[slot].max, partial[slot][i], partial[slot][i + 1]);
+    }
+  }
+
+  TCGEN05_DEVICE void move_references(Scores& scores, const Scoring& scoring, Factors& factors) {
+    bool has_base = false;
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      Row& row = rows_[slot];
+      row.max = row.row_max();
+      factors[slot] = row.follow_max(scoring);
+      has_base |= row.base(scoring) != 0;
+    }
+    if (__any_sync(~0U, has_base) != 0) [[unlikely]] {
+#pragma unroll
+      for (int i = 0; i < Fragment::kValues; ++i)
+        scores[i] -= rows_[Fragment::slot(i)].base(scoring);
+    }
   }
 
   Row rows_[kRows];

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "problem/problem.hpp"
 #include "softmax/arithmetic.cuh"
 
 namespace fmha::detail {
@@ -14,11 +13,11 @@ struct RowTotal {
 /// `keys_lse` is the LSE of the keys alone. If a row should have keys, and that is not finite, its
 /// scores have left fp32's range or its sequence is faulty. Then both results are NaN, since zeros
 /// would pass for a row that sees no key.
-TCGEN05_DEVICE RowTotal row_total(const Problem& problem, int head, float keys_lse,
+TCGEN05_DEVICE RowTotal row_total(const float* sinks, int head, float keys_lse,
                                   bool should_have_keys) {
   if (should_have_keys && !isfinite(keys_lse)) keys_lse = NAN;
-  if (problem.sinks == nullptr) return {.lse = keys_lse, .share = 1};
-  const float sink = problem.sinks[head];
+  if (sinks == nullptr) return {.lse = keys_lse, .share = 1};
+  const float sink = sinks[head];
   const float larger = fmaxf(keys_lse, sink);
   const float log2_ratio = (sink - keys_lse) * kLog2E;
   const float extra = tcgen05::lg2_approx(1 + tcgen05::ex2_approx(-fabsf(log2_ratio)));

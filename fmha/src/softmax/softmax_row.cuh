@@ -69,24 +69,30 @@ struct SoftmaxRow {
     if (row_sum() > Types::kSegmentKeys * Types::kThresholdWeight) {
       const SoftmaxRow old = *this;
       offset += 1;
-      const float half = rescale_from(old, scoring);
+      const float half = rescale_by(old.log2_factor_to(*this, scoring));
       factors = {.own = factors.own * half, .earlier = factors.earlier * half};
     }
     return factors;
   }
 
-  /// Makes `max` the reference. Returns the factor for what has been summed so far.
-  TCGEN05_DEVICE float move_reference(const Scoring& scoring) {
-    const SoftmaxRow old = *this;
-    limit = __fadd_rd(max, scoring.rescale_threshold);
-    offset = fmaf(is_plain(scoring) ? max : 0, scoring.log2_scale, -Types::kLog2Reference);
-    return rescale_from(old, scoring);
+  /// Makes `max` the reference if it has passed the limit. Returns the factor for what has been
+  /// summed so far. With no branch, a thread's rows do this side by side.
+  TCGEN05_DEVICE float follow_max(const Scoring& scoring) {
+    SoftmaxRow moved = *this;
+    moved.limit = __fadd_rd(max, scoring.rescale_threshold);
+    moved.offset =
+        fmaf(moved.is_plain(scoring) ? max : 0, scoring.log2_scale, -Types::kLog2Reference);
+    const float exponent = log2_factor_to(moved, scoring);
+    const bool moves = max > limit;
+    limit = moves ? moved.limit : limit;
+    offset = moves ? moved.offset : offset;
+    return rescale_by(moves ? exponent : 0);
   }
 
  private:
-  TCGEN05_DEVICE float rescale_from(const SoftmaxRow& old, const Scoring& scoring) {
+  TCGEN05_DEVICE float rescale_by(float exponent) {
     // Before a row's first key its offset means nothing, and the factor must only be finite.
-    const float factor = tcgen05::ex2_approx(fminf(old.log2_factor_to(*this, scoring), 0));
+    const float factor = tcgen05::ex2_approx(fminf(exponent, 0));
     sum = {sum.x * factor, sum.y * factor};
     return factor;
   }
