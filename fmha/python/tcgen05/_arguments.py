@@ -88,3 +88,17 @@ def out_dtype(value: Any) -> torch.dtype | None:
     if value is not None and (not isinstance(value, torch.dtype) or value not in _OUT_DTYPES):
         raise _refusal("out_dtype", value, "torch.bfloat16, torch.float16, torch.float32 or None")
     return value
+
+
+def autocast(tensor: Tensor) -> Tensor:
+    """Follows PyTorch's own attention, for which autocast leaves only float64 as it is."""
+    kind = tensor.device.type
+    if tensor.is_meta or not torch.is_autocast_enabled(kind):
+        return tensor
+    is_cast = tensor.is_floating_point() and tensor.dtype != torch.float64
+    return tensor.to(torch.get_autocast_dtype(kind)) if is_cast else tensor
+
+
+def refuse_dropout(value: object) -> None:
+    if number("dropout", value):
+        raise NotImplementedError("tcgen05.fmha is for inference, and has no dropout")

@@ -145,7 +145,7 @@ def _merge(outs: list[Tensor], lses: list[Tensor], out_dtype: torch.dtype | None
     return out, lse
 
 
-def _empty_attention(
+def empty_attention(
     q: Tensor, k: Tensor, v: Tensor, out_dtype: torch.dtype | None, *options: object
 ) -> _Results:
     return _results(q, v.shape[3], out_dtype)
@@ -185,7 +185,7 @@ def _select(argument: Any, axis: Any, index: int) -> Any:
 _LIBRARY = torch.library.Library("tcgen05", "DEF")
 
 
-def _define(
+def define(
     name: str, parameters: str, run: Callable[..., _Results], empty: Callable[..., _Results]
 ) -> Any:
     """Does the work of torch.library.custom_op, which would silently drop a forward tangent."""
@@ -226,11 +226,9 @@ _ATTENTION = (
     "bool batch_invariant"
 )
 
-attention = _define("attention", _ATTENTION, _attention, _empty_attention)
+attention = define("attention", _ATTENTION, _attention, empty_attention)
 # This one stands apart because several transforms refuse any operator that may write to an input.
-attention_with_faults = _define(
-    "attention_with_faults", f"{_ATTENTION}, Tensor(a!) faults", _attention, _empty_attention
+attention_with_faults = define(
+    "attention_with_faults", f"{_ATTENTION}, Tensor(a!) faults", _attention, empty_attention
 )
-merge = _define(
-    "merge", "Tensor[] outs, Tensor[] lses, ScalarType? out_dtype", _merge, _empty_merge
-)
+merge = define("merge", "Tensor[] outs, Tensor[] lses, ScalarType? out_dtype", _merge, _empty_merge)

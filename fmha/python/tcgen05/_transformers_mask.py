@@ -166,8 +166,9 @@ class _Request:
         stops = starts + counts
 
         # Whether each batch entry keeps each rule.
+        # PyTorch 2.11 cannot compile `==` between booleans, hence `^` here and below.
         rules = {
-            _HOLES: (used == ((keys >= starts[:, None]) & (keys < stops[:, None]))).all(1),
+            _HOLES: ~(used ^ ((keys >= starts[:, None]) & (keys < stops[:, None]))).any(1),
             _MISALIGNED: ((counts == 0) | (stops <= end)) & (end <= self.keys),
         }
         if function is not None:
@@ -218,7 +219,7 @@ class _Request:
                 expected = expected & (keys >= queries - left)
             if right is not None:
                 expected = expected & (keys <= queries + right)
-            return ((answers == expected).all(1) | ~present).all(1)
+            return ~((answers ^ expected).any(1) & present).any(1)
 
         # A compiler fuses the comparison and keeps no matrix, and a loop would fix its shapes.
         if is_tracing(present):

@@ -155,15 +155,6 @@ def _require_axes(axes: tuple[str, ...], **tensors: Tensor) -> None:
         _arguments.tensor(name, tensor, axes)
 
 
-def _autocast(tensor: Tensor) -> Tensor:
-    """Follows PyTorch's own attention, for which autocast leaves only float64 as it is."""
-    kind = tensor.device.type
-    if tensor.is_meta or not torch.is_autocast_enabled(kind):
-        return tensor
-    is_cast = tensor.is_floating_point() and tensor.dtype != torch.float64
-    return tensor.to(torch.get_autocast_dtype(kind)) if is_cast else tensor
-
-
 def _attend(
     q: Tensor,
     k: Tensor,
@@ -177,12 +168,11 @@ def _attend(
     for name in options:
         if name not in _OPTIONS:
             raise TypeError(f"{name} is no option; the options are {', '.join(_OPTIONS)}")
-    if _arguments.number("dropout", options.get("dropout")):
-        raise NotImplementedError("tcgen05.fmha is for inference, and has no dropout")
+    _arguments.refuse_dropout(options.get("dropout"))
     arguments = (
-        _autocast(q if query_offsets is None else q[None]),
-        _autocast(k),
-        _autocast(v),
+        _arguments.autocast(q if query_offsets is None else q[None]),
+        _arguments.autocast(k),
+        _arguments.autocast(v),
         _arguments.out_dtype(options.get("out_dtype")),
         _arguments.optional_tensor("query_offsets", query_offsets),
         key_offsets,

@@ -9,11 +9,11 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from tcgen05 import fmha
+from tcgen05 import _arguments, fmha
+from tcgen05._padded_attention import attend_padded
 from tcgen05._transformers_mask import CAUSAL, FULL, Mask, VisibleKeys, make_mask
 
 __all__ = ["register"]
@@ -123,67 +123,6 @@ def _tokens_first(name: str, tensor: Tensor) -> Tensor:
     return tensor if fits else tensor.contiguous()
 
 
-def _tokens_per_entry(tensor: Tensor) -> int | None:
-    """How many steps along `seq` lead from one batch entry to the next."""
-    batch_stride, token_stride = tensor.stride()[:2]
-    fits = token_stride > 0 and batch_stride % token_stride == 0
-    return (
-        batch_stride // token_stride
-        if fits and batch_stride >= tensor.shape[1] * token_stride
-        else None
-    )
-
-
-def _pack(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
-    """Views padded keys and values as packed ones with gaps, so that no cache is copied.
-
-    Also returns how many tokens apart the batch entries start.
-    """
-    batch, seq = k.shape[:2]
-    step = _tokens_per_entry(k)
-    if step is None or step != _tokens_per_entry(v):
-        return k.flatten(0, 1), v.flatten(0, 1), seq
-    tokens = (batch - 1) * step + seq
-    k, v = (x.as_strided((tokens, *x.shape[2:]), x.stride()[1:]) for x in (k, v))
-    return k, v, step
-
-
-def _attend_padded(
-    q: Tensor, k: Tensor, v: Tensor, visible: VisibleKeys, options: fmha.Options
-) -> Tensor:
-    assert visible.starts is not None and visible.lengths is not None
-    batch, queries = q.shape[:2]
-    entries = torch.arange(batch, dtype=torch.int32, device=q.device)
-    k, v, step = _pack(k, v)
-    starts = entries * step + visible.starts.to(q.device)
-    lengths = visible.lengths.to(q.device).expand(batch).contiguous()
-
-    def offsets(firsts: Tensor, tokens: int) -> Tensor:
-        return torch.nn.functional.pad(firsts, (0, 1), value=tokens)
-
-    if visible.query_counts is None:
-        key_offsets = offsets(starts, k.shape[0])
-        return fmha.packed_attention(q, k, v, None, key_offsets, key_lengths=lengths, **options).out
-
-    # Padding on the right would shift the window. So each batch entry becomes two sequences: its
-    # queries up to the last key, and the padding after them, which gets no keys.
-    def interleave(tokens: Tensor, padding: Tensor) -> Tensor:
-        return torch.stack([tokens, padding], 1).flatten()
-
-    firsts = entries * queries
-    query_starts = interleave(firsts, firsts + visible.query_counts.to(q.device))
-    out, _ = fmha.packed_attention(
-        q.flatten(0, 1),
-        k,
-        v,
-        offsets(query_starts, batch * queries),
-        offsets(interleave(starts, starts + lengths.clamp(min=0)), k.shape[0]),
-        key_lengths=interleave(lengths, lengths.clamp(max=0)),
-        **options,
-    )
-    return out.unflatten(0, (batch, queries))
-
-
 def _attend(
     module: object,
     query: Tensor,
@@ -203,6 +142,7 @@ def _attend(
     for name, other in others.items():
         if other is not None and name not in _IGNORED:
             raise NotImplementedError(f"tcgen05 does not serve the attention argument `{name}`")
+    _arguments.refuse_dropout(dropout)
     if output_attentions:
         raise NotImplementedError("tcgen05 keeps no attention weights for output_attentions")
 
@@ -216,13 +156,10 @@ def _attend(
         visible = _keys_without_mask(module, queries, keys, is_causal, sliding_window)
     else:
         visible = _keys_of_mask(attention_mask, batch, queries, keys)
-    options: fmha.Options = {
-        "window": visible.window,
-        "scale": scaling,
-        "softcap": softcap,
-        "sinks": None if s_aux is None else s_aux.float(),
-        "dropout": dropout,
-    }
-    if visible.starts is None:
-        return fmha.attention(q, k, v, **options).out, None
-    return _attend_padded(q, k, v, visible, options), None
+    sinks = None if s_aux is None else s_aux.float()
+    if visible.starts is not None:
+        return attend_padded(q, k, v, visible, scaling, softcap, sinks), None
+    out, _ = fmha.attention(
+        q, k, v, window=visible.window, scale=scaling, softcap=softcap, sinks=sinks
+    )
+    return out, None

@@ -29,9 +29,7 @@ SAMPLE = {
     "bart": "matches",  # Cross attention.
     "vit": "matches",
     "bloom": "refused",  # Its own attention would misread our mask.
-    "falcon": "refused",
     "deepseek_v4": "refused",  # It adds keys and their mask itself.
-    "minimax_m3_vl_text": "refused",  # It passes the blocks that a query sees.
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -5,4 +5,5 @@ from typing import Any
 
 def after(config: Any) -> None:
     config.compile_threads = 1  # A fork of the simulator would lack its threads.
-    config.triton.cudagraph_trees = False  # They need PyTorch's own allocator. Plain graphs do not.
+    # Its CUDA graphs need PyTorch's own allocator. With no size to capture, it makes none.
+    config.triton.cudagraph_capture_sizes = ()
