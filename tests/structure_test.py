@@ -39,6 +39,7 @@ SIM_FOLDERS = [
     "check/inspect",
     "check/streams",
     "check",
+    "profile",
     "runtime",
     "cli",
 ]

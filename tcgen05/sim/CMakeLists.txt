@@ -29,6 +29,11 @@ target_precompile_headers(sim_core PRIVATE
   <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
   <unordered_map> <fmt/format.h>)
 
+file(GLOB profile_sources CONFIGURE_DEPENDS profile/*.cpp)
+add_library(sim_profile STATIC ${profile_sources})
+target_link_libraries(sim_profile PUBLIC sim_core PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(profile/output.cpp profile/summary.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
 find_library(DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES stubs REQUIRED)
 
 # A toolkit may lack NVIDIA's libraries. The simulator needs their headers, and links none of them.
@@ -49,7 +54,7 @@ include(runtime/exports.cmake)
 
 add_library(sim_runtime SHARED ${runtime_sources})
 target_include_directories(sim_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(sim_runtime PRIVATE sim_core CUDA::toolkit ${CMAKE_DL_LIBS})
+target_link_libraries(sim_runtime PRIVATE sim_profile CUDA::toolkit ${CMAKE_DL_LIBS})
 target_link_options(sim_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
 set_target_properties(sim_runtime PROPERTIES
@@ -75,8 +80,9 @@ set_target_properties(sim_launcher PROPERTIES
   SKIP_BUILD_RPATH ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tcgen05-sim)
 
-add_executable(tcgen05-sim cli/command_line.cpp cli/main.cpp cli/overwrite_guard.cpp cli/real_gpu.cpp)
+add_executable(tcgen05-sim cli/command_line.cpp cli/main.cpp cli/overwrite_guard.cpp cli/profile_files.cpp
+  cli/real_gpu.cpp)
 target_compile_options(tcgen05-sim PRIVATE -O1)
-target_link_libraries(tcgen05-sim PRIVATE sim_description CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(tcgen05-sim PRIVATE sim_description CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(tcgen05-sim sim_launcher sim_runtime)
 add_executable(tcgen05::tcgen05-sim ALIAS tcgen05-sim)

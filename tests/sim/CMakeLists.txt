@@ -40,7 +40,7 @@ add_device_test(sim.intrinsics test-intrinsics sm_100a)
 add_test_program(test-matrices SOURCES matrix_test.cu CUDA_ARCH 90a)
 add_device_test(sim.matrices test-matrices sm_90a)
 
-add_test_program(test-driver SOURCES driver_test.cpp tensor_map_rules_test.cpp
+add_test_program(test-driver SOURCES driver_test.cpp tensor_map_bytes_test.cpp tensor_map_rules_test.cpp
   LIBRARIES CUDA::toolkit ${DRIVER_STUB})
 set_target_properties(test-driver PROPERTIES SKIP_BUILD_RPATH ON)
 add_device_test(sim.driver test-driver sm_90a)

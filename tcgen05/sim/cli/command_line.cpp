@@ -1,5 +1,7 @@
 #include "sim/cli/command_line.hpp"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <cstring>
 #include <filesystem>
@@ -84,6 +86,53 @@ void add_report_options(CLI::App& app, Command& command) {
       ->type_name("FOLDER");
 }
 
+void add_profile_options(CLI::App& app, Command& command) {
+  ProfilePlan& plan = command.session.profile;
+  std::map<std::string, std::size_t> cards;
+  for (std::size_t i = 0; i < kCards.size(); ++i) cards.emplace(kCards[i].name, i);
+  app.add_option("--profile", command.profile_path,
+                 "Write each launch's modelled time, and what bounds it")
+      ->type_name("FILE.json")
+      ->excludes("--prefer-gpu");
+  app.add_option("--trace", command.trace_path, "Write a timeline of warps and units, for Perfetto")
+      ->type_name("FILE.json")
+      ->excludes("--prefer-gpu");
+  app.add_option_function<std::string>(
+         "--card", [&plan, cards](const std::string& name) { plan.card = cards.at(name); },
+         "The card to model, which sets --arch and --sms")
+      ->transform(CLI::IsMember(cards, CLI::ignore_case))
+      ->default_str(std::string(kCards.front().name));
+  app.add_option("--clock", plan.megahertz, "Its SMs' clock in MHz (default: its highest)")
+      ->check(CLI::Range(100, 10000));
+  app.add_flag("--sample", plan.samples,
+               "Run only the CTAs that are timed, with no checks and no right results")
+      ->excludes("--at");
+}
+
+// --card and --arch each imply the other.
+void settle_card(const CLI::App& app, Command& command) {
+  ProfilePlan& plan = command.session.profile;
+  Options& options = command.session.options;
+  const bool profiles = !command.profile_path.empty() || !command.trace_path.empty();
+  for (const char* option : {"--sample", "--clock"}) {
+    if (app.count(option) > 0 && !profiles) throw BadInput(option, "needs --profile or --trace");
+  }
+  if (app.count("--card") > 0) {
+    const Card& card = kCards[plan.card];
+    if (app.count("--arch") > 0 && options.arch != card.arch)
+      throw BadInput("--arch", fmt::format("the {} is sm_{}a", card.name, card.arch));
+    options.arch = card.arch;
+    if (app.count("--sms") == 0) options.sms = card.sms;
+  } else if (profiles) {
+    plan.card = std::ranges::find(kCards, options.arch, &Card::arch) - kCards.begin();
+    if (plan.card == kCards.size())
+      throw BadInput("--arch", "the profiler models no card of this architecture");
+  }
+  if (plan.megahertz == 0) plan.megahertz = kCards[plan.card].megahertz;
+  plan.wants_timeline = !command.trace_path.empty();
+  if (plan.samples) options.checks = false;
+}
+
 void add_cell(InspectionPlan& plan, const std::string& text) {
   const std::vector<std::string> words = CLI::detail::split(text, ',');
   std::array<int, 2> cell{};
@@ -161,6 +210,8 @@ std::optional<Command> parse_command_line(int argc, char** argv) {
   app.option_defaults()->group("Looking inside");
   add_inspection_options(app, command.session.inspection);
   app.get_option("--at")->excludes("--prefer-gpu");
+  app.option_defaults()->group("Timing");
+  add_profile_options(app, command);
 
   // The program's words bypass the parser, which would reinterpret some.
   char** const end = argv + argc;
@@ -174,6 +225,7 @@ std::optional<Command> parse_command_line(int argc, char** argv) {
   }
   if (command.program.empty() == command.launch_path.empty())
     throw BadInput("", "give exactly one of -- PROGRAM and --launch FILE; --help says more");
+  settle_card(app, command);
   prepare(command.session.inspection);
   if (!command.session.ptx_folder.empty()) prepare_folder(command.session.ptx_folder);
   return command;

@@ -11,6 +11,8 @@ namespace sim {
 struct Command {
   Session session;
   std::string json_path;
+  std::string profile_path;
+  std::string trace_path;
   std::vector<std::string> suppression_paths;
   bool prefer_gpu = false;
   bool is_strict = false;

@@ -11,6 +11,7 @@
 
 #include "sim/cli/command_line.hpp"
 #include "sim/cli/overwrite_guard.hpp"
+#include "sim/cli/profile_files.hpp"
 #include "sim/cli/real_gpu.hpp"
 #include "sim/session/report.hpp"
 
@@ -132,6 +133,14 @@ void prepare_launch(sim::Command& command, const fs::path& copy) {
   command.program = {support_folder() / "launcher", command.launch_path, copy};
 }
 
+// Finding out only after a long run would waste it.
+void require_writable(const fs::path& path) {
+  const fs::path subject = fs::exists(path) ? path : fs::absolute(path).parent_path();
+  errno = EISDIR;
+  if (fs::is_directory(path) || access(subject.c_str(), W_OK) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+}
+
 int run(sim::Command command) {
   std::optional<TemporaryFile> description;
   if (command.launch_path.empty()) {
@@ -149,6 +158,12 @@ int run(sim::Command command) {
   command.session.journal = journal.path();
   command.session.command = getpid();
   std::signal(sim::kLostFindingSignal, [](int) { lost_a_finding = 1; });
+  std::optional<TemporaryFile> profiles;
+  for (const std::string& path : {command.profile_path, command.trace_path}) {
+    if (path.empty()) continue;
+    require_writable(path);
+    command.session.profile.journal = profiles.emplace().path();
+  }
   const int exit_code = simulate(command);
 
   const sim::Verdict verdict = sim::read_journal(journal.path(), exit_code != 0);
@@ -161,6 +176,7 @@ int run(sim::Command command) {
   summarise(verdict);
   if (json.is_open() && !(json << verdict.json).flush())
     throw std::runtime_error("cannot write " + command.json_path);
+  if (profiles) sim::write_profile_files(command);
   const sim::InspectionPlan& plan = command.session.inspection;
   const bool missed_its_line = !plan.place.file.empty() && !verdict.has_inspected;
   if (missed_its_line) {

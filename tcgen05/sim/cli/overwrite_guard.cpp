@@ -56,7 +56,9 @@ std::vector<FileUse> inputs_of(const Command& command) {
 }
 
 std::vector<FileUse> outputs_of(const Command& command) {
-  std::vector<FileUse> outputs{{.role = "--json", .path = command.json_path}};
+  std::vector<FileUse> outputs{{.role = "--json", .path = command.json_path},
+                               {.role = "--profile", .path = command.profile_path},
+                               {.role = "--trace", .path = command.trace_path}};
   const InspectionPlan& plan = command.session.inspection;
   const auto add_dump = [&](bool wanted, const char* name) {
     if (wanted) outputs.push_back({.role = "--dump", .path = fs::path(plan.folder) / name});

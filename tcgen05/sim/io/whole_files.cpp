@@ -1,5 +1,6 @@
 #include "sim/io/whole_files.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -67,6 +68,13 @@ void write_whole_files(std::span<const FileContents> files) {
   for (const FileContents& file : files)
     require(drafts.emplace_back(file.path, drafts.size()).write(file.pieces), file);
   for (std::size_t i = 0; i < files.size(); ++i) require(drafts[i].publish(), files[i]);
+}
+
+bool append_line(const std::filesystem::path& path, std::string_view line) {
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool is_written = write(file, line.data(), line.size()) == std::ssize(line);
+  return close(file) == 0 && is_written;
 }
 
 void flush_standard_output() {

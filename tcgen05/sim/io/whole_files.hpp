@@ -16,6 +16,10 @@ struct FileContents {
 /// std::runtime_error with the file's name and the cause.
 void write_whole_files(std::span<const FileContents> files);
 
+/// Appends to a file that exists, in one write, so that the lines of several processes do not mix.
+/// Returns whether all of it was written.
+bool append_line(const std::filesystem::path& path, std::string_view line);
+
 /// Throws if any of what was printed did not reach standard output.
 void flush_standard_output();
 

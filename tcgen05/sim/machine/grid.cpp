@@ -25,7 +25,7 @@ class Grid {
  public:
   explicit Grid(const Launch& launch)
       : launch_(launch),
-        queue_(volume(launch.clusters())),
+        queue_(launch),
         capacity_(launch.grid_workspace != 0 ? volume(launch.clusters()) : one_cta_per_sm()),
         workers_(std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, capacity_)),
         random_(launch.options.seed) {}
@@ -46,6 +46,7 @@ class Grid {
 
  private:
   [[nodiscard]] std::uint64_t one_cta_per_sm() const {
+    if (!launch_.sample.empty()) return 1;
     return std::clamp<std::uint64_t>(launch_.options.sms / volume(launch_.cluster), 1,
                                      volume(launch_.clusters()));
   }
@@ -101,7 +102,7 @@ class Grid {
 
   // Returns whether more clusters will start.
   bool grow_to(std::uint64_t wanted) {
-    if (queue_.size() == 0) return false;
+    if (queue_.size() == 0 || !launch_.sample.empty()) return false;
     const std::uint64_t allowed = std::min(wanted, most_resident());
     if (allowed <= capacity_) return false;
     capacity_ = allowed;

@@ -44,6 +44,8 @@ struct Launch {
   std::uint64_t grid_workspace = 0;
   /// How many clusters the GPU holds at once. It is a function, since finding out may need ptxas.
   std::function<std::uint64_t()> max_resident_clusters{};
+  /// The only clusters that run, one after another as on one SM; empty if all do.
+  std::vector<std::uint64_t> sample{};
   std::vector<std::byte> parameters{};
   std::vector<LaunchObserver*> observers{};
   std::set<const Op*> breakpoints{};
@@ -64,14 +66,18 @@ struct Launch {
 /// The clusters that have not started. Touched only between rounds.
 class ClusterQueue {
  public:
-  explicit ClusterQueue(std::uint64_t count) : count_(count) {}
+  explicit ClusterQueue(const Launch& launch)
+      : sample_(launch.sample),
+        count_(sample_.empty() ? volume(launch.clusters()) : sample_.size()) {}
 
   std::optional<std::uint64_t> take() {
-    return next_ < count_ ? std::optional(next_++) : std::nullopt;
+    if (next_ == count_) return std::nullopt;
+    return sample_.empty() ? next_++ : sample_[next_++];
   }
   [[nodiscard]] std::uint64_t size() const { return count_ - next_; }
 
  private:
+  std::span<const std::uint64_t> sample_;
   std::uint64_t count_;
   std::uint64_t next_ = 0;
 };

@@ -50,8 +50,6 @@ std::optional<std::string> TensorMap::broken_rule() const {
       fills_with_nan > 1)
     return "its type, swizzle, interleave or fill does not exist";
   if (interleave != 0 && rank < 3) return "an interleaved tensor needs a rank of 3 or more";
-  if (interleave == 2 && swizzle_mode != 1)
-    return "an interleave of 32 bytes needs the swizzle of 32";
   const bool is_padded = element > Element::b4x16;
   const std::uint64_t alignment = is_padded || interleave == 2 ? 32 : 16;
   if (address % alignment != 0)

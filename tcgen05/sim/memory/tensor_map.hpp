@@ -54,6 +54,7 @@ struct TensorMap {
   std::uint8_t fills_with_nan = 0;
   std::uint8_t promotion = 0;  // Into L2, which only affects speed.
   Kind kind = Kind::tiled;
+  bool is_for_blackwell = false;
   /// For im2col, a copy takes `box[0]` channels of so many pixels. It walks through a window that
   /// these move the ends of each of the image's axes by, and then on to the next image.
   std::uint16_t pixels = 0;

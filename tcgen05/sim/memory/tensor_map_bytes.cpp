@@ -1,4 +1,5 @@
-// A tensor map's bytes, of which the hardware uses the first 60. NVIDIA does not document them.
+// A tensor map's bytes, which NVIDIA does not document. They are those that an H200's driver
+// writes, and for Blackwell those that the CuTe DSL does.
 
 #include <algorithm>
 #include <bit>
@@ -25,7 +26,9 @@ struct Field {
 
 constexpr Field kAddressLow{0, 0, 32};
 constexpr Field kAddressHigh{1, 0, 32};
-constexpr Field kKind{2, 0, 4};
+constexpr Field kIsIm2col{2, 0, 1};
+constexpr Field kIsForBlackwell{2, 1, 1};
+constexpr Field kUnused{2, 2, 2};
 constexpr Field kRank{2, 4, 3};
 constexpr Field kType{2, 7, 4};
 constexpr Field kInterleave{2, 11, 2};
@@ -34,7 +37,7 @@ constexpr Field kFill{2, 15, 1};
 constexpr Field kRoundsToTf32{2, 16, 1};
 constexpr Field kPromotion{2, 17, 2};
 constexpr Field kAtomicity{2, 19, 2};
-constexpr Field kIsLarge{2, 21, 1};
+constexpr Field kIsLarge{2, 21, 1};                                 // Only Blackwell has it.
 constexpr Field stride_low(int axis) { return {3 + axis, 0, 32}; }  // In units of 16 bytes.
 constexpr Field stride_high(int axis) { return {7, 4 * axis, 4}; }
 constexpr Field extent_of(int axis) { return {8 + axis, 0, 32}; }  // These three are less 1.
@@ -42,6 +45,9 @@ constexpr Field step_of(int axis) { return {13, 3 * axis, 3}; }
 constexpr Field box_of(int axis) {
   return axis == 0 ? Field{13, 24, 8} : Field{14, 8 * axis - 8, 8};
 }
+// These two follow from the others, and no instruction reads them.
+constexpr Field kBoxBytes{16, 0, 32};
+constexpr Field kSwizzlePeriod{18, 0, 32};
 
 // A kernel may set a field to a value that its bits cannot hold, and a GPU cuts that short. These
 // bits of the simulator's own remember it, so that a use of the map is refused until it is mended.
@@ -50,23 +56,14 @@ constexpr Field bad_extent(int axis) { return {15, 5 + axis, 1}; }
 constexpr Field bad_step(int axis) { return {15, 10 + axis, 1}; }
 constexpr Field bad_box(int axis) { return {15, 15 + axis, 1}; }
 
-constexpr std::uint64_t kTiled = 2;
-// No source gives the hardware's layout for im2col, so the simulator has a code and a layout of its
-// own, in the place of the box's other axes and of those bits.
-constexpr std::uint64_t kOwnIm2col = 0xD;
-constexpr Field kPixels{14, 0, 16};
+// For im2col, these take the place of the box's other axes and of those bits.
+constexpr Field kPixels{15, 0, 10};  // Less 1.
 constexpr Field corner_of(bool is_upper, int axis, int bits) {
-  return {15, (is_upper ? 16 : 0) + axis * bits, bits};
+  return {14, (is_upper ? 16 : 0) + axis * bits, bits};
 }
 
 constexpr std::uint64_t kLargeBytes = std::uint64_t{128} * 1024;
 constexpr int kTf32Types = 2;  // They have a flag, and no codes of their own.
-
-// A kernel may build a map from zeroes, field by field.
-TensorMap::Kind kind_of(std::uint64_t code) {
-  if (code == kOwnIm2col) return TensorMap::Kind::im2col;
-  return code == kTiled || code == 0 ? TensorMap::Kind::tiled : TensorMap::Kind::unknown;
-}
 
 // Takes the fields of im2col out of the words, and leaves those of a tiled map.
 void take_im2col(Words& words, TensorMap& map) {
@@ -79,13 +76,13 @@ void take_im2col(Words& words, TensorMap& map) {
     map.lower_corner[axis] = corner(false, axis);
     map.upper_corner[axis] = corner(true, axis);
   }
-  map.pixels = kPixels.get(words);
+  map.pixels = kPixels.get(words) + 1;
   words[14] = words[15] = 0;
 }
 
 void put_im2col(Words& words, const TensorMap& map) {
   words[14] = words[15] = 0;
-  kPixels.set(words, map.pixels);
+  kPixels.set(words, map.pixels - 1);
   for (int axis = 0; axis < std::min<int>(map.rank, TensorMap::kMaxRank) - 2; ++axis) {
     corner_of(false, axis, map.corner_bits()).set(words, map.lower_corner[axis]);
     corner_of(true, axis, map.corner_bits()).set(words, map.upper_corner[axis]);
@@ -102,6 +99,15 @@ int code_of(Element element) {
   if (element == Element::tf32) return static_cast<int>(Element::f32);
   if (element == Element::tf32_ftz) return static_cast<int>(Element::f32_ftz);
   return static_cast<int>(element) - (element > Element::bf16 ? kTf32Types : 0);
+}
+
+std::uint64_t box_bytes(const TensorMap& map) {
+  if (map.element > Element::b6x16_p32) return 0;
+  std::uint64_t bits = map.element_bits();
+  if (map.kind == TensorMap::Kind::im2col) return bits * map.box[0] * map.pixels / 8;
+  for (int axis = 0; axis < std::min<int>(map.rank, TensorMap::kMaxRank); ++axis)
+    bits *= map.box[axis] / std::max<int>(map.steps[axis], 1);
+  return bits / 8;
 }
 
 bool is_large(const TensorMap& map) {
@@ -125,7 +131,8 @@ TensorMap TensorMap::decode(const Bytes& bytes) {
                 .swizzle_atomicity = small(kAtomicity),
                 .fills_with_nan = small(kFill),
                 .promotion = small(kPromotion),
-                .kind = kind_of(small(kKind))};
+                .kind = small(kUnused) != 0 ? Kind::unknown : static_cast<Kind>(small(kIsIm2col)),
+                .is_for_blackwell = small(kIsForBlackwell) != 0};
   if (map.kind == Kind::im2col) take_im2col(words, map);
   const auto count = [&](Field field, Field bad) {
     return small(bad) != 0 ? 0 : field.get(words) + 1;
@@ -152,7 +159,9 @@ TensorMap::Bytes TensorMap::encode() const {
   };
   kAddressLow.set(words, address);
   kAddressHigh.set(words, address >> 32);
-  saturate(kKind, kind == Kind::tiled ? kTiled : kind == Kind::im2col ? kOwnIm2col : UINT64_MAX);
+  saturate(kIsIm2col, kind == Kind::im2col ? 1 : 0);
+  saturate(kIsForBlackwell, is_for_blackwell ? 1 : 0);
+  saturate(kUnused, kind == Kind::unknown ? 1 : 0);
   saturate(kRank, rank - 1);
   saturate(kType, code_of(element));
   saturate(kRoundsToTf32, element == Element::tf32 || element == Element::tf32_ftz ? 1 : 0);
@@ -161,7 +170,9 @@ TensorMap::Bytes TensorMap::encode() const {
   saturate(kAtomicity, swizzle_atomicity);
   saturate(kFill, fills_with_nan);
   saturate(kPromotion, promotion);
-  saturate(kIsLarge, is_large(*this) ? 1 : 0);
+  saturate(kIsLarge, is_for_blackwell && is_large(*this) ? 1 : 0);
+  saturate(kBoxBytes, box_bytes(*this));
+  saturate(kSwizzlePeriod, swizzle_mode == 0 ? 16 : 128 << std::min<int>(swizzle_mode, 3));
   for (int axis = 0; axis < kMaxRank; ++axis) {
     count(extent_of(axis), bad_extent(axis), extents[axis]);
     count(step_of(axis), bad_step(axis), steps[axis]);

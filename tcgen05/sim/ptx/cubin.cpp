@@ -71,25 +71,29 @@ class ElfFile {
 
 // .nv.info is a list of records: a format, an attribute, and 16 bits that are either its value or
 // the size of the value that follows.
-std::map<std::string, int, std::less<>> read_registers(const ElfFile& file) {
+std::map<std::string, CubinFunction, std::less<>> read_functions(const ElfFile& file) {
   constexpr std::uint8_t kSizedFormat = 4;
   constexpr std::uint8_t kRegisterCount = 0x2F;  // Its value is a symbol's index and the count.
-  std::map<std::string, int, std::less<>> registers;
+  std::map<std::string, CubinFunction, std::less<>> functions;
   const std::string_view info = file.section(".nv.info");
   for (std::size_t at = 0; at < info.size(); at += 4) {
     if (field<std::uint8_t>(info, at) != kSizedFormat) continue;
-    if (field<std::uint8_t>(info, at + 1) == kRegisterCount)
-      registers[file.symbol_name(field<int>(info, at + 4))] = field<std::uint8_t>(info, at + 8);
+    if (field<std::uint8_t>(info, at + 1) == kRegisterCount) {
+      const int symbol = field<int>(info, at + 4);
+      functions[file.symbol_name(symbol)] = {.symbol = symbol,
+                                             .registers = field<std::uint8_t>(info, at + 8)};
+    }
     at += field<std::uint16_t>(info, at + 2);
   }
-  return registers;
+  return functions;
 }
 
 }  // namespace
 
 Cubin::Cubin(std::string bytes) : bytes_(std::move(bytes)) {
   const ElfFile file(bytes_);
-  registers_ = read_registers(file);
+  functions_ = read_functions(file);
+  has_ptx_lines_ = !file.section(".nv_debug_line_sass").empty();
   constexpr std::size_t kSourceVersionOffset = 26;  // Past the note's header, name and version.
   if (const std::string_view note = file.section(".note.nv.cuinfo"); !note.empty())
     source_version_ = field<std::uint16_t>(note, kSourceVersionOffset);
@@ -108,8 +112,13 @@ std::optional<std::string> Cubin::debug_ptx() const {
 }
 
 std::optional<int> Cubin::registers(std::string_view kernel) const {
-  const auto found = registers_.find(kernel);
-  return found == registers_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = functions_.find(kernel);
+  return found == functions_.end() ? std::nullopt : std::optional(found->second.registers);
+}
+
+std::optional<int> Cubin::symbol(std::string_view kernel) const {
+  const auto found = functions_.find(kernel);
+  return found == functions_.end() ? std::nullopt : std::optional(found->second.symbol);
 }
 
 bool is_cubin(std::string_view image) { return image.starts_with(ELFMAG); }

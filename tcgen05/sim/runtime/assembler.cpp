@@ -26,7 +26,7 @@ class TemporaryFolder {
     std::error_code error;
     std::string name = fs::temp_directory_path(error) / "tcgen05-sim-XXXXXX";
     if (error || mkdtemp(name.data()) == nullptr)
-      throw Unsupported("cannot make a temporary folder for ptxas");
+      throw Unsupported("cannot make a temporary folder for the toolkit's programs");
     path_ = name;
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
@@ -63,14 +63,17 @@ std::string with_one_kernel(const ptx::Module& module, std::string_view kernel) 
 }
 
 // Returns whether it could be started. The environment is empty, to leave LD_PRELOAD behind.
-bool run(std::vector<std::string> words, const std::string& log) {
+bool run(std::vector<std::string> words, const std::string& log,
+         const std::string& output = "/dev/null") {
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), kFlags, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), kFlags, 0600);
   pid_t process = 0;
   const int error =
       posix_spawnp(&process, arguments[0], &actions, nullptr, arguments.data(), &arguments.back());
@@ -97,7 +100,7 @@ std::string first_errors(const std::string& log, const std::string& file) {
 
 }  // namespace
 
-Assembly assemble(const ptx::Module& module, std::string_view kernel, int arch) {
+Assembly assemble(const ptx::Module& module, std::string_view kernel, int arch, Lines lines) {
   const TemporaryFolder folder;
   const std::string source = folder / "kernel.ptx";
   if (!(std::ofstream(source, std::ios::binary) << with_one_kernel(module, kernel) << std::flush))
@@ -108,17 +111,39 @@ Assembly assemble(const ptx::Module& module, std::string_view kernel, int arch) 
   for (const char* ptxas : {"ptxas", "/usr/local/cuda/bin/ptxas"}) {
     const std::string log = folder / "log";
     const std::string output = folder / "kernel.cubin";
-    std::remove(log.c_str());
-    if (!run({ptxas, fmt::format("-arch=sm_{}{}", arch, letter), fmt::format("--entry={}", kernel),
-              "-o", output, source},
-             log))
-      continue;
+    std::vector<std::string> words{ptxas,
+                                   fmt::format("-arch=sm_{}{}", arch, letter),
+                                   fmt::format("--entry={}", kernel),
+                                   "-o",
+                                   output,
+                                   source};
+    if (lines == Lines::kept) words.emplace_back("-lineinfo");
+    if (!run(words, log)) continue;
     const std::string errors = first_errors(read_file(log), source);
     if (errors.find("Unsupported .version") != std::string::npos) continue;  // It is too old.
     if (!errors.empty()) return {.errors = errors};
     if (fs::exists(output)) return {.cubin = ptx::Cubin(read_file(output))};
   }
   return {};
+}
+
+std::string disassemble(const ptx::Cubin& cubin, std::string_view kernel) {
+  const TemporaryFolder folder;
+  const std::string source = folder / "kernel.cubin";
+  if (!(std::ofstream(source, std::ios::binary) << cubin.bytes() << std::flush))
+    throw Unsupported("cannot write " + source + " for nvdisasm");
+  const auto symbol = cubin.symbol(kernel);
+  if (!symbol) throw Unsupported("its machine code has no such kernel");
+  std::string problem =
+      "no nvdisasm is on the PATH; it is in the CUDA Toolkit, and in PyPI's nvidia-cuda-nvdisasm";
+  for (const char* nvdisasm : {"nvdisasm", "/usr/local/cuda/bin/nvdisasm"}) {
+    if (!run({nvdisasm, "-c", "-hex", "-gp", "-fun", fmt::to_string(*symbol), source},
+             folder / "log", folder / "listing"))
+      continue;
+    if (std::string listing = read_file(folder / "listing"); !listing.empty()) return listing;
+    problem = "nvdisasm refuses it: " + first_errors(read_file(folder / "log"), source);
+  }
+  throw Unsupported(problem);
 }
 
 }  // namespace sim

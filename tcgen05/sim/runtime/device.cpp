@@ -138,15 +138,15 @@ void Device::launch(const void* handle, LaunchStyle style, const LaunchShape& sh
     throw;
   }
   refused_launches_.on_launch(*kernel);
-  auto run = [this, launch = std::move(launch), is_cooperative = shape.is_cooperative](
-                 const Task& task) { run_kernel(launch, is_cooperative, task); };
+  auto run = [this, kernel, launch = std::move(launch), is_cooperative = shape.is_cooperative](
+                 const Task& task) { run_kernel(*kernel, launch, is_cooperative, task); };
   streams_.enqueue(stream, {.what = "kernel " + kernel->readable_name(),
                             .run = std::move(run),
                             .kind = shape.may_overlap_previous ? Work::Kind::dependent_kernel
                                                                : Work::Kind::kernel});
 }
 
-void Device::run_kernel(Launch launch, bool is_cooperative, const Task& task) {
+void Device::run_kernel(Kernel& kernel, Launch launch, bool is_cooperative, const Task& task) {
   launch.id = ++launches_;
   launch.stream = task.queue;
   launch.is_dependent = task.is_dependent;
@@ -158,7 +158,9 @@ void Device::run_kernel(Launch launch, bool is_cooperative, const Task& task) {
     memory_.clear(workspace, kWorkspaceBytes);
     launch.grid_workspace = reinterpret_cast<std::uint64_t>(workspace);
   }
-  CheckedOutcome outcome = checker_.run(std::move(launch));
+  const auto recording = profiler_.prepare(kernel, launch);
+  CheckedOutcome outcome = checker_.run(launch);
+  if (recording && outcome.stopped_by.empty()) profiler_.finish(kernel, launch, *recording);
   for (Finding& finding : outcome.findings) {
     finding.message += ", in " + task.what;
     reporter_.report(finding);

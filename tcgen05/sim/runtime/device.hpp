@@ -10,6 +10,7 @@
 #include "sim/check/checks.hpp"
 #include "sim/check/streams/stream_races.hpp"
 #include "sim/runtime/error_log.hpp"
+#include "sim/runtime/profiler.hpp"
 #include "sim/runtime/refused_launches.hpp"
 #include "sim/runtime/registry.hpp"
 #include "sim/runtime/rows.hpp"
@@ -56,7 +57,7 @@ class Device {
  private:
   static Device& instance();
   Launch prepare(Kernel& kernel, const LaunchShape& requested, void** arguments);
-  void run_kernel(Launch launch, bool is_cooperative, const Task& task);
+  void run_kernel(Kernel& kernel, Launch launch, bool is_cooperative, const Task& task);
   void check_order(const Task& task, const Footprint& footprint);
   void guard_host_memory();
   static bool on_host_access(std::uint64_t address, bool writes);
@@ -68,6 +69,7 @@ class Device {
   Session session_ = Session::from_environment();
   Reporter reporter_{session_};
   Checker checker_{session_.inspection};
+  Profiler profiler_{session_, reporter_};
   GlobalMemory memory_;
   Registry registry_{session_, memory_, reporter_};
   RefusedLaunches refused_launches_{reporter_};

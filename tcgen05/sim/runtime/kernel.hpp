@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,10 @@
 #include "sim/session/report.hpp"
 
 namespace sim {
+
+namespace profile {
+struct MachineCode;
+}
 
 /// A launch as the program asks for it.
 struct LaunchShape {
@@ -45,6 +50,8 @@ class Kernel {
   /// The shape with all that the kernel's own directives imply. Throws an ApiError if a GPU would
   /// refuse the launch.
   LaunchShape checked(LaunchShape shape);
+
+  std::shared_ptr<profile::MachineCode> machine_code;  // Once it has been profiled.
 
  private:
   std::optional<int> registers();

@@ -1,6 +1,5 @@
 #include "sim/session/report.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -10,6 +9,8 @@
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
+
+#include "sim/io/whole_files.hpp"
 
 namespace sim {
 namespace {
@@ -141,11 +142,8 @@ bool Reporter::is_silenced(const Finding& finding) const {
                              [&](const Suppression& each) { return each.covers(finding); });
 }
 
-// One write, so that the lines of several processes do not mix.
 void Reporter::record(const std::string& line) const {
-  const int file = open(session_.journal.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  const bool written = file >= 0 && write(file, line.data(), line.size()) == std::ssize(line);
-  if (file >= 0 && close(file) == 0 && written) return;
+  if (append_line(session_.journal, line)) return;
   if (session_.command > 0 && kill(session_.command, kLostFindingSignal) == 0) return;
   std::fflush(nullptr);
   std::_Exit(kExitUnsupported);  // The exit code is the last way left to say so.

@@ -14,8 +14,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, file, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suppression, rule, place)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InspectionPlan, place, visit, cta, dumps_tmem, dumps_shared,
                                    dumps_operands, folder, cells, shared_addresses)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProfilePlan, journal, card, megahertz, samples, wants_timeline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Session, options, command, journal, suppressions, inspection,
-                                   ptx_folder)
+                                   ptx_folder, profile)
 
 namespace {
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/session/cards.hpp"
 #include "sim/session/inspection_plan.hpp"
 #include "sim/session/options.hpp"
 #include "sim/session/suppressions.hpp"
@@ -17,6 +18,7 @@ struct Session {
   std::vector<Suppression> suppressions{};
   InspectionPlan inspection{};
   std::string ptx_folder{};
+  ProfilePlan profile{};
 
   /// Writes the file, and names it in the environment.
   void publish(const std::string& path) const;

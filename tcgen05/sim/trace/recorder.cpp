@@ -3,15 +3,30 @@
 #include <algorithm>
 
 #include "sim/machine/cluster.hpp"
+#include "sim/trace/wavefronts.hpp"
 
 namespace sim {
 namespace {
 
+using Event = TracedEvent::Kind;
+
+// The machine code's own scoreboards say when a load or store of tensor memory is awaited.
+bool is_traced(Unit unit) { return unit != Unit::tmem_load && unit != Unit::tmem_store; }
+
+std::uint32_t bytes_of(std::span<const Range> ranges) {
+  std::uint64_t bytes = 0;
+  for (const Range& range : ranges) bytes += range.end - range.begin;
+  return static_cast<std::uint32_t>(bytes);
+}
+
 class ClusterRecorder final : public Observer {
  public:
-  ClusterRecorder(Cluster& cluster, ClusterTrace& trace) : trace_(trace) {
+  ClusterRecorder(Cluster& cluster, ClusterTrace& trace, std::uint64_t l1_bytes)
+      : memory_(*cluster.launch().memory), trace_(trace) {
     for (Cta& cta : cluster.ctas()) {
       trace.warps.emplace_back(cta.warps().size());
+      progress_.emplace_back(cta.warps().size());
+      caches_.emplace_back(l1_bytes);
       for (Warp& warp : cta.warps()) ++warp.step_observers;
     }
   }
@@ -19,13 +34,12 @@ class ClusterRecorder final : public Observer {
   [[nodiscard]] bool watches(Space /*space*/) const override { return true; }
 
   void on_step(const Site& site) override {
-    Progress& progress = progress_[site.warp];
+    Progress& progress = progress_of(site);
     const std::uint32_t op = site.warp->pc(*site.op);
-    const auto lanes = SetBits(site.lanes);
     const bool is_retry =
         progress.last_op[first_lane(site.lanes)] == site.op && site.op->targets.empty();
     if (is_retry) return;
-    for (const int lane : lanes) progress.last_op[lane] = site.op;
+    for (const int lane : SetBits(site.lanes)) progress.last_op[lane] = site.op;
     ++progress.steps;
 
     std::vector<TracedRun>& path = of(site).path;
@@ -36,61 +50,193 @@ class ClusterRecorder final : public Observer {
   }
 
   void on_issue(const Operation& operation) override {
-    of(operation.site)
-        .operations.push_back(
-            {.step = step_of(operation.site), .unit = operation.unit, .id = operation.id});
+    const Site& site = operation.site;
+    std::vector<TracedOperation>& operations = of(site).operations;
+    index_by_id_.resize(operation.id + 1, TracedEvent::kNothing);
+    if (!is_traced(operation.unit)) return;
+    if (!is_at_event(site, Event::operation)) {
+      add_event(site, Event::operation, static_cast<std::uint32_t>(operations.size()));
+      operations.push_back({.unit = operation.unit});
+    }
+    operations.back().lanes |= site.lanes;
+    index_by_id_[operation.id] = static_cast<std::uint32_t>(operations.size() - 1);
   }
 
   void on_access(const Access& access) override {
-    if (access.operation == 0 || access.view.role == Role::tensor_map) return;
-    TracedOperation& operation = issued(access.site, access.operation);
-    for (const Range& range : access.ranges) {
-      const std::uint64_t size = range.end - range.begin;
-      if (range.space == Space::shared) operation.shared_bytes += size;
-      if (range.space == Space::global) operation.global_bytes += size;
-      if (range.space == Space::tensor)
-        operation.tensor_cells += size * (range.lane_end - range.lane_begin);
-    }
+    if (access.view.role == Role::tensor_map || access.view.role == Role::barrier_init) return;
+    if (access.operation == 0) return note_load_or_store(access);
+    if (const std::uint32_t index = index_by_id_[access.operation]; index != TracedEvent::kNothing)
+      note_operands(access, of(access.site).operations[index]);
+  }
+
+  void on_tmem_request(const TmemRequest& request) override {
+    const auto held =
+        static_cast<std::uint32_t>(request.site.warp->cta().tmem().allocated_columns());
+    trace_.tmem_columns = std::max(trace_.tmem_columns, held);
   }
 
   void on_sync(const Sync& sync) override {
-    const bool is_signal = sync.operation != 0 && sync.issuer == nullptr;
-    of(sync.site).syncs.push_back(
-        {.step = is_signal ? issued(sync.site, sync.operation).step : step_of(sync.site),
-         .kind = sync.kind,
-         .cta = sync.cta,
-         .object = sync.flags.empty() ? sync.object : sync.flags.front().begin,
-         .operation = sync.operation,
-         .count = sync.count});
+    switch (sync.kind) {
+      case Sync::Kind::mbarrier_init: phases_of(sync) = {}; return;
+      case Sync::Kind::mbarrier_arrive:
+      case Sync::Kind::mbarrier_complete_bytes: return signal(sync, Event::mbarrier_arrive);
+      case Sync::Kind::barrier_arrive: return signal(sync, Event::barrier_arrive);
+      case Sync::Kind::mbarrier_phase_end:
+      case Sync::Kind::barrier_phase_end: phases_of(sync) = {.ended = phases_of(sync).open}; return;
+      case Sync::Kind::mbarrier_wait:
+        return add_event(sync.site, Event::mbarrier_wait, phases_of(sync).ended);
+      case Sync::Kind::barrier_wait:
+        return add_event(sync.site, Event::barrier_wait,
+                         progress_of(sync.site).barrier_phase[sync.object]);
+      case Sync::Kind::unit_wait:
+        if (sync.issuer == sync.site.warp && is_traced(static_cast<Unit>(sync.object)))
+          add_event(sync.site, Event::operation_wait, index_by_id_[sync.operation]);
+        return;
+      default: return;
+    }
   }
 
  private:
   struct Progress {
+    Progress() { barrier_phase.fill(TracedEvent::kNothing); }
+
     std::uint64_t steps = 0;
     std::array<const Op*, kWarpLanes> last_op{};
+    /// The phase of each hardware barrier in which the warp last arrived.
+    std::array<std::uint32_t, Sync::kClusterBarrier + 1> barrier_phase{};
+  };
+
+  struct Phases {
+    std::uint32_t open = TracedEvent::kNothing;
+    std::uint32_t ended = TracedEvent::kNothing;
   };
 
   WarpTrace& of(const Site& site) { return trace_.warps[site.cta()][site.warp->index()]; }
-  std::uint64_t step_of(const Site& site) { return progress_[site.warp].steps - 1; }
-  TracedOperation& issued(const Site& site, AsyncId id) {
-    return *std::ranges::lower_bound(of(site).operations, id, {}, &TracedOperation::id);
+  Progress& progress_of(const Site& site) { return progress_[site.cta()][site.warp->index()]; }
+  // No mbarrier's address is as low as a hardware barrier's number.
+  Phases& phases_of(const Sync& sync) { return phases_[{sync.cta, sync.object}]; }
+
+  bool is_at_event(const Site& site, Event kind) {
+    const std::vector<TracedEvent>& events = of(site).events;
+    return !events.empty() && events.back().kind == kind &&
+           events.back().op == site.warp->pc(*site.op) &&
+           events.back().step == progress_of(site).steps - 1;
   }
 
+  void add_event(const Site& site, Event kind, std::uint32_t index) {
+    of(site).events.push_back({.step = progress_of(site).steps - 1,
+                               .kind = kind,
+                               .op = site.warp->pc(*site.op),
+                               .index = index});
+  }
+
+  // The lanes of one instruction count as one signal.
+  void signal(const Sync& sync, Event kind) {
+    std::uint32_t& phase = phases_of(sync).open;
+    if (phase == TracedEvent::kNothing) {
+      phase = static_cast<std::uint32_t>(trace_.phases.size());
+      trace_.phases.push_back({.object = sync.object});
+    }
+    WarpTrace& warp = of(sync.site);
+    if (sync.operation != 0) {
+      std::vector<std::uint32_t>& signalled =
+          warp.operations[index_by_id_[sync.operation]].signalled_phases;
+      if (std::ranges::count(signalled, phase) > 0) return;
+      signalled.push_back(phase);
+    } else {
+      if (is_at_event(sync.site, kind) && warp.events.back().index == phase) return;
+      add_event(sync.site, kind, phase);
+      if (kind == Event::barrier_arrive) progress_of(sync.site).barrier_phase[sync.object] = phase;
+    }
+    ++trace_.phases[phase].signals;
+  }
+
+  // Returns the allocation's start.
+  std::uint64_t note_traffic(const Access& access, std::uint64_t bytes) {
+    const Range& first = access.ranges.front();
+    const GlobalMemory::Allocation* allocation = memory_.find(first.begin, 1);
+    if (allocation == nullptr) return 0;
+    TracedTraffic& traffic = trace_.traffic[allocation->begin];
+    traffic.allocated_bytes = allocation->size;
+    (access.kind == Access::Kind::write ? traffic.written_bytes : traffic.read_bytes) += bytes;
+    for (const Range& range : access.ranges) {
+      traffic.lowest = std::min(traffic.lowest, range.begin);
+      traffic.highest = std::max(traffic.highest, range.end);
+    }
+    return allocation->begin;
+  }
+
+  void note_operands(const Access& access, TracedOperation& operation) {
+    const Range& first = access.ranges.front();
+    if (first.space == Space::global) {
+      const bool is_bulk = operation.unit != Unit::copy;
+      const auto bytes = static_cast<std::uint32_t>(
+          is_bulk ? bytes_of(access.ranges)
+                  : kSectorBytes * blocks_of(access.ranges, kSectorBytes).size());
+      operation.global_bytes += bytes;
+      operation.lines += blocks_of(access.ranges, kLineBytes).size();
+      operation.allocation = note_traffic(access, bytes);
+      return;
+    }
+    for (const Range& range : access.ranges) operation.ctas |= 1U << range.cta;
+    if (access.view.role == Role::accumulator) {
+      operation.accumulator_columns = static_cast<std::uint32_t>(first.end - first.begin);
+    } else if (first.space == Space::shared && access.view.role != Role::operand) {
+      operation.shared_bytes += bytes_of(access.ranges);
+    } else if (first.space == Space::shared && first.cta == access.site.cta()) {
+      // B comes last, and each warp of a wgmma reads a quarter of A.
+      operation.a_bytes = operation.b_bytes * (operation.unit == Unit::wgmma ? 4 : 1);
+      operation.b_bytes = bytes_of(access.ranges);
+    }
+  }
+
+  void note_load_or_store(const Access& access) {
+    const Space space = access.ranges.front().space;
+    if (space == Space::tensor) return;
+    TracedAccesses& sum = of(access.site).accesses[access.site.op->ptx_line];
+    ++sum.count;
+    sum.writes = access.kind == Access::Kind::write;
+    if (space == Space::shared) {
+      const Wavefronts wavefronts = shared_wavefronts(access.ranges);
+      sum.wavefronts += wavefronts.count;
+      sum.least_wavefronts += wavefronts.least;
+      return;
+    }
+    const std::size_t lines = blocks_of(access.ranges, kLineBytes).size();
+    sum.wavefronts += lines;
+    sum.least_wavefronts += lines;
+    const bool is_cached = access.kind == Access::Kind::read && access.view.caching != Caching::l2;
+    const std::uint64_t missed =
+        std::ranges::count_if(blocks_of(access.ranges, kSectorBytes), [&](std::uint64_t sector) {
+          return !is_cached || !caches_[access.site.cta()].load(sector);
+        });
+    if (missed == 0) return;
+    ++sum.l1_misses;
+    sum.l2_bytes += missed * kSectorBytes;
+    sum.allocation = note_traffic(access, missed * kSectorBytes);
+  }
+
+  const GlobalMemory& memory_;
   ClusterTrace& trace_;
-  std::unordered_map<const Warp*, Progress> progress_;
+  std::vector<std::vector<Progress>> progress_;
+  std::vector<L1Cache> caches_;
+  std::map<std::pair<int, std::uint64_t>, Phases> phases_;  // By the barrier's CTA and object.
+  /// Each operation's place among its own warp's.
+  std::vector<std::uint32_t> index_by_id_{TracedEvent::kNothing};
 };
 
 }  // namespace
 
 // Every entry exists from the start, since clusters record on several threads.
-TraceRecorder::TraceRecorder(const std::set<std::uint64_t>& clusters) {
+TraceRecorder::TraceRecorder(std::span<const std::uint64_t> clusters, std::uint64_t l1_bytes)
+    : l1_bytes_(l1_bytes) {
   for (const std::uint64_t index : clusters) trace_[index];
 }
 
 Observers TraceRecorder::observe(Cluster& cluster) {
   Observers observers;
   if (const auto wanted = trace_.find(cluster.index()); wanted != trace_.end())
-    observers.push_back(std::make_unique<ClusterRecorder>(cluster, wanted->second));
+    observers.push_back(std::make_unique<ClusterRecorder>(cluster, wanted->second, l1_bytes_));
   return observers;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <span>
 
 #include "sim/trace/trace.hpp"
 
@@ -9,13 +9,15 @@ namespace sim {
 /// Records a trace of some clusters. Add it to a Launch's observers.
 class TraceRecorder final : public LaunchObserver {
  public:
-  explicit TraceRecorder(const std::set<std::uint64_t>& clusters);
+  /// `l1_bytes` is one CTA's share of its SM's cache.
+  TraceRecorder(std::span<const std::uint64_t> clusters, std::uint64_t l1_bytes);
 
   Observers observe(Cluster& cluster) override;
   [[nodiscard]] const Trace& trace() const { return trace_; }
 
  private:
   Trace trace_;
+  std::uint64_t l1_bytes_;
 };
 
 }  // namespace sim

@@ -17,37 +17,84 @@ struct TracedRun {
   LaneMask lanes = 0;
 };
 
-/// The issue of an asynchronous operation.
-struct TracedOperation {
+/// Something by which a warp holds up another warp, or is held up.
+struct TracedEvent {
+  enum class Kind : std::uint8_t {
+    mbarrier_arrive,
+    mbarrier_wait,
+    barrier_arrive,
+    barrier_wait,
+    operation,
+    operation_wait,
+  };
+  /// The index of a wait that had nothing to wait for, such as one for a ring's first empty stage.
+  static constexpr std::uint32_t kNothing = UINT32_MAX;
+
   std::uint64_t step = 0;  // How many ops of the warp's path precede it.
-  Unit unit = Unit::bulk_load;
-  AsyncId id = 0;
-  std::uint64_t shared_bytes = 0;  // That it reads or writes.
-  std::uint64_t global_bytes = 0;
-  std::uint64_t tensor_cells = 0;
+  Kind kind = Kind::operation;
+  std::uint32_t op = 0;
+  std::uint32_t index = 0;  // Of one of the cluster's phases, or of the warp's operations.
 };
 
-/// An arrival, a fence, or a wait that passed. The fields after `step` are those of Sync.
-struct TracedSync {
-  std::uint64_t step = 0;  // For an operation's signal, that of its issue.
-  Sync::Kind kind = Sync::Kind::exit;
-  int cta = 0;
-  std::uint64_t object = 0;
-  AsyncId operation = 0;
-  std::uint32_t count = 0;
+/// One phase of an mbarrier or a hardware barrier.
+struct TracedPhase {
+  std::uint64_t object = 0;   // The barrier's shared address, or its number.
+  std::uint32_t signals = 0;  // How many arrivals and operations end it.
+};
+
+/// The asynchronous work that one instruction starts, over all its lanes.
+struct TracedOperation {
+  Unit unit = Unit::bulk_load;
+  LaneMask lanes = 0;
+  std::uint32_t ctas = 0;  // A bit for each CTA whose shared or tensor memory it uses.
+
+  // An MMA's share for one CTA. A wgmma's is that of its whole warpgroup.
+  std::uint32_t accumulator_columns = 0;
+  std::uint32_t a_bytes = 0;  // In shared memory.
+  std::uint32_t b_bytes = 0;
+
+  std::uint32_t shared_bytes = 0;  // That a copy moves, in all CTAs together.
+  std::uint32_t global_bytes = 0;
+  std::uint32_t lines = 0;       // Of 128 bytes in global memory, counting each row's anew.
+  std::uint64_t allocation = 0;  // The start of the one that it reads or writes.
+  std::vector<std::uint32_t> signalled_phases{};
+};
+
+/// The sum over a warp's runs of one load, store or atomic.
+struct TracedAccesses {
+  std::uint64_t count = 0;
+  std::uint64_t wavefronts = 0;        // The cycles that shared memory or L1 spends on them.
+  std::uint64_t least_wavefronts = 0;  // The same with no bank conflict.
+  std::uint64_t l1_misses = 0;         // The runs that go on to L2,
+  std::uint64_t l2_bytes = 0;          // and the bytes that they move there.
+  std::uint64_t allocation = 0;
+  bool writes = false;
 };
 
 struct WarpTrace {
   std::vector<TracedRun> path;
+  std::vector<TracedEvent> events;
   std::vector<TracedOperation> operations;
-  std::vector<TracedSync> syncs;
+  std::map<int, TracedAccesses> accesses;  // By line of PTX.
+};
+
+/// A cluster's traffic between L2 and one allocation.
+struct TracedTraffic {
+  std::uint64_t allocated_bytes = 0;
+  std::uint64_t read_bytes = 0;
+  std::uint64_t written_bytes = 0;
+  std::uint64_t lowest = UINT64_MAX;  // The addresses that it spans.
+  std::uint64_t highest = 0;
 };
 
 struct ClusterTrace {
   std::vector<std::vector<WarpTrace>> warps;  // By the CTA's rank, and then by warp.
+  std::vector<TracedPhase> phases;
+  std::map<std::uint64_t, TracedTraffic> traffic;  // By the allocation's start.
+  std::uint32_t tmem_columns = 0;                  // The most that one of its CTAs held.
 };
 
-/// By the cluster's index in the grid.
+/// By the cluster's index in the grid. A cluster whose work another took over has no warps.
 using Trace = std::map<std::uint64_t, ClusterTrace>;
 
 }  // namespace sim

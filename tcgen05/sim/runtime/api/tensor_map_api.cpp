@@ -29,7 +29,8 @@ void require_known(int value, int last, const char* name) {
   require_rule(value >= 0 && value <= last, fmt::format("{} is no {}", value, name).c_str());
 }
 
-void store(CUtensorMap* result, const TensorMap& map, int arch) {
+void store(CUtensorMap* result, TensorMap map, int arch) {
+  map.is_for_blackwell = arch >= 100;
   if (const auto rule = map.broken_rule()) require_rule(false, rule->c_str());
   require_rule(
       arch >= 100 || (map.element < TensorMap::Element::b4x16 && map.swizzle_atomicity == 0),

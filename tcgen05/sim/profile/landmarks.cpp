@@ -1,0 +1,116 @@
+#include "sim/profile/landmarks.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace sim::profile {
+namespace {
+
+using std::uint32_t;
+
+// The start of each one's basic block, for ops and for instructions.
+template <class Step>
+std::vector<uint32_t> block_starts_of(std::span<const Step> steps) {
+  std::vector<bool> begins(steps.size() + 1);
+  for (uint32_t i = 0; i < steps.size(); ++i) {
+    for (const uint32_t target : steps[i].targets) begins[target] = true;
+    if (!steps[i].targets.empty() || !steps[i].falls_through) begins[i + 1] = true;
+  }
+  std::vector<uint32_t> starts(steps.size());
+  for (uint32_t i = 1; i < steps.size(); ++i) starts[i] = begins[i] ? i : starts[i - 1];
+  return starts;
+}
+
+// The first op of each line whose ops all run together, and under no guard.
+std::map<int, uint32_t> plain_lines(const Program& program, std::span<const uint32_t> blocks) {
+  std::map<int, uint32_t> lines;
+  std::set<int> others;
+  for (uint32_t i = 0; i < program.ops.size(); ++i) {
+    const Op& op = program.ops[i];
+    const uint32_t first = lines.try_emplace(op.ptx_line, i).first->second;
+    if (op.guard || !op.targets.empty() || !op.falls_through || blocks[first] != blocks[i])
+      others.insert(op.ptx_line);
+  }
+  for (const int line : others) lines.erase(line);
+  return lines;
+}
+
+// How surely the op becomes exactly one such instruction. That matters where ptxas unrolls a loop:
+// it keeps each lap's arithmetic, but may join the laps' loads, and does join their counters.
+int fidelity(const Op& op, const Sass& instruction, std::ptrdiff_t copies) {
+  const std::string_view name = op.mnemonic.substr(0, op.mnemonic.find('.'));
+  const Pipe pipe = cost_of(instruction, kCards.front()).pipe;
+  const bool is_simple = name == "fma" || name == "add" || name == "sub" || name == "mul";
+  const bool is_split = op.mnemonic.ends_with("f32x2") && !instruction.opcode().ends_with('2');
+  if (is_simple && !is_split && (pipe == Pipe::fma || pipe == Pipe::fp64)) return 3;
+  if (pipe >= Pipe::tmem && (name == "ld" || name == "st" || name == "tcgen05") &&
+      !instruction.opcode().ends_with('L'))
+    return 2;
+  return copies == 1 ? 1 : 0;
+}
+
+struct Candidate {
+  std::size_t support = 0;  // The instructions of its block that came from its op's block.
+  uint32_t op = 0;
+  const Sass* instruction = nullptr;
+};
+
+Candidate best_of(std::span<const Sass> block, const Program& program,
+                  std::span<const uint32_t> op_blocks, const std::map<int, uint32_t>& lines) {
+  std::map<uint32_t, std::vector<const Sass*>> by_origin;
+  std::map<std::pair<int, std::string_view>, std::ptrdiff_t> copies;
+  for (const Sass& instruction : block) {
+    const auto op = lines.find(instruction.ptx_line);
+    const std::string_view opcode = instruction.opcode();
+    const bool is_control =
+        !instruction.targets.empty() || opcode == "NOP" || opcode == "BSSY" || opcode == "BSYNC";
+    if (op == lines.end() || instruction.is_predicated || is_control) continue;
+    by_origin[op_blocks[op->second]].push_back(&instruction);
+    ++copies[{instruction.ptx_line, instruction.mnemonic}];
+  }
+  if (by_origin.empty()) return {};
+  const std::vector<const Sass*>& own =
+      std::ranges::max_element(by_origin, {}, [](const auto& each) {
+        return each.second.size();
+      })->second;
+  const Sass* best = std::ranges::max(own, {}, [&](const Sass* each) {
+    return fidelity(program.ops[lines.at(each->ptx_line)], *each,
+                    copies[{each->ptx_line, each->mnemonic}]);
+  });
+  return {.support = own.size(), .op = lines.at(best->ptx_line), .instruction = best};
+}
+
+}  // namespace
+
+Landmarks::Landmarks(std::span<const Sass> code, const Program& program)
+    : marks_block(code.size()), block_starts(block_starts_of(code)) {
+  for (const Sass& instruction : code) anchors.push_back(anchor_of(instruction));
+  const std::vector<uint32_t> op_blocks = block_starts_of(std::span(program.ops));
+  const std::map<int, uint32_t> lines = plain_lines(program, op_blocks);
+
+  std::map<uint32_t, Candidate> chosen;  // By the block of PTX.
+  for (uint32_t begin = 0, end = 0; begin < code.size(); begin = end) {
+    bool has_anchor = false;
+    for (; end < code.size() && block_starts[end] == begin; ++end)
+      has_anchor |= anchors[end] != Anchor::none && anchors[end] != Anchor::exit;
+    if (has_anchor) continue;
+    const Candidate candidate =
+        best_of(code.subspan(begin, end - begin), program, op_blocks, lines);
+    if (candidate.support > 0 && candidate.support > chosen[op_blocks[candidate.op]].support)
+      chosen[op_blocks[candidate.op]] = candidate;
+  }
+
+  std::map<int, std::string_view> mnemonics;
+  for (const auto& [block, candidate] : chosen) {
+    marking_ops.push_back(candidate.op);
+    mnemonics[candidate.instruction->ptx_line] = candidate.instruction->mnemonic;
+  }
+  // ptxas copies blocks when it unrolls or peels a loop.
+  for (uint32_t i = 0; i < code.size(); ++i) {
+    const auto found = mnemonics.find(code[i].ptx_line);
+    marks_block[i] = found != mnemonics.end() && found->second == code[i].mnemonic;
+  }
+}
+
+}  // namespace sim::profile

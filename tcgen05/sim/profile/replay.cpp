@@ -1,0 +1,191 @@
+#include "sim/profile/replay.hpp"
+
+#include <cmath>
+#include <list>
+#include <ranges>
+
+#include "sim/memory/tensor_memory.hpp"
+#include "sim/profile/replayed_warp.hpp"
+
+namespace sim::profile {
+namespace {
+
+std::vector<Cost> costs_of(std::span<const Sass> code, const Card& card) {
+  std::vector<Cost> costs;
+  for (const Sass& instruction : code) costs.push_back(cost_of(instruction, card));
+  return costs;
+}
+
+class Replay {
+ public:
+  Replay(MachineCode& kernel, const Trace& trace, const Setting& setting)
+      : kernel_(kernel),
+        trace_(trace),
+        setting_(setting),
+        next_cluster_(trace.begin()),
+        sms_(setting.placement.cluster_size, Sm(setting.card, setting.megahertz)),
+        schedulers_(sms_.size() * kSchedulers) {}
+
+  History run() && {
+    for (int slot = 0; slot < slots(); ++slot) start_cluster(slot, 0, std::nullopt);
+    while (!residents_.empty()) {
+      Scheduler& scheduler = *std::ranges::min_element(schedulers_, {}, &Scheduler::next);
+      if (scheduler.next == kNever) throw Unsupported("its warps wait for each other in the model");
+      step(scheduler);
+    }
+    sum_up();
+    return std::move(history_);
+  }
+
+ private:
+  struct Resident {
+    ReplayedCluster cluster;
+    int slot;
+    std::list<ReplayedWarp> warps{};
+  };
+
+  struct Scheduler {
+    Cycles next = kNever;  // None of its warps can issue before this.
+    Cycles free_at = 0;
+    std::vector<std::pair<ReplayedWarp*, Resident*>> warps;  // The youngest comes last.
+    const ReplayedWarp* last = nullptr;
+  };
+
+  // A CTA that finds no room in tensor memory waits for some.
+  [[nodiscard]] int slots() const {
+    const auto columns = static_cast<int>(trace_.begin()->second.tmem_columns);
+    return std::min(setting_.placement.ctas_per_sm, kTmemColumns / std::max(columns, 1));
+  }
+
+  void start_cluster(int slot, Cycles time, std::optional<std::uint32_t> predecessor) {
+    while (next_cluster_ != trace_.end() && next_cluster_->second.warps.empty()) ++next_cluster_;
+    if (next_cluster_ == trace_.end()) return;
+    const auto& [index, traced] = *next_cluster_++;
+    Resident& resident = residents_.emplace_back(
+        Resident{.cluster = {.kernel = kernel_,
+                             .setting = setting_,
+                             .trace = traced,
+                             .sms = sms_,
+                             .active_sms = setting_.placement.active_sms(index),
+                             .history = history_,
+                             .phases = std::vector<ReplayedCluster::Phase>(traced.phases.size())},
+                 .slot = slot});
+    const auto warps = static_cast<int>(traced.warps.front().size());
+    history_.totals.resize(sms_.size(), std::vector<WarpTotals>(warps));
+    for (int rank = 0; rank < std::ssize(sms_); ++rank) {
+      for (int warp = 0; warp < warps; ++warp) {
+        const auto id = static_cast<std::uint32_t>(history_.warps.size());
+        history_.warps.push_back(
+            {.rank = rank, .index = warp, .slot = slot, .begin = time, .predecessor = predecessor});
+        const int scheduler = (slot * warps + warp) % kSchedulers;
+        ReplayedWarp& started = resident.warps.emplace_back(resident.cluster, id, scheduler);
+        schedulers_[rank * kSchedulers + scheduler].warps.emplace_back(&started, &resident);
+        resident.cluster.woken.push_back(&started);
+      }
+    }
+    wake(resident);
+  }
+
+  // A scheduler stays with its warp unless that yields, and otherwise takes the youngest.
+  void step(Scheduler& scheduler) {
+    const Cycles now = scheduler.next;
+    std::pair<ReplayedWarp*, Resident*> chosen{};
+    int best = 0;
+    Cycles earliest = kNever;
+    for (const auto& each : scheduler.warps) {
+      const Cycles ready = each.first->ready_at();
+      earliest = std::min(earliest, ready);
+      const int priority = each.first != scheduler.last ? 2 : each.first->has_yielded() ? 1 : 3;
+      if (ready > now || priority < best) continue;
+      best = priority;
+      chosen = each;
+    }
+    const auto [warp, resident] = chosen;
+    scheduler.next = warp == nullptr ? std::ceil(earliest) : now + 1;
+    if (warp == nullptr) return;
+    scheduler.free_at = now + 1;
+    scheduler.last = warp;
+    warp->issue(now);
+    if (warp->has_exited() || !resident->cluster.woken.empty()) wake(*resident);
+  }
+
+  void wake(Resident& resident) {
+    bool one_has_exited = resident.cluster.woken.empty();
+    for (auto& woken = resident.cluster.woken; !woken.empty();) {
+      ReplayedWarp& warp = *woken.back();
+      woken.pop_back();
+      warp.advance();
+      one_has_exited |= warp.has_exited();
+      const WarpHistory& where = history_.warps[warp.id()];
+      Scheduler& scheduler = schedulers_[where.rank * kSchedulers + warp.scheduler()];
+      scheduler.next =
+          std::min(scheduler.next, std::max(scheduler.free_at, std::ceil(warp.ready_at())));
+    }
+    if (one_has_exited && std::ranges::all_of(resident.warps, &ReplayedWarp::has_exited))
+      retire(resident);
+  }
+
+  void retire(Resident& resident) {
+    const ReplayedWarp& last = *std::ranges::max_element(resident.warps, {}, &ReplayedWarp::clock);
+    const Cycles end = last.clock();
+    const std::uint32_t id = last.id();
+    const int slot = resident.slot;
+    history_.cycles = std::max(history_.cycles, end);
+    for (Scheduler& scheduler : schedulers_) {
+      std::erase_if(scheduler.warps, [&](const auto& each) { return each.second == &resident; });
+      scheduler.last = nullptr;
+    }
+    residents_.remove_if([&](const Resident& each) { return &each == &resident; });
+    start_cluster(slot, end + kCtaReplacement, id);
+  }
+
+  // MMAs and loads do not compete for shared memory above, so their sum is only a bound.
+  void sum_up() {
+    history_.use = sms_.front().use();
+    for (const Sm& sm : sms_) {
+      history_.cycles = std::max(history_.cycles, sm.drained_at());
+      const auto use = sm.use();
+      for (std::size_t unit = 0; unit < use.size(); ++unit) {
+        history_.use[unit].second = std::max(history_.use[unit].second, use[unit].second);
+        history_.cycles = std::max(history_.cycles, use[unit].second);
+      }
+    }
+  }
+
+  MachineCode& kernel_;
+  const Trace& trace_;
+  const Setting& setting_;
+  Trace::const_iterator next_cluster_;
+  std::vector<Sm> sms_;
+  std::vector<Scheduler> schedulers_;
+  std::list<Resident> residents_;
+  History history_;
+};
+
+}  // namespace
+
+MachineCode::MachineCode(std::vector<Sass> instructions, const Program& decoded, const Card& card)
+    : program(decoded),
+      code(std::move(instructions)),
+      costs(costs_of(code, card)),
+      path_finder(code, decoded) {}
+
+std::vector<std::uint64_t> Placement::replayed_clusters() const {
+  std::vector<std::uint64_t> chosen;
+  for (std::uint64_t first = 0; first < clusters; first += groups)
+    chosen.push_back(chosen.size() % 2 == 0 ? first : std::min(first + groups, clusters) - 1);
+  return chosen;
+}
+
+double Placement::active_sms(std::uint64_t cluster) const {
+  // With several CTAs to an SM, a last wave that is not full is not alone on the card.
+  const std::uint64_t at_once = groups * ctas_per_sm;
+  return static_cast<double>(std::min(groups, clusters - cluster / at_once * at_once) *
+                             cluster_size);
+}
+
+History replay(MachineCode& kernel, const Trace& trace, const Setting& setting) {
+  return Replay(kernel, trace, setting).run();
+}
+
+}  // namespace sim::profile

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "sim/profile/history.hpp"
+#include "sim/profile/l2_cache.hpp"
+#include "sim/profile/path_finder.hpp"
+
+namespace sim::profile {
+
+/// A kernel in both its forms.
+struct MachineCode {
+  MachineCode(std::vector<Sass> instructions, const Program& decoded, const Card& card);
+  MachineCode(const MachineCode&) = delete;
+  MachineCode& operator=(const MachineCode&) = delete;
+  ~MachineCode() = default;
+
+  const Program& program;
+  std::vector<Sass> code;
+  std::vector<Cost> costs;
+  PathFinder path_finder;
+};
+
+/// How a launch lies on the card. The SMs form groups of a cluster's size, and one group is
+/// replayed.
+struct Placement {
+  std::uint64_t clusters = 1;
+  int cluster_size = 1;
+  std::uint64_t groups = 1;
+  int ctas_per_sm = 1;
+
+  /// One cluster of each wave. The first and the last of a wave take turns, which evens out work
+  /// that is sorted by size as the card's own dealing to free SMs does.
+  [[nodiscard]] std::vector<std::uint64_t> replayed_clusters() const;
+  /// The SMs that have work during a cluster's wave.
+  [[nodiscard]] double active_sms(std::uint64_t cluster) const;
+};
+
+struct Setting {
+  const Card& card;
+  int megahertz;
+  Placement placement;
+  std::map<std::uint64_t, MissRates> miss_rates;
+};
+
+/// Issues each warp's machine code along its traced path, as a card's schedulers would. A wait ends
+/// when the arrivals that ended it in the trace have happened here.
+History replay(MachineCode& kernel, const Trace& trace, const Setting& setting);
+
+}  // namespace sim::profile

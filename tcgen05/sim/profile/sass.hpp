@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sim::profile {
+
+inline constexpr int kScoreboards = 6;
+inline constexpr std::size_t kMaxListingBytes = std::size_t{1} << 28;
+
+/// One instruction of machine code, with the scheduling that ptxas has encoded in it.
+struct Sass {
+  std::string mnemonic;  // With its modifiers.
+  int ptx_line = 0;
+  bool is_predicated = false;
+  bool falls_through = true;
+  std::vector<std::uint32_t> targets{};  // Where else it may lead.
+
+  std::uint8_t stall = 0;  // The fewest cycles until the warp's next instruction.
+  bool yields = false;     // Another warp goes next, if one can.
+  // The scoreboards that it holds until it has written its result and read its operands, if they
+  // are below kScoreboards.
+  std::uint8_t write_scoreboard = kScoreboards;
+  std::uint8_t read_scoreboard = kScoreboards;
+  std::uint8_t wait_mask = 0;  // The scoreboards that must be free before it issues.
+
+  [[nodiscard]] std::string_view opcode() const {
+    return std::string_view(mnemonic).substr(0, mnemonic.find('.'));
+  }
+  [[nodiscard]] bool has(std::string_view modifier) const {
+    return mnemonic.find(modifier) != std::string::npos;
+  }
+};
+
+/// Reads one kernel as `nvdisasm -c -hex -gp` lists it. Throws Unsupported if that is no such
+/// listing, or is longer than kMaxListingBytes.
+std::vector<Sass> parse_sass(std::string_view listing);
+
+}  // namespace sim::profile

@@ -1,0 +1,104 @@
+#include "sim/runtime/profiler.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/io/whole_files.hpp"
+#include "sim/profile/output.hpp"
+#include "sim/runtime/assembler.hpp"
+
+namespace sim {
+namespace {
+
+// Shared memory and L1 are one array, of which L1 gets what the resident CTAs leave.
+constexpr std::uint64_t kSharedAndL1Bytes = std::uint64_t{256} << 10;
+constexpr std::uint64_t kLeastL1Bytes = 1024;
+// With more than this share of its landmarks lost, a path says too little about the kernel.
+constexpr double kMostLost = 0.2;
+
+// Such CTAs may wait for each other or share out work, so a few cannot stand for all.
+bool lets_ctas_communicate(const Op& op) {
+  const auto has = [&](std::string_view text) {
+    return op.mnemonic.find(text) != std::string::npos;
+  };
+  const bool is_strong_load =
+      op.mnemonic.starts_with("ld.") && (has(".acquire") || has(".relaxed") || has(".volatile"));
+  return (is_strong_load || op.mnemonic.starts_with("atom.")) && !has(".shared");
+}
+
+}  // namespace
+
+std::unique_ptr<Profiler::Recording> Profiler::prepare(Kernel& kernel, Launch& launch) {
+  if (session_.profile.journal.empty()) return nullptr;
+  const std::uint64_t size = volume(launch.cluster);
+  const profile::Placement placement{
+      .clusters = volume(launch.clusters()),
+      .cluster_size = static_cast<int>(size),
+      .groups = std::max<std::uint64_t>(launch.options.sms / size, 1),
+      .ctas_per_sm =
+          std::max(kernel.ctas_per_sm(volume(launch.block), launch.dynamic_shared_bytes), 1)};
+  const std::vector<std::uint64_t> clusters = placement.replayed_clusters();
+  const std::uint64_t room =
+      kSharedAndL1Bytes / std::min<std::uint64_t>(placement.ctas_per_sm, clusters.size());
+  const std::uint64_t shared = launch.program->static_shared_end + launch.dynamic_shared_bytes;
+  auto recording = std::make_unique<Recording>(placement, clusters,
+                                               std::max(room, shared + kLeastL1Bytes) - shared);
+  launch.observers.push_back(&recording->recorder);
+
+  if (session_.profile.samples && clusters.size() < placement.clusters &&
+      std::ranges::none_of(launch.program->ops, lets_ctas_communicate)) {
+    launch.sample = clusters;
+    if (!std::exchange(has_sampled_, true))
+      std::fputs(
+          "tcgen05-sim: --sample runs only some CTAs, so the kernels' outputs are not computed\n",
+          stderr);
+  }
+  return recording;
+}
+
+profile::MachineCode& Profiler::machine_code_of(Kernel& kernel) {
+  if (kernel.machine_code) return *kernel.machine_code;
+  // PTX in --ptx-folder may have been edited since the program's own machine code was made.
+  std::optional<ptx::Cubin> cubin =
+      session_.ptx_folder.empty() ? kernel.image().cubin() : std::nullopt;
+  if (!cubin || !cubin->has_ptx_lines())
+    cubin = assemble(*kernel.program().module, kernel.name(), card().arch, Lines::kept).cubin;
+  if (!cubin)
+    throw Unsupported(
+        "it has no machine code with line info, and no ptxas could make some; compile with "
+        "-lineinfo, or put the toolkit's ptxas on the PATH");
+  kernel.machine_code = std::make_shared<profile::MachineCode>(
+      profile::parse_sass(disassemble(*cubin, kernel.name())), kernel.program(), card());
+  return *kernel.machine_code;
+}
+
+void Profiler::finish(Kernel& kernel, const Launch& launch, const Recording& recording) try {
+  const profile::Placement& placement = recording.placement;
+  const Trace& trace = recording.recorder.trace();
+  profile::MachineCode& code = machine_code_of(kernel);
+  const profile::Setting setting{
+      .card = card(),
+      .megahertz = session_.profile.megahertz,
+      .placement = placement,
+      .miss_rates = l2_.admit(trace, std::min(placement.groups, placement.clusters))};
+  const profile::History history = replay(code, trace, setting);
+  if (static_cast<double>(history.lost_landmarks) >
+      kMostLost * static_cast<double>(history.landmarks))
+    throw Unsupported("the path that its PTX took cannot be found in its machine code");
+  const std::string line = profile::journal_line({.kernel = kernel.readable_name(),
+                                                  .launch = launch,
+                                                  .setting = setting,
+                                                  .history = history,
+                                                  .summary = profile::Summary(history, code)},
+                                                 session_.profile.wants_timeline);
+  if (!append_line(session_.profile.journal, line))
+    throw Unsupported(
+        fmt::format("{} cannot be written; is its disk full?", session_.profile.journal));
+} catch (const Unsupported& refusal) {
+  reporter_.report(Unsupported(fmt::format("kernel {} has no profile: {}", kernel.readable_name(),
+                                           refusal.what()))
+                       .finding());
+}
+
+}  // namespace sim
