@@ -84,8 +84,8 @@ def _run(
     return out.unflatten(0, (batch, queries)), lse
 
 
-# This is an operator so that _pack() sees the real strides. While torch.compile traces, it would see
-# strides that the compiler is still free to change, and its view would then hold other elements.
+# This is an operator so that _pack() sees the real strides. While torch.compile traces, it would
+# see strides that the compiler may still change, and its view would then hold other elements.
 _operator = _operators.define(
     "padded_attention",
     "Tensor q, Tensor k, Tensor v, Tensor starts, Tensor lengths, Tensor? query_counts, "

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "problem/call.hpp"
 #include "problem/config.cuh"
 #include "problem/rows.hpp"
@@ -42,9 +44,11 @@ class StaticScheduler {
       return first_token(tile) + Config::kTileRows - 1;
     }
     [[nodiscard]] TCGEN05_DEVICE bool needs_mask(int tile, int block) const {
-      const bool has_late = bounds().is_late(first_token(tile), (block + 1) * Config::kKeyTile - 1);
-      const bool has_early = bounds().is_early(last_token(tile), block * Config::kKeyTile);
-      return has_late || has_early;
+      // The blocks that every row sees whole. A shift rounds down below zero too.
+      const int end = (bounds().last_key(first_token(tile)) + 1) >> kLog2KeyTile;
+      const int begin =
+          (last_token(tile) + bounds().first_offset + Config::kKeyTile - 1) >> kLog2KeyTile;
+      return block >= end || block < begin;
     }
     [[nodiscard]] TCGEN05_DEVICE QueryRow row(int tile, int index) const {
       const int token = first_token(tile) + index;
@@ -55,6 +59,9 @@ class StaticScheduler {
     }
 
    private:
+    static constexpr int kLog2KeyTile = std::countr_zero(unsigned{Config::kKeyTile});
+    static_assert(1 << kLog2KeyTile == Config::kKeyTile);
+
     const Problem* problem_;
     DenseTile tile_;
   };

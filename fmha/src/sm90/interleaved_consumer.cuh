@@ -41,11 +41,14 @@ class InterleavedConsumer {
   TCGEN05_DEVICE int inner(const WorkTile& work, int block) {
     Attempt attempt;
     bool is_halfway = false;
+    // Every reason to leave the loop goes into the limit, so one comparison ends each half.
+    constexpr float kLeave = decltype(tile_.softmax)::kNoSum;
+    const float limit = tile_.softmax.speculation_limit(tile_.problem());
     while (true) {
       const bool is_plain = !tile_.needs_preparing(work, block);
       issue<kFront>();
       attempt = speculate<kBack>();
-      if (await_and_vote(attempt.has_failed || !is_plain)) [[unlikely]] {
+      if (await_and_vote(attempt.speculation.exceeds(is_plain ? limit : kLeave))) [[unlikely]] {
         is_halfway = true;
         break;
       }
@@ -55,7 +58,8 @@ class InterleavedConsumer {
       const bool has_values = operands_.v.next().is_full();
       issue<kBack>();
       attempt = speculate<kFront>();
-      if (await_and_vote(attempt.has_failed || !has_keys || !has_values)) [[unlikely]]
+      if (await_and_vote(attempt.speculation.exceeds(has_keys && has_values ? limit : kLeave)))
+          [[unlikely]]
         break;
       tile_.softmax.commit(attempt.speculation);
       operands_.v.release();

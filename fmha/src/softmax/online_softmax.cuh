@@ -25,6 +25,7 @@ class OnlineSoftmax {
  public:
   using Scores = float[Fragment::kValues];
   using Factors = float[kRows];
+  static constexpr float kNoSum = -1;  // Every sum exceeds it.
 
   /// The sums of weights that were computed without a look at the maxima.
   struct Speculation {
@@ -35,6 +36,11 @@ class OnlineSoftmax {
 #pragma unroll
       for (int slot = 0; slot < kRows; ++slot) is_large |= sums[slot] > kLargestSum;
       return is_large;
+    }
+    /// For a limit from speculation_limit(). It takes fewer instructions than the two tests that
+    /// it stands for, and errs only towards true.
+    [[nodiscard]] TCGEN05_DEVICE bool exceeds(float limit) const {
+      return !(fmaxf(sums[0], sums[kRows - 1]) <= limit);
     }
   };
 
@@ -90,6 +96,11 @@ class OnlineSoftmax {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) all &= rows_[slot].is_plain(problem.scoring);
     return all;
+  }
+
+  /// The largest sum that a speculation may have: kNoSum, if there may be none.
+  [[nodiscard]] TCGEN05_DEVICE float speculation_limit(const Problem& problem) const {
+    return may_speculate(problem) ? kLargestSum : kNoSum;
   }
 
   /// Computes a block's weights on the guess that the references can stay.

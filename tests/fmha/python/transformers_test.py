@@ -6,6 +6,7 @@ import pytest
 import tcgen05.transformers
 import torch
 import transformers
+from conftest import is_simulated
 
 SMALL = {
     "vocab_size": 200,
@@ -124,6 +125,9 @@ def test_generation(kind, cache, device):
     judge_generation(models, *left_padded(device), cache_implementation=cache, disable_compile=True)
 
 
+@pytest.mark.skipif(
+    is_simulated(), reason="Inductor's counter of cached tokens gets a lane-race warning"
+)
 def test_compiled_generation(device):
     models = Models("llama", device)
     config = transformers.CompileConfig(fullgraph=True)

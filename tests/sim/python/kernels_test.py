@@ -68,6 +68,15 @@ def test_torch_compile_runs_its_triton_kernels():
     assert_close(result.cpu(), function(x.cpu()))
 
 
+def test_a_compiled_function_changes_its_input_once_for_each_call():
+    counts = torch.arange(256, device="cuda")
+    torch._dynamo.mark_static_address(counts)
+    step = torch.compile(lambda x: x.add_(1), mode="reduce-overhead")
+    for calls in (1, 2, 3):
+        step(counts)
+        assert_close(counts.cpu(), torch.arange(256) + calls)
+
+
 @pytest.mark.slow
 def test_an_extension_runs():
     source = """
