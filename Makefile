@@ -29,6 +29,7 @@ run: configure ## Check attention against fp64, on a GPU or in the simulator
 	  --mask causal --check
 
 test: build ## Build everything and run the tests
+	@$(SETUP) disassembler $(DISASSEMBLER)
 	ctest --preset default --parallel $(JOBS)
 
 python-test: configure ## Test the Python package with the newest PyTorch; PYTEST gives pytest options
@@ -64,6 +65,7 @@ machine-code: configure ## Hold the attention kernels' machine code to its bound
 
 fuzz: ## Fuzz every reader of files and of layouts
 	@$(SETUP) fuzz
+	@$(SETUP) disassembler $(DISASSEMBLER)
 	cmake -S tests/sim/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
 	cmake --build build/fuzz --parallel $(JOBS)
 	sh tests/sim/fuzz/run.sh build/fuzz $(FUZZ)

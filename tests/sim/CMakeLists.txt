@@ -68,6 +68,13 @@ set_target_properties(subject-static PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 add_subject(subject-lz4 90-virtual)
 target_compile_options(subject-lz4 PRIVATE --compress-mode=speed --default-stream=per-thread)
 
+add_test_program(test-profile SOURCES profile_test.cpp LIBRARIES nlohmann_json::nlohmann_json)
+target_compile_definitions(test-profile PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+add_executable(profiled profiled.cu)
+set_target_properties(profiled PROPERTIES CUDA_ARCHITECTURES 90)  # Blackwell's code is made from its PTX.
+add_dependencies(test-profile profiled example-gemm-pipeline tcgen05-sim)
+add_test(NAME sim.profile COMMAND test-profile)
+
 add_executable(stream-orders stream_orders.cu)
 set_target_properties(stream-orders PROPERTIES CUDA_ARCHITECTURES 100)
 add_dependencies(test-sim-cli stream-orders)

@@ -46,9 +46,11 @@ class Grid {
 
  private:
   [[nodiscard]] std::uint64_t one_cta_per_sm() const {
-    if (!launch_.sample.empty()) return 1;
-    return std::clamp<std::uint64_t>(launch_.options.sms / volume(launch_.cluster), 1,
-                                     volume(launch_.clusters()));
+    const std::uint64_t all = volume(launch_.clusters());
+    const auto room =
+        std::clamp<std::uint64_t>(launch_.options.sms / volume(launch_.cluster), 1, all);
+    // A sample of several waves is one SM's, whose first cluster may take the others' work over.
+    return launch_.sample.empty() || room == all ? room : 1;
   }
 
   void admit() {

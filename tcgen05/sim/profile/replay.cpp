@@ -170,11 +170,16 @@ MachineCode::MachineCode(std::vector<Sass> instructions, const Program& decoded,
       costs(costs_of(code, card)),
       path_finder(code, decoded) {}
 
-std::vector<std::uint64_t> Placement::replayed_clusters() const {
+std::vector<std::vector<std::uint64_t>> Placement::replayed_clusters() const {
+  if (clusters <= groups) {
+    std::vector<std::vector<std::uint64_t>> some{{0}, {clusters / 2}, {clusters - 1}};
+    some.erase(std::ranges::unique(some).begin(), some.end());
+    return some;
+  }
   std::vector<std::uint64_t> chosen;
   for (std::uint64_t first = 0; first < clusters; first += groups)
     chosen.push_back(chosen.size() % 2 == 0 ? first : std::min(first + groups, clusters) - 1);
-  return chosen;
+  return {chosen};
 }
 
 double Placement::active_sms(std::uint64_t cluster) const {

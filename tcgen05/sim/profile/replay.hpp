@@ -19,17 +19,19 @@ struct MachineCode {
   PathFinder path_finder;
 };
 
-/// How a launch lies on the card. The SMs form groups of a cluster's size, and one group is
-/// replayed.
+/// How a launch lies on the card, whose SMs form groups of a cluster's size.
 struct Placement {
   std::uint64_t clusters = 1;
   int cluster_size = 1;
   std::uint64_t groups = 1;
   int ctas_per_sm = 1;
 
-  /// One cluster of each wave. The first and the last of a wave take turns, which evens out work
-  /// that is sorted by size as the card's own dealing to free SMs does.
-  [[nodiscard]] std::vector<std::uint64_t> replayed_clusters() const;
+  /// For each group that is replayed, its clusters.
+  ///
+  /// With several waves that is one group, with a cluster of each wave. The first and the last of a
+  /// wave take turns, which evens out sorted work as the card's dealing to free SMs does. A single
+  /// wave may be a persistent kernel's, whose shares differ, so its first, middle and last count.
+  [[nodiscard]] std::vector<std::vector<std::uint64_t>> replayed_clusters() const;
   /// The SMs that have work during a cluster's wave.
   [[nodiscard]] double active_sms(std::uint64_t cluster) const;
 };

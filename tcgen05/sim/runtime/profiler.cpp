@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "sim/io/whole_files.hpp"
 #include "sim/profile/output.hpp"
@@ -38,9 +39,11 @@ std::unique_ptr<Profiler::Recording> Profiler::prepare(Kernel& kernel, Launch& l
       .groups = std::max<std::uint64_t>(launch.options.sms / size, 1),
       .ctas_per_sm =
           std::max(kernel.ctas_per_sm(volume(launch.block), launch.dynamic_shared_bytes), 1)};
-  const std::vector<std::uint64_t> clusters = placement.replayed_clusters();
+  const auto groups = placement.replayed_clusters();
+  std::vector<std::uint64_t> clusters;
+  std::ranges::copy(groups | std::views::join, std::back_inserter(clusters));
   const std::uint64_t room =
-      kSharedAndL1Bytes / std::min<std::uint64_t>(placement.ctas_per_sm, clusters.size());
+      kSharedAndL1Bytes / std::min<std::uint64_t>(placement.ctas_per_sm, groups.front().size());
   const std::uint64_t shared = launch.program->static_shared_end + launch.dynamic_shared_bytes;
   auto recording = std::make_unique<Recording>(placement, clusters,
                                                std::max(room, shared + kLeastL1Bytes) - shared);
@@ -73,16 +76,25 @@ profile::MachineCode& Profiler::machine_code_of(Kernel& kernel) {
   return *kernel.machine_code;
 }
 
-void Profiler::finish(Kernel& kernel, const Launch& launch, const Recording& recording) try {
+void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording) try {
   const profile::Placement& placement = recording.placement;
-  const Trace& trace = recording.recorder.trace();
+  std::vector<Trace> traces;
+  for (const std::vector<std::uint64_t>& clusters : placement.replayed_clusters()) {
+    Trace& trace = traces.emplace_back();
+    for (const std::uint64_t cluster : clusters)
+      trace.insert(recording.recorder.trace().extract(cluster));
+  }
   profile::MachineCode& code = machine_code_of(kernel);
   const profile::Setting setting{
       .card = card(),
       .megahertz = session_.profile.megahertz,
       .placement = placement,
-      .miss_rates = l2_.admit(trace, std::min(placement.groups, placement.clusters))};
-  const profile::History history = replay(code, trace, setting);
+      .miss_rates = l2_.admit(traces.front(), std::min(placement.groups, placement.clusters))};
+  profile::History history;
+  for (const Trace& trace : traces) {
+    profile::History own = replay(code, trace, setting);
+    if (own.cycles > history.cycles) history = std::move(own);
+  }
   if (static_cast<double>(history.lost_landmarks) >
       kMostLost * static_cast<double>(history.landmarks))
     throw Unsupported("the path that its PTX took cannot be found in its machine code");

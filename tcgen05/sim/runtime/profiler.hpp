@@ -27,7 +27,7 @@ class Profiler {
   /// profile is wanted.
   std::unique_ptr<Recording> prepare(Kernel& kernel, Launch& launch);
   /// Adds the profile of a launch that has run to the session's, or reports why there is none.
-  void finish(Kernel& kernel, const Launch& launch, const Recording& recording);
+  void finish(Kernel& kernel, const Launch& launch, Recording& recording);
 
  private:
   [[nodiscard]] const Card& card() const { return kCards[session_.profile.card]; }

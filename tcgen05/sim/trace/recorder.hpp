@@ -13,7 +13,7 @@ class TraceRecorder final : public LaunchObserver {
   TraceRecorder(std::span<const std::uint64_t> clusters, std::uint64_t l1_bytes);
 
   Observers observe(Cluster& cluster) override;
-  [[nodiscard]] const Trace& trace() const { return trace_; }
+  [[nodiscard]] Trace& trace() { return trace_; }
 
  private:
   Trace trace_;

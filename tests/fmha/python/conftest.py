@@ -8,7 +8,7 @@ import torch
 
 
 def is_simulated():
-    return torch.cuda.get_device_name().startswith("tcgen05-sim")
+    return torch.cuda.is_available() and torch.cuda.get_device_name().startswith("tcgen05-sim")
 
 
 def to_gpu(value):

@@ -6,9 +6,8 @@
 namespace sim {
 namespace {
 
-using Kind = Sync::Kind;
+using Kind = TracedEvent::Kind;
 using testing::ElementsAre;
-using testing::FieldsAre;
 
 // Warp 0 issues a copy on each of three laps, and warp 1 waits for it.
 constexpr const char* kPipeline = R"(setp.eq.u32 p, thread, 0; mov.u32 r1, 0;
@@ -20,7 +19,7 @@ constexpr const char* kPipeline = R"(setp.eq.u32 p, thread, 0; mov.u32 r1, 0;
   join: bar.sync 0; add.u32 r1, r1, 1; setp.lt.u32 q, r1, 3; @q bra lap;)";
 
 Trace trace_of(std::uint64_t seed) {
-  TraceRecorder recorder({1});
+  TraceRecorder recorder(std::array<std::uint64_t, 1>{1}, 1024);
   support::PtxMachine machine{.launch = {.options = {.seed = seed},
                                          .grid = {3, 1, 1},
                                          .block = {64, 1, 1},
@@ -29,11 +28,11 @@ Trace trace_of(std::uint64_t seed) {
   return recorder.trace();
 }
 
-std::vector<TracedSync> syncs_of(const WarpTrace& warp, Kind kind) {
-  std::vector<TracedSync> syncs;
-  std::ranges::copy_if(warp.syncs, std::back_inserter(syncs),
-                       [&](const TracedSync& sync) { return sync.kind == kind; });
-  return syncs;
+std::vector<TracedEvent> events_of(const WarpTrace& warp, Kind kind) {
+  std::vector<TracedEvent> events;
+  std::ranges::copy_if(warp.events, std::back_inserter(events),
+                       [&](const TracedEvent& event) { return event.kind == kind; });
+  return events;
 }
 
 std::vector<std::uint32_t> ops_of(const WarpTrace& warp) {
@@ -49,17 +48,18 @@ TEST(Trace, JoinsEachWaitToTheOperationThatEndsIt) {
   ASSERT_EQ(trace.size(), 1U);
   const WarpTrace& producer = trace.at(1).warps.at(0).at(0);
   const WarpTrace& consumer = trace.at(1).warps.at(0).at(1);
-  const auto deliveries = syncs_of(producer, Kind::mbarrier_complete_bytes);
-  const auto waits = syncs_of(consumer, Kind::mbarrier_wait);
-  ASSERT_THAT((std::array{producer.operations.size(), deliveries.size(), waits.size()}),
+  const auto arrivals = events_of(producer, Kind::mbarrier_arrive);
+  const auto waits = events_of(consumer, Kind::mbarrier_wait);
+  ASSERT_THAT((std::array{producer.operations.size(), arrivals.size(), waits.size()}),
               ElementsAre(3, 3, 3));
   for (std::uint32_t lap = 0; lap < 3; ++lap) {
-    EXPECT_THAT(producer.operations[lap], FieldsAre(deliveries[lap].step, Unit::bulk_load,
-                                                    deliveries[lap].operation, 256, 256, 0));
-    EXPECT_EQ(deliveries[lap].count, lap);
-    EXPECT_EQ(waits[lap].count, lap + 1);
-    EXPECT_EQ(waits[lap].object, deliveries[lap].object);
-    EXPECT_EQ(ops_of(consumer).at(waits[lap].step), ops_of(consumer).at(waits[0].step));
+    const TracedOperation& copy = producer.operations[lap];
+    EXPECT_EQ(copy.unit, Unit::bulk_load);
+    EXPECT_THAT((std::array{copy.shared_bytes, copy.global_bytes}), ElementsAre(256, 256));
+    EXPECT_THAT(copy.signalled_phases, ElementsAre(waits[lap].index));
+    EXPECT_EQ(arrivals[lap].index, waits[lap].index);
+    EXPECT_EQ(trace.at(1).phases.at(waits[lap].index).signals, 2U);
+    EXPECT_EQ(ops_of(consumer).at(waits[lap].step), waits[0].op);
   }
 }
 

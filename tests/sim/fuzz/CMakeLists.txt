@@ -15,7 +15,7 @@ add_compile_options(-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=al
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sim}/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/sim/(cli|runtime|session)/")
+list(FILTER sources EXCLUDE REGEX "/sim/(cli|profile|runtime|session)/")
 add_library(subject STATIC ${sources} ${sim}/cli/launcher/description.cpp)
 target_link_libraries(subject PUBLIC fmt::fmt CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json elf zstd lz4)
 target_precompile_headers(subject PRIVATE
@@ -26,6 +26,8 @@ foreach(input fatbin launch npy ptx)
   add_executable(fuzz-${input} ${input}_fuzzer.cpp)
   target_link_libraries(fuzz-${input} PRIVATE subject)
 endforeach()
+
+add_executable(fuzz-sass sass_fuzzer.cpp ${sim}/profile/sass.cpp)
 
 # The readers of the other two commands, and of suppressions.
 cmake_path(SET root NORMALIZE ${sim}/../..)

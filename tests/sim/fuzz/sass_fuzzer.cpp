@@ -1,0 +1,15 @@
+#include "sim/findings/finding.hpp"
+#include "sim/profile/sass.hpp"
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  try {
+    const auto code = sim::profile::parse_sass({data, size});
+    for (const sim::profile::Sass& instruction : code) {
+      for (const std::uint32_t target : instruction.targets) static_cast<void>(code.at(target));
+    }
+  } catch (const sim::Unsupported&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/scratch.hpp"
+
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::Ge;
+using testing::HasSubstr;
+using testing::Le;
+
+constexpr double kLaunchCycles = 5000;
+
+// From what the unit alone allows, to a tenth more.
+auto is_just_above(double least) { return AllOf(Ge(least), Le(1.1 * least)); }
+
+class Profile : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (scratch.run("sh", "-c 'command -v nvdisasm'").exit_code != 0)
+      GTEST_SKIP() << "it needs nvdisasm: run make test";
+  }
+
+  support::Scratch::Run run(const std::string& options, const std::string& program) {
+    return scratch.run(PROGRAM_FOLDER "/tcgen05-sim",
+                       options + " -- " PROGRAM_FOLDER "/" + program);
+  }
+
+  json launches(const std::string& options, const std::string& program) {
+    const auto result = run("--profile p.json " + options, program);
+    EXPECT_EQ(result.exit_code, 0) << result.output;
+    return json::parse(scratch.read("p.json")).at("launches");
+  }
+
+  static double work_of(const json& launch) {
+    return launch.at("cycles").get<double>() - kLaunchCycles;
+  }
+
+  support::Scratch scratch;
+};
+
+TEST_F(Profile, ExponentialsTakeEachCardsInterval) {
+  constexpr double kForEachScheduler = 4 * 4 * 1001;  // Warps, chains and laps.
+  for (const auto& [card, interval] : {std::pair{"b200", 8}, {"b300", 4}, {"h200", 8}}) {
+    const json launch =
+        launches(std::string("--sms 148 --sample --card ") + card, "profiled exponentials")[0];
+    EXPECT_THAT(work_of(launch), is_just_above(interval * kForEachScheduler)) << card;
+    EXPECT_GT(launch["units"]["MUFU"], 0.85) << card;
+    EXPECT_EQ(launch["bound"], "MUFU") << card;
+  }
+}
+
+TEST_F(Profile, ACopyTakesDramsTimeAtAnyClock) {
+  constexpr double kMicroseconds = 2.0 * 148 * 512 * 4 * 64 * 16 / 7.2e6;
+  for (const int megahertz : {1965, 1500}) {
+    const json launch =
+        launches("--sample --clock " + std::to_string(megahertz), "profiled stream")[0];
+    EXPECT_THAT(work_of(launch) / megahertz, is_just_above(0.999 * kMicroseconds));
+    EXPECT_EQ(launch["bound"], "DRAM");
+  }
+}
+
+TEST_F(Profile, BothSidesOfADivergentBranchTakeTime) {
+  constexpr double kFmaLatency = 4;
+  const json launch = launches("", "profiled diverge")[0];
+  EXPECT_THAT(work_of(launch), AllOf(Ge(2 * 10000 * kFmaLatency), Le(3 * 10000 * kFmaLatency)));
+  EXPECT_EQ(launch["bound"], "latency");
+}
+
+TEST_F(Profile, NamesTheLineOfABankConflict) {
+  const json both = launches("", "profiled transpose");
+  ASSERT_EQ(both[0]["bank_conflicts"].size(), 1U);
+  const json& conflict = both[0]["bank_conflicts"][0];
+  EXPECT_EQ(conflict["wavefronts"], 32 * 32);
+  EXPECT_EQ(conflict["without_conflicts"], 32);
+  const json& place = conflict["locations"][0];
+  EXPECT_THAT(scratch.run("sed", "-n " + place["line"].dump() + "p " + place["file"].dump()).output,
+              HasSubstr("By columns."));
+  EXPECT_EQ(both[1]["bank_conflicts"].size(), 0U);
+  EXPECT_LT(both[1]["cycles"], both[0]["cycles"]);
+}
+
+TEST_F(Profile, CountsTheUseOfLocalMemory) {
+  EXPECT_FALSE(launches("", "profiled local")[0]["spills"].empty());
+  EXPECT_TRUE(launches("", "profiled diverge")[0]["spills"].empty());
+}
+
+TEST_F(Profile, ASampleGivesTheTimeOfTheWhole) {
+  const json whole = launches("", "profiled waves")[0];
+  const json sample = launches("--sample", "profiled waves")[0];
+  EXPECT_EQ(sample["cycles"], whole["cycles"]);
+  EXPECT_EQ(sample["sampled"], true);
+  EXPECT_EQ(whole["sampled"], false);
+  EXPECT_THAT(run("--sample --profile p.json", "profiled waves").output,
+              HasSubstr("outputs are not computed"));
+}
+
+TEST_F(Profile, CtasThatShareOutWorkAreNotSampled) {
+  EXPECT_EQ(launches("--sample", "profiled tickets")[0]["sampled"], false);
+}
+
+TEST_F(Profile, ATimelineHasEachUnitAndWarpInOrder) {
+  ASSERT_EQ(run("--trace t.json", "example-gemm-pipeline").exit_code, 0);
+  const json trace = json::parse(scratch.read("t.json"));
+  std::vector<std::string> names;
+  std::map<std::pair<int, int>, double> ends;
+  for (const json& event : trace.at("traceEvents")) {
+    names.push_back(event["ph"] == "M" ? event["args"]["name"] : event["name"]);
+    if (event["ph"] != "X") continue;
+    double& end = ends[{event["pid"], event["tid"]}];
+    EXPECT_GE(event["ts"].get<double>() + 1e-6, end) << event;
+    end = event["ts"].get<double>() + event["dur"].get<double>();
+  }
+  EXPECT_THAT(names, testing::IsSupersetOf({"tensor core", "TMA"}));
+  EXPECT_THAT(names, testing::Contains(testing::StartsWith("waits for mbarrier")));
+}
+
+TEST_F(Profile, RefusesOptionsThatDoNotGoTogether) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"--sample", "needs --profile"},
+      {"--profile p.json --card h200 --arch sm_100a", "the h200 is sm_90a"},
+      {"--profile p.json --arch sm_110a", "no card"},
+      {"--profile p.json --card a100", "a100"},
+      {"--profile p.json --trace p.json", "p.json"},
+      {"--profile absent/p.json", "cannot write"},
+      {"--profile " PROGRAM_FOLDER "/profiled", "the program"}};
+  for (const auto& [options, cause] : cases) {
+    const auto result = run(options, "profiled local");
+    EXPECT_EQ(result.exit_code, 2) << options;
+    EXPECT_THAT(result.output, HasSubstr(cause));
+  }
+}
+
+}  // namespace

@@ -1,0 +1,80 @@
+// Kernels whose time follows from one figure of the card. Usage: profiled KERNEL
+
+#include <cuda_runtime.h>
+
+#include <string_view>
+
+namespace {
+
+constexpr int kSms = 148;
+constexpr int kThreads = 512;
+
+__global__ void stream(const float4* in, float4* out, int count) {
+  const int step = static_cast<int>(gridDim.x * blockDim.x);
+  for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); i < count; i += 4 * step) {
+    const float4 values[] = {in[i], in[i + step], in[i + 2 * step], in[i + 3 * step]};
+    for (int k = 0; k < 4; ++k) out[i + k * step] = values[k];
+  }
+}
+
+// Four chains for each thread, in a loop that ptxas may unroll as it likes.
+__global__ void exponentials(float* out, int laps) {
+  float x[4] = {0, 1, 2, static_cast<float>(threadIdx.x)};
+  for (int lap = 0; lap < laps; ++lap) {
+    for (float& each : x) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(each));
+  }
+  out[blockIdx.x * blockDim.x + threadIdx.x] = x[0] + x[1] + x[2] + x[3];
+}
+
+// The two halves of a warp take different branches, so it issues both.
+__global__ void diverge(float* out, int laps) {
+  float x = 1;
+  if (threadIdx.x % 2 == 0) {
+    for (int lap = 0; lap < laps; ++lap) x = fmaf(x, x, 1);
+  } else {
+    for (int lap = 0; lap < laps; ++lap) x = fmaf(x, 3, x);
+  }
+  out[threadIdx.x] = x;
+}
+
+template <int kPitch>
+__global__ void transpose(float* data) {
+  __shared__ float tile[32 * kPitch];
+  tile[threadIdx.y * kPitch + threadIdx.x] = data[threadIdx.y * 32 + threadIdx.x];
+  __syncthreads();
+  data[threadIdx.y * 32 + threadIdx.x] = tile[threadIdx.x * kPitch + threadIdx.y];  // By columns.
+}
+
+__global__ void index_locally(float* out, int index) {
+  float values[64];
+  for (int i = 0; i < 64; ++i) values[i] = out[i];
+  out[64] = values[index];
+}
+
+__global__ void take_tickets(int* counter) { counter[1 + atomicAdd(counter, 1)] = 1; }
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  constexpr int kVectors = kSms * kThreads * 4 * 64;
+  const std::string_view kernel = argc > 1 ? argv[1] : "";
+  const std::size_t bytes = kernel == "stream" ? kVectors * sizeof(float4) : 1 << 22;
+  float4* in = nullptr;
+  float* out = nullptr;
+  cudaMalloc(&in, bytes);
+  cudaMalloc(&out, bytes);
+  cudaMemset(in, 0, bytes);
+  cudaMemset(out, 0, bytes);
+  if (kernel == "stream")
+    stream<<<4 * kSms, kThreads>>>(in, reinterpret_cast<float4*>(out), kVectors);
+  if (kernel == "exponentials") exponentials<<<kSms, kThreads>>>(out, 1001);
+  if (kernel == "waves") exponentials<<<12 * kSms, kThreads>>>(out, 5);
+  if (kernel == "diverge") diverge<<<1, 32>>>(out, 10000);
+  if (kernel == "transpose") {
+    transpose<32><<<1, dim3(32, 32)>>>(out);
+    transpose<33><<<1, dim3(32, 32)>>>(out);
+  }
+  if (kernel == "local") index_locally<<<1, 1>>>(out, 5);
+  if (kernel == "tickets") take_tickets<<<2 * kSms, 1>>>(reinterpret_cast<int*>(out));
+  return cudaDeviceSynchronize() == cudaSuccess ? 0 : 1;
+}
