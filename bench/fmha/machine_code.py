@@ -69,7 +69,10 @@ class Kernel:
         return min(filter(is_wanted, loops), key=len)
 
     def softmax_loop(self) -> Loop:
-        return self.loop("MUFU.EX2", lambda loop: count(loop, "MUFU.EX2") >= 16)
+        """The soft cap has a loop of exponentials too, but waits for nothing."""
+        return self.loop(
+            "MUFU.EX2", lambda loop: count(loop, "MUFU.EX2") >= 16 and count(loop, "PHASECHK") > 0
+        )
 
     def correction_loop(self) -> Loop:
         return self.loop("VOTE.ANY", lambda loop: count(loop, "TRYWAIT") == 2)

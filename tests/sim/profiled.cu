@@ -46,8 +46,8 @@ __global__ void transpose(float* data) {
 }
 
 __global__ void index_locally(float* out, int index) {
-  float values[64];
-  for (int i = 0; i < 64; ++i) values[i] = out[i];
+  float values[64] = {};
+  for (int i = 0; i < 64; ++i) values[i * index % 64] += out[i];
   out[64] = values[index];
 }
 

@@ -37,9 +37,8 @@ concept WorkTileType = requires(const T work, int tile, int index, QueryRow row)
 template <class T>
 concept CursorType = requires(T cursor, KeyBlocks blocks, int block) {
   { cursor.valid() } -> std::same_as<bool>;
-  // Spelled as calls, since clang does not consider a device's operators here.
-  { cursor.operator*() } -> WorkTileType;
-  cursor.operator++();
+  { *cursor } -> WorkTileType;
+  ++cursor;
   // Called by a whole warp. May wait until K's loader is near the end of the current work tile, so
   // a role must not ask before that loader can get there.
   { cursor.has_next() } -> std::same_as<bool>;
@@ -48,13 +47,10 @@ concept CursorType = requires(T cursor, KeyBlocks blocks, int block) {
 
 /// Decides the grid, and which work tiles each CTA gets.
 template <class T>
-concept SchedulerType = CursorType<typename T::Cursor> && requires(
-                                                              T scheduler, const Call& call,
-                                                              WorkspaceArena& workspace,
-                                                              const Problem& problem,
-                                                              typename T::Storage& storage,
-                                                              int readers,
-                                                              void (*start)(typename T::WorkTile)) {
+concept SchedulerType = requires(T scheduler, const Call& call, WorkspaceArena& workspace,
+                                 const Problem& problem, typename T::Storage& storage, int readers,
+                                 void (*start)(typename T::WorkTile)) {
+  requires CursorType<typename T::Cursor>;
   { T::kThreads } -> std::convertible_to<int>;  // That call run(): 1, or a whole warp.
   { T::kRegisters } -> std::convertible_to<int>;
   { scheduler.plan(call, workspace) } -> std::same_as<Status>;

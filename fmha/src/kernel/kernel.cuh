@@ -21,9 +21,11 @@ struct Kernel : Config {
   using Epilogue = EpilogueOf<Config>;
   using Cursor = typename Scheduler::Cursor;
   using WorkTile = typename Scheduler::WorkTile;
+#ifdef __NVCC__  // clang lets no concept call a device function that is a template.
   static_assert(SchedulerType<Scheduler>);
   static_assert(KvSourceType<KvSource, Config, WorkTile>);
   static_assert(EpilogueType<Epilogue, Scheduler>);
+#endif
 
   static constexpr int kProducerThreads = Scheduler::kThreads;
   static_assert(KvSource::kThreads == kProducerThreads, "each producer warp has as many threads");

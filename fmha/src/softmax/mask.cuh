@@ -26,7 +26,8 @@ TCGEN05_DEVICE void transform_scores(float (&scores)[kValues], const Scoring& sc
   if (scoring.transform != Scoring::Transform::softcap) return;
   // Unrolled whole, this would be a fifth of a kernel's code, and slow the kernels that never run
   // it. Registers cannot be indexed, so each lap takes the first part, and rotates the scores.
-  constexpr int kPart = kValues / 4;
+  // More than 64 of them leave no registers for that.
+  constexpr int kPart = kValues <= 64 ? kValues / 4 : kValues;
 #pragma unroll 1
   for (int done = 0; done < kValues; done += kPart) {
     float capped[kPart];

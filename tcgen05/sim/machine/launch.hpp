@@ -44,7 +44,7 @@ struct Launch {
   std::uint64_t grid_workspace = 0;
   /// How many clusters the GPU holds at once. It is a function, since finding out may need ptxas.
   std::function<std::uint64_t()> max_resident_clusters{};
-  /// The only clusters that run, one after another as on one SM; empty if all do.
+  /// The only clusters that run; empty if all do.
   std::vector<std::uint64_t> sample{};
   std::vector<std::byte> parameters{};
   std::vector<LaunchObserver*> observers{};

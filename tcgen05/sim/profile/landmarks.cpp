@@ -40,12 +40,20 @@ std::map<int, uint32_t> plain_lines(const Program& program, std::span<const uint
 // it keeps each lap's arithmetic, but may join the laps' loads, and does join their counters.
 int fidelity(const Op& op, const Sass& instruction, std::ptrdiff_t copies) {
   const std::string_view name = op.mnemonic.substr(0, op.mnemonic.find('.'));
-  const Pipe pipe = cost_of(instruction, kCards.front()).pipe;
-  const bool is_simple = name == "fma" || name == "add" || name == "sub" || name == "mul";
-  const bool is_split = op.mnemonic.ends_with("f32x2") && !instruction.opcode().ends_with('2');
-  if (is_simple && !is_split && (pipe == Pipe::fma || pipe == Pipe::fp64)) return 3;
-  if (pipe >= Pipe::tmem && (name == "ld" || name == "st" || name == "tcgen05") &&
-      !instruction.opcode().ends_with('L'))
+  const Cost cost = cost_of(instruction, kCards.front());
+  const Pipe pipe = cost.pipe;
+  const auto is_named = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, name) > 0;
+  };
+  const bool is_split = op.mnemonic.ends_with("x2") && !instruction.opcode().ends_with('2');
+  const bool is_float = pipe == Pipe::fma || pipe == Pipe::fp64;
+  if (!is_split && (pipe == Pipe::mufu || (is_float && is_named({"fma", "add", "sub", "mul"}))))
+    return 4;
+  if (pipe >= Pipe::tmem && is_named({"ld", "st", "tcgen05", "ldmatrix", "shfl", "atom", "red"}) &&
+      !cost.is_spill)
+    return 3;
+  if (op.mnemonic.ends_with("32") &&
+      is_named({"xor", "min", "max", "selp", "mad", "shr", "prmt", "mma"}))
     return 2;
   return copies == 1 ? 1 : 0;
 }

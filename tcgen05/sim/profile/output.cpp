@@ -16,15 +16,21 @@ constexpr std::size_t kMaxSlices = 100'000;
 
 double rounded(double value) { return std::round(value * 1e4) / 1e4; }
 
-// Names the innermost line that is the kernel's own, and not a library's.
+std::string name_of(const Location& location) {
+  const std::string file =
+      location.file.starts_with('<') ? "PTX" : std::filesystem::path(location.file).filename();
+  return fmt::format("{}:{}", file, location.line);
+}
+
+// Names the innermost line that is the kernel's own and not a library's, and that line's caller.
+// In a kernel that is all library, those are the two outermost.
 std::string place_of(const std::vector<Location>& stack) {
   if (stack.empty()) return "";
-  const auto own = std::find_if(stack.begin(), stack.end() - 1, [](const Location& location) {
+  auto own = std::ranges::find_if(stack, [](const Location& location) {
     return location.file.find("/include/") == std::string::npos;
   });
-  const std::string file =
-      own->file.starts_with('<') ? "PTX" : std::filesystem::path(own->file).filename();
-  return fmt::format(" at {}:{}", file, own->line);
+  if (own == stack.end()) own -= std::min<std::ptrdiff_t>(std::ssize(stack), 2);
+  return " at " + name_of(*own) + (own + 1 == stack.end() ? "" : ", from " + name_of(own[1]));
 }
 
 Json json_of(const std::vector<Location>& stack) {

@@ -73,7 +73,8 @@ ReplayedWarp::Result ReplayedWarp::execute(const Sass& instruction, const Cost& 
   if (cost.pipe == Pipe::load_store) result.cause.reason = Reason::shared_load;
   if (access == nullptr || access->allocation == 0) return result;
 
-  if ((access->misses_due += access->l1_miss_rate) >= 1) {
+  access->misses_due += access->l1_miss_rate;
+  if (access->misses_due >= 1) {
     access->misses_due -= 1;
     result.time =
         sm_.move(served, transfer_of(access->allocation, access->bytes_per_miss, access->writes));

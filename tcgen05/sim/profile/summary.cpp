@@ -74,6 +74,7 @@ std::string name_warps(const std::vector<std::pair<int, int>>& warps) {
 
 std::vector<Waste> worst_first(const std::map<std::vector<Location>, Waste>& by_stack) {
   std::vector<Waste> all;
+  all.reserve(by_stack.size());
   for (const auto& [stack, waste] : by_stack)
     all.push_back({.stack = stack, .count = waste.count, .least = waste.least});
   std::ranges::stable_sort(all, {}, [](const Waste& each) { return each.least - each.count; });

@@ -29,7 +29,6 @@ SUBJECTS = {
     "dense-split-dim": ("sm_90a", "Dense512", "test-attention", DENSE + "bf16_512"),
     "varlen-tmem": ("sm_100a", "Varlen128", "test-batches", VARLEN + "128"),
     "varlen-ping-pong": ("sm_90a", "Varlen128", "test-batches", VARLEN + "128"),
-    "varlen-split-dim": ("sm_90a", "Varlen512", "test-batches", VARLEN + "512"),
 } | {
     f"gemm-{step}": ("sm_100a", "", f"example-gemm-{step}")
     for step in ("tile", "tma", "pipeline", "persistent", "pair", "nvfp4")

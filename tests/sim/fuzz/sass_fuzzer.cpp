@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "sim/findings/finding.hpp"
 #include "sim/profile/sass.hpp"
 
@@ -6,7 +8,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   try {
     const auto code = sim::profile::parse_sass({data, size});
     for (const sim::profile::Sass& instruction : code) {
-      for (const std::uint32_t target : instruction.targets) static_cast<void>(code.at(target));
+      for (const std::uint32_t target : instruction.targets) {
+        if (target >= code.size()) std::abort();
+      }
     }
   } catch (const sim::Unsupported&) {
     return 0;
