@@ -40,7 +40,9 @@ find_library(DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES stu
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/api/*.cpp)
 set(served_libraries "")
 foreach(library cublas curand nvrtc)
-  if(TARGET CUDA::${library})
+  # Another toolkit's header would bring its own, older types in.
+  find_file(${library}_header ${library}.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
+  if(TARGET CUDA::${library} AND ${library}_header)
     list(APPEND served_libraries ${library})
     list(APPEND runtime_sources runtime/libraries/${library}.cpp)
   else()

@@ -34,8 +34,10 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
   static constexpr int kCorrectionGroup = kShape.query_tiles;
   static constexpr int kThreads = (kShape.query_tiles + 2) * tcgen05::kWarpgroupThreads;
   static constexpr int kSoftmaxRegisters = 192;
-  static constexpr int kCorrectionRegisters = kShape.query_tiles == 2 ? 64 : 128;
-  static constexpr int kIssuerRegisters = kCorrectionRegisters;
+  // With P in shared memory, the correction's loop would spill if it had only its half of the rest.
+  static constexpr int kLent = kWeightsInTmem ? 0 : 8;
+  static constexpr int kCorrectionRegisters = kShape.query_tiles == 2 ? 64 + kLent : 128;
+  static constexpr int kIssuerRegisters = kShape.query_tiles == 2 ? 64 - kLent : 128;
   static_assert(kShape.query_tiles * kSoftmaxRegisters + kCorrectionRegisters + kIssuerRegisters <=
                     tcgen05::register_pool(kThreads),
                 "setmaxnreg would wait for ever");

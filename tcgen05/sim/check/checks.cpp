@@ -84,7 +84,8 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     // The shadow may forget an early access in favour of a later one.
     if (access.record->precedes_wait) footprint_.add(*access.record, piece.granule, piece.mask);
     if (!access.record->writes()) return;
-    written_regions_.insert(piece.granule / kRegionBytes);
+    const std::uint64_t region = piece.granule / kRegionBytes;
+    if (std::exchange(last_written_region_, region) != region) written_regions_.insert(region);
     // An atomic has just run, so its result is in memory.
     if (access.record->is_strong && !access.record->interval.completion)
       values = GlobalMemory::storage(piece.granule);
@@ -100,6 +101,7 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
   std::map<std::uint64_t, GlobalLog*> logs_;  // By cluster.
   GlobalShadow shadow_;
   std::unordered_set<std::uint64_t> written_regions_;
+  std::uint64_t last_written_region_ = 0;
   FootprintBuilder footprint_;
   std::uint64_t serial_ = 0;
   std::atomic<bool> triggers_after_wait_ = false;

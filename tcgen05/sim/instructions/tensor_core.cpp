@@ -116,7 +116,11 @@ void decode_commit(Decoder& decoder) {
   take_tcgen05_group(decoder);
   decoder.take_one({"mbarrier::arrive::one"});
   decoder.take_one({"b64"});
-  const AddressOperand address = decoder.address(decoder.take_space());
+  // The machine code takes only the low bits of a generic address. Triton 3.6 relies on that, and
+  // passes a shared one.
+  const Space space = decoder.take_space();
+  const AddressOperand address =
+      decoder.address(space == Space::generic ? Space::shared_cluster : space);
   const int mask_arg = decoder.take("multicast::cluster") ? decoder.read(ptx::kB16) : -1;
   decoder.emit([=](Warp& warp, const Op& op) {
     for (const int lane : warp.lanes()) {

@@ -6,6 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch._inductor.utils import run_and_get_code
 from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 from torch.utils import cpp_extension
@@ -62,9 +63,8 @@ def test_torch_compile_runs_its_triton_kernels():
         return (x.sin() * 2).softmax(-1) + x
 
     x = random(9, 300, dtype=torch.float32)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        result = torch.compile(function)(x)
-    assert any(event.name.startswith("triton_") for event in profile.events())
+    result, (code,) = run_and_get_code(torch.compile(function), x)
+    assert "@triton.jit" in code
     assert_close(result.cpu(), function(x.cpu()))
 
 

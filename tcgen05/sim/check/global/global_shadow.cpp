@@ -175,7 +175,7 @@ class GlobalShadow::Visit {
 
   // Keeps each byte's newest marks, and the newest one of another cluster, which a barrier among
   // the newest would not order.
-  static ByteMask prune(Marks& marks, std::size_t limit) {
+  ByteMask prune(Marks& marks, std::size_t limit) const {
     ByteCounts all(limit);
     ByteCounts foreign(1);
     const ClusterRecord* newest = marks.back().record->cluster.get();
@@ -185,7 +185,8 @@ class GlobalShadow::Visit {
       if (!all.add(mark.mask) && !is_foreign) lost |= std::exchange(mark.mask, 0);
     }
     std::erase_if(marks, [](const Mark& mark) { return mark.mask == 0; });
-    marks.reserve(2 * marks.size());
+    // Atomics come back to a few addresses again and again, so more room there spares time.
+    marks.reserve((own_.is_strong ? 8 : 2) * marks.size());
     return lost;
   }
 

@@ -258,7 +258,7 @@ def replace_kernels() -> None:
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a kernel is replaced.
-        for name in [*names, *(f"aten::{name}" for name in ADDED)]:
+        for name in {*names, *(f"aten::{name}" for name in ADDED)}:
             _library.impl(name, functools.partial(run, name), "CUDA")
         _library.impl("copy_", copy, "CUDA")
         for key in ("CUDA", "AutogradCUDA"):
