@@ -29,7 +29,7 @@ run: configure ## Check attention against fp64, on a GPU or in the simulator
 	  --mask causal --check
 
 test: build ## Build everything and run the tests
-	@$(SETUP) disassembler $(DISASSEMBLER)
+	@$(SETUP) disassembler $(DISASSEMBLER) || echo "Without nvdisasm, the profiler's tests are skipped."
 	ctest --preset default --parallel $(JOBS)
 
 python-test: configure ## Test the Python package with the newest PyTorch; PYTEST gives pytest options

@@ -74,6 +74,7 @@ add_executable(profiled profiled.cu)
 set_target_properties(profiled PROPERTIES CUDA_ARCHITECTURES 90)  # Blackwell's code is made from its PTX.
 add_dependencies(test-profile profiled example-gemm-pipeline tcgen05-sim)
 add_test(NAME sim.profile COMMAND test-profile)
+set_tests_properties(sim.profile PROPERTIES SKIP_REGULAR_EXPRESSION "it needs nvdisasm")
 
 add_executable(stream-orders stream_orders.cu)
 set_target_properties(stream-orders PROPERTIES CUDA_ARCHITECTURES 100)

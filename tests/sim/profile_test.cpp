@@ -21,7 +21,7 @@ class Profile : public testing::Test {
  protected:
   void SetUp() override {
     if (scratch.run("sh", "-c 'command -v nvdisasm'").exit_code != 0)
-      GTEST_SKIP() << "it needs nvdisasm: run make test";
+      GTEST_SKIP() << "it needs nvdisasm on the PATH";
   }
 
   support::Scratch::Run run(const std::string& options, const std::string& program) {
