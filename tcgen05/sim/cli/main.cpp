@@ -162,7 +162,7 @@ int run(sim::Command command) {
   for (const std::string& path : {command.profile_path, command.trace_path}) {
     if (path.empty()) continue;
     require_writable(path);
-    command.session.profile.journal = profiles.emplace().path();
+    if (!profiles) command.session.profile.journal = profiles.emplace().path();
   }
   const int exit_code = simulate(command);
 
