@@ -220,6 +220,29 @@ TEST(Mma, OnFp8) { expect_both_instructions<Form::fp8, E4m3, E5m2>(32); }
 TEST(Mma, WithASparseAOfF16) { expect_both_instructions<Form::sparse_f16, __half, __half>(32); }
 TEST(Mma, WithASparseAOfFp8) { expect_both_instructions<Form::sparse_fp8, E4m3, E5m2>(64); }
 
+// Every element of the second product is the sum of four products of 1 and 1.
+__global__ void multiply_after_nans(float* d) {
+  constexpr unsigned kNans = ~0U;
+  constexpr unsigned kOne = 0x3F800000;
+  constexpr unsigned kPlaces = 0x44444444;
+  float sums[8] = {};
+  asm volatile(
+      "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+      "  {%0, %1, %2, %3}, {%8, %8}, {%8, %8}, {%0, %1, %2, %3}, %10, 0;"
+      "mma.sp::ordered_metadata.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+      "  {%4, %5, %6, %7}, {%9, %9}, {%9, %9}, {%4, %5, %6, %7}, %10, 0;"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]), "+f"(sums[4]), "+f"(sums[5]),
+        "+f"(sums[6]), "+f"(sums[7])
+      : "r"(kNans), "r"(kOne), "r"(kPlaces));
+  d[threadIdx.x] = sums[4] + sums[5] + sums[6] + sums[7];
+}
+
+TEST(Mma, AShallowProductOwesNothingToTheOneBeforeIt) {
+  DeviceBuffer<float> d(32);
+  multiply_after_nans<<<1, 32>>>(d.data());
+  EXPECT_THAT(d.download(), testing::Each(16.0F));
+}
+
 // It is why a long sum of fp8 products must move to other registers as it goes.
 TEST(Mma, AWgmmaOnFp8KeepsOnly13FractionBits) {
   const Matrix a{.rows = 64, .columns = 32, .values = std::vector<float>(2048, 1)};

@@ -289,6 +289,11 @@ void MmaScratch::choose_b(std::uint64_t metadata, int element_bits, int extent, 
     std::copy_n(b.values[source], extent, chosen_b.values[k]);
     std::copy_n(b.exponents[source], extent, chosen_b.exponents[k]);
   }
+  // A is zero here, but a NaN that an earlier MMA left in B would still reach the sums.
+  for (int k = depth; k < kLeastMmaDepth; ++k) {
+    std::fill_n(chosen_b.values[k], extent, 0.0F);
+    std::fill_n(chosen_b.exponents[k], extent, kZeroExponent);
+  }
 }
 
 }  // namespace sim

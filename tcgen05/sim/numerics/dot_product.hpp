@@ -8,6 +8,8 @@ namespace sim {
 
 inline constexpr int kMaxMmaExtent = 256;
 inline constexpr int kMaxMmaDepth = 128;
+/// A RowProduct takes at least this many terms, so shallower operands are padded with zeros.
+inline constexpr int kLeastMmaDepth = 8;
 /// Room for a vector that runs past N. It also keeps the rows in different sets of the CPU's cache.
 inline constexpr int kOperandStride = kMaxMmaExtent + 16;
 /// How far below the largest term's exponent an MMA keeps bits.

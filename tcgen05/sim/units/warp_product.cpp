@@ -11,7 +11,6 @@ using std::uint64_t;
 
 constexpr int kMaxRows = 32;
 constexpr int kMaxColumns = 16;
-constexpr int kLeastDepth = 8;  // That a RowProduct takes.
 
 // Calls `visit(row, column)`.
 void for_each_cell(const SumFragment& fragment, const auto& visit) {
@@ -90,7 +89,7 @@ class Run {
 
   void decode(Factors& factors, const OperandFragment& fragment, const Arg* registers,
               const InputType& type) {
-    const int depth = std::max(fragment.depth, kLeastDepth);
+    const int depth = std::max(fragment.depth, kLeastMmaDepth);
     for (int k = 0; k < depth; ++k) {
       for (int row = 0; row < fragment.rows; ++row) {
         const uint64_t code = k < fragment.depth ? fragment.cell(row, k).get(warp_, registers) : 0;
@@ -110,7 +109,7 @@ class Run {
                            .b = metadata_ ? scratch_.chosen_b : scratch_.b,
                            .first = 0,
                            .count = product_.b.rows,
-                           .depth = std::max(depth, kLeastDepth)};
+                           .depth = std::max(depth, kLeastMmaDepth)};
     if (product_.steps == 1) return whole.add_to(sums_[row], product_.sum);
     for (int step = 0; step < product_.steps; ++step) {
       uint32_t terms = 0;
