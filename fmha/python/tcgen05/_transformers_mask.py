@@ -102,13 +102,16 @@ def make_mask(
     allow_is_bidirectional_skip: bool | None = None,
     config: object = None,
     **unknown: object,
-) -> Mask:
+) -> Mask | None:
     """The function for AttentionMaskInterface."""
     for name, value in unknown.items():
         if value is not None:
             raise NotImplementedError(f"tcgen05 does not serve the mask argument `{name}`")
     if attention_mask is not None and attention_mask.dim() != 2:
         raise NotImplementedError("tcgen05 takes an attention_mask of (batch, seq), and no other")
+    hides_nothing = mask_function is masking_utils.bidirectional_mask_function
+    if hides_nothing and attention_mask is None and allow_is_bidirectional_skip:
+        return None  # As eager attention gets. Some models have never been run with a mask here.
 
     request = _Request(batch_size, q_length, kv_length, q_offset, kv_offset, device)
     if mask_function is masking_utils.causal_mask_function:

@@ -5,6 +5,7 @@ sharp and needs no GPU. On a real GPU, the kernels also repeat each call and mus
 """
 
 import inspect
+import re
 
 import oracle
 import pytest
@@ -28,6 +29,7 @@ SAMPLE = {
     "qwen2_moe": "matches",
     "bart": "matches",  # Cross attention.
     "vit": "matches",
+    "autoformer": "matches, but never",  # Its own attention fails on any mask.
     "bloom": "refused",  # Its own attention would misread our mask.
     "deepseek_v4": "refused",  # It adds keys and their mask itself.
 }
@@ -73,11 +75,11 @@ def operator():
         yield operator
 
 
-def floats(output):
+def floats(output, but="attentions"):
     if isinstance(output, dict):
-        output = [x for name, x in output.items() if "attentions" not in str(name)]
+        output = [x for name, x in output.items() if not re.search(but, str(name))]
     if isinstance(output, list | tuple):
-        return [x for item in output for x in floats(item)]
+        return [x for item in output for x in floats(item, but)]
     return [output] if isinstance(output, torch.Tensor) and output.is_floating_point() else []
 
 
@@ -85,11 +87,12 @@ def forward(inputs, mask=None):
     def run(model):
         if mask is None:
             return floats(model(**inputs))
-        outputs = floats(model(**inputs | {"attention_mask": mask}))
         # The outputs at padding are not promised, nor those pooled from it.
+        outputs = floats(model(**inputs | {"attention_mask": mask}), but="attentions|text_embeds")
         outputs = [x for x in outputs if x.dim() > 2] or outputs
-        # CSM's depth decoder drops its first token.
-        real = {(BATCH, TOKENS): mask.bool(), (BATCH, TOKENS - 1): mask[:, 1:].bool()}
+        # CSM's depth decoder drops its first token, and VideoPrism adds a last one.
+        masks = mask, mask[:, 1:], torch.nn.functional.pad(mask, (0, 1), value=1)
+        real = {x.shape: x.bool() for x in masks}
         return [x[real.get(x.shape[:2], ...)] for x in outputs]
 
     return run

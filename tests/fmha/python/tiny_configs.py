@@ -63,6 +63,8 @@ SETTINGS = {
     },
     "deepseek_ocr2_text": {"mlp_layer_types": ["dense", "sparse"]},
     "falcon_h1": {"mamba_d_ssm": 256, **_MAMBA},
+    # Random weights would give each token a duration of thousands of frames.
+    "fastspeech2_conformer": {"speaking_speed": 0.01},
     "glm4v_text": _GLM,
     "glm4v_moe_text": _GLM,
     "glm_image_text": _GLM,
@@ -74,6 +76,8 @@ SETTINGS = {
     "owlv2_text_model": {"max_position_embeddings": 32},
     "owlvit_text_model": {"max_position_embeddings": 32},
     "mamba2": {"hidden_size": 256, "num_heads": 8},
+    "vibevoice_acoustic_tokenizer_decoder": {"downsampling_ratios": [2, 2], "depths": [1, 1, 1]},
+    "vjepa2": {"crop_size": 64, "frames_per_clip": 2, "pred_num_hidden_layers": 2},
 }
 
 

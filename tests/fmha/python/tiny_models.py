@@ -4,6 +4,7 @@ import copy
 import importlib
 import inspect
 import re
+from pathlib import Path
 
 import torch
 import transformers
@@ -34,9 +35,9 @@ def modeling_modules(config_class):
 
 def may_reach_a_back_end(kind):
     """Whether the type's own code uses AttentionInterface, the masks, or the back end's name."""
-    modules = modeling_modules(transformers.CONFIG_MAPPING[kind])
+    files = Path(inspect.getfile(transformers.CONFIG_MAPPING[kind])).parent.glob("modeling_*.py")
     pattern = "ALL_ATTENTION_FUNCTIONS|masking_utils|_attn_implementation"
-    return any(re.search(pattern, inspect.getsource(x)) for x in modules)
+    return any(re.search(pattern, file.read_text()) for file in files)
 
 
 def default_config(kind):
@@ -91,7 +92,9 @@ _NOISE = torch.randn(1_000_003, generator=torch.Generator().manual_seed(0))
 
 def randomize(model):
     """Gives every weight a value, since a gate that starts at zero would hide attention."""
-    for i, (name, weight) in enumerate(model.named_parameters()):
+    # Frozen norms and codebooks keep their weights in buffers.
+    frozen = [x for x in model.named_buffers() if x[0].endswith((".weight", ".bias", ".embed"))]
+    for i, (name, weight) in enumerate([*model.named_parameters(), *frozen]):
         if not weight.is_floating_point():
             weight.data.zero_()
             continue
