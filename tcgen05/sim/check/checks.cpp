@@ -89,11 +89,7 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     // An atomic has just run, so its result is in memory.
     if (access.record->is_strong && !access.record->interval.completion)
       values = GlobalMemory::storage(piece.granule);
-    for_each_run(piece.mask, [&](int first, int count) {
-      const std::uint64_t begin = piece.granule + first;
-      values == nullptr ? checker_.written_.note_write(begin, begin + count)
-                        : checker_.written_.note_write(begin, std::span(values + first, count));
-    });
+    checker_.written_.note_write(piece, values);
   }
 
   Checker& checker_;

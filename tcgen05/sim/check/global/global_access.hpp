@@ -75,9 +75,17 @@ struct GlobalRecord {
   }
 };
 
+/// Counts its owners without atomics, which would cost as much as the rest of an access's check. A
+/// record has one owner until its cluster's log is flushed, and only one thread does that.
+using SharedRecord = std::__shared_ptr<const GlobalRecord, __gnu_cxx::_S_single>;
+
+inline SharedRecord share(GlobalRecord record) {
+  return std::__make_shared<const GlobalRecord, __gnu_cxx::_S_single>(std::move(record));
+}
+
 /// A new access, with what it is ordered after.
 struct GlobalAccess {
-  std::shared_ptr<const GlobalRecord> record;
+  SharedRecord record;
   Snapshot clock;
   Snapshot lagging_clock;  // See Ordering::lagging_clock().
   Snapshot map_acquires;   // For a tensor map's use, the clock of its CTA's fences on that map.

@@ -15,25 +15,21 @@ std::size_t hash(std::uint64_t key, std::size_t buckets) {
   return (key * 0x9E3779B97F4A7C15 >> 40) % buckets;
 }
 
-// Of a mask with one run of bits.
-int width_of(ByteMask mask) {
-  return static_cast<int>(std::bit_width(mask)) - std::countr_zero(mask);
-}
-
-// Joins the next lane's bytes to a piece, if they directly follow those of the lane before.
-bool extend(Piece& piece, const Piece& next) {
-  const int size = width_of(next.mask);
-  const int width = piece.lanes.stride != 0 ? piece.lanes.stride : width_of(piece.mask);
-  if (piece.granule != next.granule || size != width || !std::has_single_bit(next.lanes.lanes) ||
-      (piece.lanes.stride == 0 && !std::has_single_bit(piece.lanes.lanes)) ||
-      std::cmp_not_equal(std::countr_zero(next.mask), std::bit_width(piece.mask)) ||
-      std::cmp_not_equal(first_lane(next.lanes.lanes), std::bit_width(piece.lanes.lanes)))
-    return false;
-  piece.lanes = {.lanes = piece.lanes.lanes | next.lanes.lanes,
-                 .stride = static_cast<std::uint8_t>(size),
-                 .origin = static_cast<std::uint8_t>(std::countr_zero(piece.mask))};
-  piece.mask |= next.mask;
-  return true;
+// How many of the first ranges are consecutive lanes' equal shares of one run of bytes in a granule.
+std::size_t coalesced_lanes(std::span<const Range> ranges) {
+  const Range& first = ranges.front();
+  const std::uint64_t size = first.end - first.begin;
+  const std::uint64_t granule_end = first.begin - first.begin % kGranuleBytes + kGranuleBytes;
+  if (first.threads != lane_bit(first_lane(first.threads) % kWarpLanes)) return 1;
+  std::size_t count = 1;
+  for (; count < ranges.size(); ++count) {
+    const Range& last = ranges[count - 1];
+    const Range& next = ranges[count];
+    if (next.begin != last.end || next.end != last.end + size || next.end > granule_end ||
+        next.threads != last.threads << 1 || next.space != Space::global)
+      break;
+  }
+  return count;
 }
 
 }  // namespace
@@ -96,7 +92,7 @@ std::uint32_t GlobalLog::intern(const Access& access, const Range& first) {
       .acquired_launch = clock->at(Ordering::kEarlierLaunches),
       .serial = is_polled ? sink_.next_serial() : UINT64_MAX};
   accesses_.push_back(
-      {.record = std::make_shared<const GlobalRecord>(std::move(record)),
+      {.record = share(std::move(record)),
        .clock = std::move(clock),
        .lagging_clock = std::move(lagging),
        .map_acquires = acquires == map_acquires_.end() ? nullptr : acquires->second});
@@ -120,31 +116,42 @@ bool GlobalLog::is_past_sample(const Access& access) {
          });
 }
 
+// `ranges` is one range of any size, or coalesced lanes.
+void GlobalLog::add_entries(std::uint32_t access, std::span<const Range> ranges, bool stores) {
+  const Range& first = ranges.front();
+  LaneMap lanes{.lanes = first.threads};
+  if (ranges.size() > 1) {
+    lanes = {.lanes = 2 * ranges.back().threads - first.threads,
+             .stride = static_cast<std::uint8_t>(first.end - first.begin),
+             .origin = static_cast<std::uint8_t>(first.begin % kGranuleBytes)};
+  }
+  for (std::uint64_t at = first.begin, end = 0; at < ranges.back().end; at = end) {
+    const std::uint64_t granule = at - at % kGranuleBytes;
+    end = std::min(ranges.back().end, granule + kGranuleBytes);
+    entries_.push_back(
+        {.piece = {.granule = granule, .mask = byte_mask(at - granule, end - at), .lanes = lanes},
+         .access = access});
+    if (!stores || first.values == nullptr) continue;
+    entries_.back().values = static_cast<std::uint32_t>(values_.size());
+    auto& values = values_.emplace_back();
+    for (const Range& range : ranges) {
+      const std::uint64_t from = std::max(at, range.begin);
+      std::memcpy(&values[from - granule], range.values + (from - range.begin),
+                  std::min(end, range.end) - from);
+    }
+  }
+}
+
 void GlobalLog::on_access(const Access& access) {
   const auto first = std::ranges::find(access.ranges, Space::global, &Range::space);
   if (first == access.ranges.end() || is_past_sample(access)) return;
   const std::uint32_t index = intern(access, *first);
   const std::size_t entries_before = entries_.size();
-  const bool stores = access.kind == Access::Kind::write;
-  for (const Range& range : access.ranges) {
-    if (range.space != Space::global) continue;
-    for (std::uint64_t at = range.begin, count = 0; at < range.end; at += count) {
-      count = std::min(range.end - at, kGranuleBytes - at % kGranuleBytes);
-      const Piece piece{.granule = at - at % kGranuleBytes,
-                        .mask = byte_mask(at % kGranuleBytes, count),
-                        .lanes = {.lanes = range.threads}};
-      const std::byte* values =
-          stores && range.values != nullptr ? range.values + (at - range.begin) : nullptr;
-      if (entries_.size() == entries_before || entries_.back().piece.granule != piece.granule ||
-          !extend(entries_.back().piece, piece)) {
-        entries_.push_back({.piece = piece, .access = index});
-        if (values != nullptr) {
-          entries_.back().values = static_cast<std::uint32_t>(values_.size());
-          values_.emplace_back();
-        }
-      }
-      if (values != nullptr) std::memcpy(&values_.back()[at % kGranuleBytes], values, count);
-    }
+  for (std::span<const Range> rest(first, access.ranges.end()); !rest.empty();) {
+    const bool is_global = rest.front().space == Space::global;
+    const std::size_t count = is_global ? coalesced_lanes(rest) : 1;
+    if (is_global) add_entries(index, rest.first(count), access.kind == Access::Kind::write);
+    rest = rest.subspan(count);
   }
   if (access.kind == Access::Kind::read && access.operation == 0) merge_reads(entries_before);
   if (cluster_.between_rounds() != nullptr) flush();

@@ -54,6 +54,7 @@ class GlobalLog final : public Observer {
 
   std::uint32_t intern(const Access& access, const Range& first);
   bool is_past_sample(const Access& access);
+  void add_entries(std::uint32_t access, std::span<const Range> ranges, bool stores);
   void merge_reads(std::size_t first);
   void trigger(int cta, const VectorClock& clock);
 

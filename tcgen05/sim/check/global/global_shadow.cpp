@@ -14,21 +14,18 @@ constexpr std::size_t kFewMarks = 3;
 constexpr std::size_t kManyMarks = 16;
 
 // Counts, for each byte of a granule, how many masks have had it, up to a limit.
+template <std::size_t kLimit>
 class ByteCounts {
  public:
-  explicit ByteCounts(std::size_t limit) : limit_(limit) {}
-
   /// Returns whether any of the bytes was still below the limit.
   bool add(ByteMask mask) {
-    const bool has_room = (mask & ~at_least_[limit_ - 1]) != 0;
-    for (std::size_t i = 0; i < limit_ && mask != 0; ++i)
-      mask &= std::exchange(at_least_[i], at_least_[i] | mask);
+    const bool has_room = (mask & ~at_least_.back()) != 0;
+    for (ByteMask& bytes : at_least_) mask &= std::exchange(bytes, bytes | mask);
     return has_room;
   }
 
  private:
-  std::size_t limit_;
-  std::array<ByteMask, kManyMarks> at_least_{};
+  std::array<ByteMask, kLimit> at_least_{};
 };
 
 ByteMask equal_bytes(const std::byte* a, const std::byte* b, ByteMask among) {
@@ -166,18 +163,20 @@ class GlobalShadow::Visit {
           !last.record->interval.completion && last.record->observes == own_.observes)
         marks.pop_back();
     }
-    const std::size_t limit = page_.values && !own_.is_strong ? kManyMarks : kFewMarks;
-    const ByteMask lost =
-        marks.size() == marks.capacity() && marks.size() > 2 * limit ? prune(marks, limit) : 0;
+    ByteMask lost = 0;
+    if (marks.size() == marks.capacity())
+      lost = page_.values && !own_.is_strong ? prune<kManyMarks>(marks) : prune<kFewMarks>(marks);
     marks.push_back({.record = access_.record, .mask = piece_.mask, .lanes = piece_.lanes});
     return lost;
   }
 
   // Keeps each byte's newest marks, and the newest one of another cluster, which a barrier among
   // the newest would not order.
-  ByteMask prune(Marks& marks, std::size_t limit) const {
-    ByteCounts all(limit);
-    ByteCounts foreign(1);
+  template <std::size_t kLimit>
+  ByteMask prune(Marks& marks) const {
+    if (marks.size() <= 2 * kLimit) return 0;
+    ByteCounts<kLimit> all;
+    ByteCounts<1> foreign;
     const ClusterRecord* newest = marks.back().record->cluster.get();
     ByteMask lost = 0;
     for (Mark& mark : std::views::reverse(marks)) {
@@ -198,16 +197,12 @@ class GlobalShadow::Visit {
   const OnConflict& on_conflict_;
 };
 
-GlobalShadow::Page& GlobalShadow::page_of(std::uint64_t address) {
-  const std::uint64_t number = address / kPageBytes;
-  if (std::exchange(last_number_, number) != number || last_page_ == nullptr)
-    last_page_ = &pages_[number];
-  return *last_page_;
-}
-
 void GlobalShadow::apply(const GlobalAccess& access, const Piece& piece, const std::byte* values,
                          const OnConflict& on_conflict) {
-  Visit visit(access, piece, page_of(piece.granule), on_conflict);
+  const std::uint64_t number = piece.granule / kPageBytes;
+  if (std::exchange(last_number_, number) != number || last_page_ == nullptr)
+    last_page_ = &pages_[number];
+  Visit visit(access, piece, *last_page_, on_conflict);
   access.record->writes() ? visit.write(values) : visit.read();
 }
 

@@ -25,7 +25,7 @@ class GlobalShadow {
   static constexpr std::uint64_t kPageBytes = 1024;
 
   struct Mark {
-    std::shared_ptr<const GlobalRecord> record;
+    SharedRecord record;
     ByteMask mask;
     LaneMap lanes;
   };
@@ -51,8 +51,6 @@ class GlobalShadow {
   };
 
   class Visit;
-
-  Page& page_of(std::uint64_t address);
 
   std::unordered_map<std::uint64_t, Page> pages_;
   std::uint64_t last_number_ = 0;

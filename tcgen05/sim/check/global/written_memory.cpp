@@ -37,6 +37,15 @@ void WrittenMemory::note_write(std::uint64_t begin, std::uint64_t end) {
   }
 }
 
+void WrittenMemory::note_write(const Piece& piece, const std::byte* values) {
+  static_assert(kGranuleBytes == 64, "a granule's mask is one word of a page");
+  if (values != nullptr) {
+    const std::byte* end = values + std::bit_width(piece.mask);
+    if (std::find(values + std::countr_zero(piece.mask), end, kPoison) == end) return;
+  }
+  pages_[piece.granule / kPageBytes][piece.granule % kPageBytes / 64] |= piece.mask;
+}
+
 bool WrittenMemory::is_in_noted_allocation(std::uint64_t address) const {
   const auto after = allocations_.upper_bound(address);
   return after != allocations_.begin() && address < std::prev(after)->second;

@@ -6,6 +6,8 @@
 #include <map>
 #include <span>
 
+#include "sim/check/global/global_access.hpp"
+
 namespace sim {
 
 /// Tells the poison in fresh global memory from 0xFF bytes that the program wrote. It records only
@@ -17,6 +19,8 @@ class WrittenMemory {
   void note_write(std::uint64_t begin, std::span<const std::byte> values);
   /// For a write whose values are not known.
   void note_write(std::uint64_t begin, std::uint64_t end);
+  /// `values` has the whole granule's bytes, or is null if they are not known.
+  void note_write(const Piece& piece, const std::byte* values);
 
   [[nodiscard]] bool is_in_noted_allocation(std::uint64_t address) const;
   /// Whether the poison value has been written to this byte.

@@ -51,6 +51,7 @@ void Ordering::write_flags(const Sync& sync) {
   release(warp, sync.order);
   if (sync.order.releases) change(warp).has_fence = true;
   state(warp).has_signalled = true;
+  if (!is_store && !clock(warp).has_fence) return;
 
   Snapshot sent;
   const auto local_signal = [&] {
@@ -70,7 +71,7 @@ void Ordering::write_flags(const Sync& sync) {
 
   std::optional<GridClock> to_grid;
   for (const Range& flag : sync.flags) {
-    if (flag.space == Space::shared && (is_store || clock(warp).has_fence)) {
+    if (flag.space == Space::shared) {
       if (is_store) shared_flags_.erase(key_of(flag, flag.begin), key_of(flag, flag.end));
       SharedFlag& signal = shared_flags_.at(key_of(flag, flag.begin), key_of(flag, flag.end));
       signal.writer_ctas |= 1U << sync.site.cta();
