@@ -61,6 +61,16 @@ TEST(Instructions, ReduceFloatsWithNanAndMagnitudes) {
   EXPECT_EQ(result_of(with_nan + "redux.sync.min.NaN.f32 r1, r2, -1;"), 0x7FFFFFFFU);
 }
 
+TEST(Instructions, RoundFourValuesStochastically) {
+  // 1.03125 is a quarter of the way from 1 to the next e4m3, and 4.5 from 4 to the next e2m1.
+  EXPECT_EQ(result_of("cvt.rs.satfinite.e4m3x4.f32 r1, {0f3F840000, 0fBF840000, 0f40000000, "
+                      "0f7F000000}, 0xBFC0FF00;"),
+            0x38B9407EU);
+  EXPECT_EQ(result_of(".reg .b16 four; cvt.rs.relu.satfinite.e2m1x4.f32 four, {0f40900000, "
+                      "0f40900000, 0fBF800000, 0f3F000000}, 0xC0BFFFFF; cvt.u32.u16 r1, four;"),
+            0x7601U);
+}
+
 TEST(Instructions, RoundStochasticallyByTheCarry) {
   EXPECT_EQ(result_of("cvt.rs.bf16x2.f32 r1, 0f3F804000, 0fBF804000, 0xBFFFC000;"), 0x3F80BF81U);
   EXPECT_EQ(result_of("cvt.rs.f16x2.f32 r1, 0f3F800800, 0f3F800800, 0x180017FF;"), 0x3C013C00U);

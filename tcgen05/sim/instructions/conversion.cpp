@@ -184,26 +184,60 @@ Action convert_scales(Decoder& decoder, const ptx::Type& to, const ptx::Type& fr
 }
 
 // A value goes away from zero if adding the random bits to those that it loses gives a carry.
-Action round_stochastically(Decoder& decoder, const ptx::Type& to, const ptx::Type& from) {
+struct StochasticRounding {
+  FloatFormat format;
+  int random_bits;
+  bool relu;
+  bool satfinite;
+
+  uint64_t operator()(uint64_t source, uint64_t random) const {
+    double value = kF32Format.decode(source);
+    if (relu && value <= 0) value = 0;
+    if (value == 0 || !std::isfinite(value))
+      return format.encode(value, Rounding::nearest_even, satfinite);
+    const int unit = std::max(std::ilogb(value), format.min_exponent()) - format.fraction_bits;
+    const double units = std::floor(std::ldexp(std::abs(value), -unit) +
+                                    std::ldexp(extend(random, random_bits, false), -random_bits));
+    return format.encode(std::copysign(std::ldexp(units, unit), value), Rounding::nearest_even,
+                         satfinite);
+  }
+};
+
+Action round_two_stochastically(Decoder& decoder, const ptx::Type& to, const ptx::Type& from) {
   decoder.require(to.bits == 32 && to.elements == 2 && from == ptx::kF32,
                   "its types do not belong together");
   decoder.read(from);
   decoder.read(ptx::kB32);
-  return each_lane([format = float_format(to.element_name()), relu = decoder.take("relu"),
-                    satfinite = decoder.take("satfinite")](const Sources& s) {
-    const int lost = kF32Format.fraction_bits - format.fraction_bits;
-    const auto narrow = [&](uint64_t source, uint64_t random) {
-      double value = kF32Format.decode(source);
-      if (relu && value <= 0) value = 0;
-      if (value == 0 || !std::isfinite(value))
-        return format.encode(value, Rounding::nearest_even, satfinite);
-      const int unit = std::max(std::ilogb(value), format.min_exponent()) - format.fraction_bits;
-      const double units = std::floor(std::ldexp(std::abs(value), -unit) +
-                                      std::ldexp(extend(random, lost, false), -lost));
-      return format.encode(std::copysign(std::ldexp(units, unit), value), Rounding::nearest_even,
-                           satfinite);
-    };
-    return narrow(s[0], s[2] >> 16) << 16 | narrow(s[1], s[2]);
+  const FloatFormat format = float_format(to.element_name());
+  const StochasticRounding narrow{.format = format,
+                                  .random_bits = kF32Format.fraction_bits - format.fraction_bits,
+                                  .relu = decoder.take("relu"),
+                                  .satfinite = decoder.take("satfinite")};
+  return each_lane(
+      [=](const Sources& s) { return narrow(s[0], s[2] >> 16) << 16 | narrow(s[1], s[2]); });
+}
+
+// NVIDIA does not say how the four share the random bits. Each gets a byte here, so the odds of
+// rounding up are a card's, but not always the outcome.
+void round_four_stochastically(Decoder& decoder, const FloatFormat& format) {
+  constexpr int kValues = 4;
+  for (const char* modifier : {"rs", "satfinite", "f32"}) decoder.take_one({modifier});
+  const int stride = format.bits() == 4 ? 4 : 8;
+  decoder.write(stride == 4 ? ptx::kB16 : ptx::kB32);
+  const auto values = decoder.next_parts();
+  decoder.require(values.size() == kValues, "it takes four values");
+  for (const ptx::Operand& value : values) decoder.read(value, ptx::kF32);
+  const int random = decoder.read(ptx::kB32);
+  const StochasticRounding narrow{
+      .format = format, .random_bits = 8, .relu = decoder.take("relu"), .satfinite = true};
+  decoder.emit([=](Warp& warp, const Op& op) {
+    for (const int lane : warp.lanes()) {
+      const uint64_t bytes = warp.bits(op.args[random], lane);
+      uint64_t packed = 0;
+      for (int i = 0; i < kValues; ++i)
+        packed |= narrow(warp.bits(op.args[kValues - i], lane), bytes >> 8 * i) << stride * i;
+      warp.set_bits(op.args[0], lane, packed);
+    }
   });
 }
 
@@ -254,8 +288,10 @@ void decode_pack(Decoder& decoder) {
 }
 
 void decode_cvt(Decoder& decoder) {
-  decoder.require(!decoder.take_any({"e4m3x4", "e5m2x4", "e3m2x4", "e2m3x4", "e2m1x4"}),
-                  "no source says which random bits round each of four values");
+  for (const std::string element : {"e4m3", "e5m2", "e3m2", "e2m3", "e2m1"}) {
+    if (decoder.take(element + "x4"))
+      return round_four_stochastically(decoder, float_format(element));
+  }
   const ptx::Type to = decoder.take_type();
   const ptx::Type from = decoder.take_type();
   decoder.require(std::min(to.bits, from.bits) >= 8 && std::max(to.bits, from.bits) <= 64,
@@ -266,7 +302,7 @@ void decode_cvt(Decoder& decoder) {
   decoder.write(decoder.next(), to, width(to));
   decoder.read(decoder.next(), from, width(from));
   if (decoder.take("rs")) {
-    decoder.emit(round_stochastically(decoder, to, from));
+    decoder.emit(round_two_stochastically(decoder, to, from));
   } else if (to.name == "s2f6x2" || from.name == "s2f6x2") {
     decoder.emit(convert_fixed_point(decoder, to, from));
   } else if (to.name == "ue8m0x2" || from.name == "ue8m0x2") {
