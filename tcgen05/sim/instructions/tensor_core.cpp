@@ -129,7 +129,7 @@ void decode_commit(Decoder& decoder) {
                                           : warp.get<std::uint16_t>(op.args[mask_arg], lane);
       warp.issue(warp.site(op, lane), Unit::tensor_core, [=, &warp](const Operation& self) {
         for (const int rank : SetBits(ranks))
-          named.in(warp.cluster().cta(rank)).arrive(self.site, 1, self.id);
+          named.in(warp.cluster().cta(rank)).commit(self.site, self.id);
       });
     }
   });

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace sim {
@@ -114,6 +115,13 @@ void Mbarrier::arrive(const Site& site, std::uint32_t count, AsyncId operation,
   state.pending -= count;
   notify(site, Sync::Kind::mbarrier_arrive, operation, order);
   store_and_advance(state, site, operation);
+}
+
+void Mbarrier::commit(const Site& site, AsyncId operation) const {
+  const bool is_invalidated = debug_info().init.op != nullptr &&
+                              std::count(target_.data, target_.data + kBytes, kPoison) == kBytes;
+  is_invalidated ? notify(site, Sync::Kind::mbarrier_arrive, operation)
+                 : arrive(site, 1, operation);
 }
 
 void Mbarrier::complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation,

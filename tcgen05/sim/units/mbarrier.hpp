@@ -30,6 +30,9 @@ class Mbarrier {
   /// `operation` is the asynchronous operation that signals, or 0 if the thread itself does.
   void arrive(const Site& site, std::uint32_t count, AsyncId operation,
               MemoryOrder order = {}) const;
+  /// A tcgen05.commit's arrival. On an invalidated barrier it does nothing, and is left to the
+  /// checks.
+  void commit(const Site& site, AsyncId operation) const;
   void complete_bytes(const Site& site, std::uint32_t bytes, AsyncId operation,
                       MemoryOrder order = {}) const;
 

@@ -164,6 +164,20 @@ TEST(Mbarriers, AreNotMadeAnewWhileInUse) {
   check("mbarrier.init.shared.b64 [bar], 1;");
 }
 
+TEST(Mbarriers, ACommitThatMeetsAnInvalidatedOneIsAWarningUntilItsBytesAreReused) {
+  const auto ending = [](const string& before, const string& after) {
+    return verdict(
+        kTwoWarps,
+        init(1) + in_thread(0, "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [bar];" +
+                                   before + "mbarrier.inval.shared.b64 [bar];" + after));
+  };
+  const string renew = "mbarrier.init.shared.b64 [bar], 1;";
+  EXPECT_EQ(ending("", ""), "warning mbarrier-in-use");
+  EXPECT_EQ(ending(await_bar(), renew), "");
+  EXPECT_THAT(ending("", renew), testing::HasSubstr("error mbarrier-"));
+  EXPECT_THAT(ending("", "st.shared.b64 [bar], 0;"), testing::HasSubstr("error mbarrier-misuse"));
+}
+
 TEST(Mbarriers, AnOverrunIsAWarningIfItNeedsAStallAsLongAsACopy) {
   const auto two_phases = [](const string& signal) {
     PtxMachine machine{.launch = kTwoWarps};

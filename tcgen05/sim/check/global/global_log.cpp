@@ -15,7 +15,8 @@ std::size_t hash(std::uint64_t key, std::size_t buckets) {
   return (key * 0x9E3779B97F4A7C15 >> 40) % buckets;
 }
 
-// How many of the first ranges are consecutive lanes' equal shares of one run of bytes in a granule.
+// How many of the first ranges are consecutive lanes' equal shares of one run of bytes in a
+// granule.
 std::size_t coalesced_lanes(std::span<const Range> ranges) {
   const Range& first = ranges.front();
   const std::uint64_t size = first.end - first.begin;

@@ -117,10 +117,10 @@ class CtaLifetime final : public Observer {
     cluster_.report(
         {.rule = std::string(rule),
          .severity = use.is_store ? Severity::warning : Severity::error,
-         .message =
-             is_own
-                 ? "a CTA can exit while an operation still uses its shared memory"
-                 : fmt::format("this accesses rank {} of the cluster, which may have exited", cta),
+         .message = is_own ? "a CTA can exit while an operation still uses its shared memory"
+                           : fmt::format("this accesses rank {} of the cluster, which may have "
+                                         "exited; the launch would then fail",
+                                         cta),
          .parties = {use.site.party(), lifetimes_[cta].last_exit.party("is the last to exit")},
          .fix = is_own ? "wait for the operation before the last warp exits"
                        : "wait for it in that CTA, or end the kernel with a cluster barrier"});

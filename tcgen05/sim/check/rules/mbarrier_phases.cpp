@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "sim/check/order/names.hpp"
 #include "sim/check/rules/rules.hpp"
@@ -21,6 +22,7 @@ class MbarrierPhases final : public Observer {
     Barrier& barrier = barriers_[{sync.cta, sync.object}];
     if (sync.kind == Kind::mbarrier_inval) {
       check_unused(barrier, sync);
+      barrier.inval = sync;
     } else if (sync.kind == Kind::mbarrier_init) {
       check_unused(barrier, sync);
       barrier = {.init = {.site = sync.site, .epoch = ordering_.now(*sync.site.warp)},
@@ -29,6 +31,7 @@ class MbarrierPhases final : public Observer {
       end_phase(barrier, sync);
     } else if (barrier.init.site.op != nullptr && follows_init(barrier, sync)) {
       note(barrier.uses, {.site = sync.site, .epoch = ordering_.epoch(sync)});
+      if (barrier.inval) return report_late_commit(*barrier.inval, {.site = sync.site});
       sync.kind == Kind::mbarrier_wait ? wait(barrier, sync) : arrive(barrier, sync);
     }
   }
@@ -36,12 +39,13 @@ class MbarrierPhases final : public Observer {
  private:
   struct Step {
     Site site;
-    Epoch epoch;
+    Epoch epoch{};
   };
   using Steps = std::vector<Step>;  // The last of each agent.
 
   struct Barrier {
     Step init;
+    std::optional<Sync> inval{};
     Steps arrivals{};                 // In the phase in progress,
     Steps last_arrivals{};            // the one before,
     Steps earlier_arrivals{};         // and the one before that.
@@ -82,11 +86,27 @@ class MbarrierPhases final : public Observer {
                      .fix = fix});
   }
 
+  // Triton's warp-specialised kernels end so. It does harm only if the bytes have a new use by
+  // then.
+  void report_late_commit(const Sync& inval, const Step& commit) {
+    report("mbarrier-in-use", Severity::warning, inval, commit,
+           "{} is invalidated while a commit may still arrive on it, which would spoil any new use "
+           "of its bytes",
+           "may arrive later", "first wait for the commit");
+  }
+
   void check_unused(Barrier& barrier, const Sync& sync) {
-    const Steps uses = std::exchange(barrier.uses, {});
-    if (const Step* user = first_uncovered(uses, ordering_.clock(sync))) {
-      report(
-          "mbarrier-in-use", Severity::error, sync, *user,
+    const VectorClock& known = ordering_.clock(sync);
+    for (const Step& user : std::exchange(barrier.uses, {})) {
+      if (known.covers(user.epoch)) continue;
+      if (sync.kind == Kind::mbarrier_inval &&
+          user.site.op->mnemonic.starts_with("tcgen05.commit")) {
+        report_late_commit(sync, user);
+        barrier.uses.push_back(user);  // It is an error if the barrier is made anew.
+        continue;
+      }
+      return report(
+          "mbarrier-in-use", Severity::error, sync, user,
           fmt::format("{{}} is {} while another warp or an operation may still use it, which would "
                       "then hang or count toward the wrong phase",
                       sync.kind == Kind::mbarrier_init ? "initialised anew" : "invalidated"),
