@@ -76,6 +76,9 @@ SETTINGS = {
     "owlv2_text_model": {"max_position_embeddings": 32},
     "owlvit_text_model": {"max_position_embeddings": 32},
     "mamba2": {"hidden_size": 256, "num_heads": 8},
+    "recurrent_gemma": {"num_hidden_layers": 3},
+    "step3p5": {"sliding_window": 8},
+    "xmod": {"default_language": "en_XX"},
     "vibevoice_acoustic_tokenizer_decoder": {"downsampling_ratios": [2, 2], "depths": [1, 1, 1]},
     "vjepa2": {"crop_size": 64, "frames_per_clip": 2, "pred_num_hidden_layers": 2},
 }

@@ -126,6 +126,15 @@ def test_fill(size):
     assert "| tl.store(x + tl.arange(0, 32), 1)" in result.stdout
 
 
+def test_pytest_may_rewrite_every_module(simulate):
+    source = """import torch
+def test_sum():
+    assert torch.arange(5, device="cuda").sum() == 10
+"""
+    result = simulate(source, module=("-m", "pytest", "-o", "python_files=__init__.py"))
+    assert result.returncode == 0, result.stdout
+
+
 def test_a_release_that_is_not_understood_is_named(simulate, tmp_path):
     (tmp_path / "triton.py").write_text("")
     result = simulate("import triton")

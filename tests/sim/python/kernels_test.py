@@ -38,6 +38,30 @@ def test_triton_tunes_a_kernel_that_takes_a_tuple():
     assert_close(c.double(), a.double() @ b.double(), atol=1e-4, rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_pytorchs_product_has_the_bits_of_a_kernels(dtype):
+    a, b = random(128, 4096, dtype=dtype), random(4096, 128, dtype=dtype)
+    c = random(128, 128, dtype=torch.float32)
+    tuned_product[(1,)]((a, b), c, 4096)
+    assert (a @ b).equal(c.to(dtype))
+    assert not (a.float() @ b.float()).to(dtype).equal(c.to(dtype))
+
+
+def test_tritons_binding_of_cublas():
+    cublas = triton._C.libtriton.nvidia.cublas.CublasLt(random(16))
+    a, b, c, out = (
+        random(*x, dtype=torch.half) for x in [(128, 128), (256, 128), *[(128, 256)] * 2]
+    )
+    cublas.gemm(a, b, c, out, 2, 3)
+    assert_close(out, (2 * a.double() @ b.double().T + 3 * c.double()).half())
+    a, b = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn)
+    cublas.matmul(a, b, out)
+    assert_close(out, (exact := a.double() @ b.double().T).half())
+    twos = torch.full([1024], 128, device="cuda", dtype=torch.uint8)
+    cublas.block_scaled_matmul_mxfp8(a, b, out, twos[:512], twos)
+    assert_close(out, (4 * exact).half())
+
+
 @triton.jit
 def transpose(source, target, rows, columns):
     made_here = tl.make_tensor_descriptor(target, [columns, rows], [rows, 1], [32, 32])

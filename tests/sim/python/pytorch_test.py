@@ -52,6 +52,12 @@ def test_copies_keep_strides_and_convert_types():
     assert on_device.T.contiguous().T.exp().stride() == (1, 10)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (300, 261, 37), (5, 0, 3), (2, 3, 0)])
+def test_a_16_bit_product_of_any_shape(m, n, k):
+    a, b = torch.randint(-4, 5, (k, m)).half().T, torch.randint(-4, 5, (k, n)).half()
+    assert (a.cuda() @ b.cuda()).cpu().double().equal(a.double() @ b.double())
+
+
 def test_16_bit_operators_sum_in_fp32():
     x = (torch.randn(4, 4096) + 50).half()
     out, mean, _ = torch.native_layer_norm(x.cuda(), [4096], None, None, 1e-5)

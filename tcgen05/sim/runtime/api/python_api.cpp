@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "sim/machine/worker_pool.hpp"
+#include "sim/numerics/matrix_product.hpp"
 #include "sim/runtime/libraries/library_call.hpp"
 
 using sim::Device;
@@ -59,6 +61,23 @@ cudaError_t tcgen05_sim_enqueue(cudaStream_t stream, const char* what, const Row
     };
     device.streams().enqueue(stream, {.what = what, .run = work});
   });
+}
+
+/// Whether `--sample` is on. A graph's replay may ask while the device is in use.
+bool tcgen05_sim_samples() { return sim::Session::from_environment().profile.samples; }
+
+void tcgen05_sim_multiply(const std::uint16_t* a, const std::uint16_t* b, float* d, std::size_t m,
+                          std::size_t n, std::size_t k, bool is_bf16) {
+  const sim::MatrixProduct product{.a = a,
+                                   .b = b,
+                                   .d = d,
+                                   .m = m,
+                                   .n = n,
+                                   .k = k,
+                                   .format = is_bf16 ? sim::kBf16Format : sim::kF16Format};
+  sim::WorkerPool workers(
+      std::min<std::size_t>(product.tiles(), std::thread::hardware_concurrency()));
+  workers.for_each(product.tiles(), [&](std::size_t tile) { product.compute_tile(tile); });
 }
 
 /// The run will then exit 87.

@@ -14,7 +14,7 @@ TYPE_CHECKING = False  # Importing `typing` would slow every process's start.
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from types import ModuleType
-    from typing import Any
+    from typing import Any, SupportsIndex
 
 # A module, the package that has it, and the adapter whose `before` and `after` surround its import.
 _ADAPTERS = {
@@ -74,6 +74,14 @@ class _Finder:
         return None
 
 
+class _Finders(list["Any"]):
+    """Keeps the first finder first. One that got ahead of it, as pytest's does, could import a
+    package without its adapter."""
+
+    def insert(self, index: SupportsIndex, finder: object) -> None:
+        super().insert(index or 1, finder)
+
+
 def start() -> None:
     if "TCGEN05_SIM_SESSION" in os.environ:
-        sys.meta_path.insert(0, _Finder())
+        sys.meta_path = _Finders([_Finder(), *sys.meta_path])

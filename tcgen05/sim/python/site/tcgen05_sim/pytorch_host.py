@@ -14,7 +14,7 @@ HALVES = (torch.float16, torch.bfloat16)
 
 # In 16 bits the CPU does these slowly, or rounds more often than a GPU, which sums in fp32.
 WIDENED = {
-    *("addbmm", "addmm", "_addmm_activation", "addmv", "baddbmm", "bmm", "dot", "mm", "vdot"),
+    *("addbmm", "addmm", "_addmm_activation", "addmv", "baddbmm", "bmm", "dot", "vdot"),
     *("convolution", "convolution_backward", "cumsum", "cumprod", "_softmax", "_log_softmax"),
     *("_softmax_backward_data", "_log_softmax_backward_data", "embedding_dense_backward"),
     *("native_layer_norm", "native_layer_norm_backward", "native_batch_norm"),

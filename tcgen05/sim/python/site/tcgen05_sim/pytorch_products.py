@@ -5,11 +5,27 @@ from typing import Any
 
 import torch
 
+from tcgen05_sim import runtime
+
 E2M1 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 
 def deliver(result: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
     return result if out is None else out.resize_(result.shape).copy_(result)
+
+
+def product(a: Any, b: Any, out: Any = None) -> torch.Tensor:
+    """In 16 bits, a test may expect cuBLAS's very bits, which are those of the tensor cores."""
+    if a.dtype not in (torch.float16, torch.bfloat16) or a.dtype != b.dtype:
+        return torch.mm(a, b, out=out)
+    fits = a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0]
+    if not fits or 0 in (a.numel(), b.numel()) or runtime.samples():
+        return deliver(torch.mm(a.float(), b.float()).to(a.dtype), out)
+    a, b = (x.resolve_neg().contiguous() for x in (a, b))
+    sums = a.new_empty(len(a), b.shape[1], dtype=torch.float32)
+    addresses = [x.data_ptr() for x in (a, b, sums)]
+    runtime.multiply(addresses, [*sums.shape, len(b)], a.dtype == torch.bfloat16)
+    return deliver(sums.to(a.dtype), out)
 
 
 def product_as(a: Any, b: Any, out_dtype: torch.dtype, out: Any = None) -> torch.Tensor:
@@ -76,6 +92,8 @@ STAND_INS: dict[str, Callable[..., torch.Tensor]] = {
         for name in ("addmm", "baddbmm")
         for out in ("", "_out")
     },
+    "aten::mm": product,
+    "aten::mm.out": product,
     "aten::_scaled_mm": scaled_product,
     "aten::_scaled_mm.out": scaled_product,
 }

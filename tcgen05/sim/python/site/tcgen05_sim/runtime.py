@@ -1,6 +1,7 @@
 """The simulator's side of the adapters: runtime/api/python_api.cpp, through ctypes."""
 
 import ctypes
+import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -79,6 +80,19 @@ def enqueue(
             ctypes.c_size_t(len(writes)),
             work,
         )
+    )
+
+
+@functools.cache
+def samples() -> bool:
+    library.tcgen05_sim_samples.restype = ctypes.c_bool
+    return bool(library.tcgen05_sim_samples())
+
+
+def multiply(addresses: Sequence[int], sizes: Sequence[int], is_bf16: bool) -> None:
+    """Takes the addresses of A, B and D, and M, N and K, none of which is 0."""
+    library.tcgen05_sim_multiply(
+        *map(ctypes.c_void_p, addresses), *map(ctypes.c_size_t, sizes), is_bf16
     )
 
 

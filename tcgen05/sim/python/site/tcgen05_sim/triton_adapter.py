@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tcgen05_sim import runtime
+from tcgen05_sim import runtime, triton_cublas
 
 # Every configuration gets the same time, so an autotuner checks them all and keeps the first.
 MILLISECONDS = 1.0
@@ -45,3 +45,5 @@ def after(_triton: ModuleType) -> None:
     testing: Any = importlib.import_module("triton.testing")
     testing.do_bench = testing.do_bench_cudagraph = run_once
     testing.Mark.run = skip_report
+    native: Any = importlib.import_module("triton._C.libtriton")
+    native.nvidia.cublas.CublasLt = triton_cublas.CublasLt
