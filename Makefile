@@ -34,8 +34,8 @@ test: build ## Build everything and run the tests
 
 python-test: configure ## Test the Python package with the newest PyTorch; PYTEST gives pytest options
 	@$(SETUP) pytorch $(PYTORCH) $(RELEASES)
-	$(BUILD) --target fmha tcgen05-sim example-linear
-	build/bin/tcgen05-sim --prefer-gpu --strict -- $(PYTORCH)/bin/python layout/examples/pytorch/linear.py build/lib/liblinear.so
+	$(BUILD) --target fmha tcgen05-sim example-moe
+	build/bin/tcgen05-sim --prefer-gpu --strict -- $(PYTORCH)/bin/python layout/examples/moe/moe.py build/lib/libmoe.so
 	PYTHON='$(CURDIR)/$(PYTORCH)/bin/python' sh tests/fmha/python/run.sh build $(PYTEST)
 
 python-kernels: configure ## Run PyTorch, the CuTe DSL, Triton and FlashAttention-4 in the simulator

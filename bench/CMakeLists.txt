@@ -20,9 +20,10 @@ target_include_directories(bench_blackwell PRIVATE . ../tests)
 target_link_libraries(bench_blackwell PRIVATE benchmark::benchmark tcgen05)
 set_target_properties(bench_blackwell PROPERTIES CUDA_ARCHITECTURES "100a;103a")
 
-add_benchmark(tcgen05 tcgen05/cublas_gemm.cpp tcgen05/gemm_bench.cpp tcgen05/tma_bench.cu)
+add_benchmark(tcgen05 tcgen05/cublas_gemm.cpp tcgen05/gemm_bench.cpp tcgen05/moe_bench.cpp
+  tcgen05/tma_bench.cu)
 list(TRANSFORM TCGEN05_GEMM_STEPS PREPEND gemm_ OUTPUT_VARIABLE gemm_steps)
-target_link_libraries(bench-tcgen05 PRIVATE bench_blackwell ${gemm_steps} CUDA::cublasLt)
+target_link_libraries(bench-tcgen05 PRIVATE bench_blackwell ${gemm_steps} example-moe CUDA::cublasLt)
 set_target_properties(bench-tcgen05 PROPERTIES CUDA_ARCHITECTURES "90a;100f")
 
 add_benchmark(layout layout/bank_bench.cu layout/layout_bench.cpp)

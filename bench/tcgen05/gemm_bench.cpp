@@ -24,14 +24,14 @@ void ladder(benchmark::State& state, const std::string& name) {
   if (!bench::require_gpu(state, 10, 10)) return;
   const gemm::Step& step = *std::ranges::find(gemm::steps(), name, &gemm::Step::name);
   const gemm::Operands operands(bench::Gpu::current().is_simulated() ? step.tile : square(state),
-                                step.format);
+                                step.format, step.epilogue);
   check_and_time(state, operands, [&] { step.launch(operands.problem()); });
 }
 
 void cublas(benchmark::State& state, gemm::Format format) {
   if (!bench::require_gpu(state, format == gemm::Format::nvfp4 ? 10 : 9, 10)) return;
   if (bench::Gpu::current().is_simulated())
-    return state.SkipWithError("skipped: cuBLAS is machine code, which the simulator cannot run");
+    return state.SkipWithError("skipped: in the simulator, cuBLAS is a stand-in on the CPU");
   const gemm::Operands operands(square(state), format);
   check_and_time(state, operands, bench::cublas_gemm(operands.problem(), format));
 }
@@ -46,6 +46,7 @@ BENCHMARK_CAPTURE(ladder, , "pipeline")->Name("gemm/bf16/pipeline")->Apply(sizes
 BENCHMARK_CAPTURE(ladder, , "persistent")->Name("gemm/bf16/persistent")->Apply(sizes);
 BENCHMARK_CAPTURE(ladder, , "pair")->Name("gemm/bf16/pair")->Apply(sizes);
 BENCHMARK_CAPTURE(cublas, , gemm::Format::bf16)->Name("gemm/bf16/cuBLAS")->Apply(sizes);
+BENCHMARK_CAPTURE(ladder, , "stream_k")->Name("gemm/bf16/stream_k_gelu")->Apply(sizes);
 BENCHMARK_CAPTURE(ladder, , "nvfp4")->Name("gemm/nvfp4/pair")->Apply(sizes);
 BENCHMARK_CAPTURE(cublas, , gemm::Format::nvfp4)->Name("gemm/nvfp4/cuBLAS")->Apply(sizes);
 

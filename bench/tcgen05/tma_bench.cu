@@ -2,7 +2,7 @@
 
 #include <cuda_bf16.h>
 
-#include <layout/smem_tile.cuh>
+#include <layout/tile_copy.cuh>
 #include <tcgen05/ring.cuh>
 
 #include "gpu_timing.hpp"

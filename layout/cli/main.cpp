@@ -139,12 +139,12 @@ class CommandLine {
   }
 
   void add_tmem_maps() {
-    CLI::App& accumulator = add_tmem_map("c-fragment", answer_c_fragment, "An accumulator in TMEM");
-    accumulator.add_flag("--ws", request_.weight_stationary, "For tcgen05.mma.ws");
     for (CLI::App* command :
-         {&accumulator, &add_tmem_map("a-fragment", answer_a_fragment, "An A operand in TMEM"),
+         {&add_tmem_map("c-fragment", answer_c_fragment, "An accumulator in TMEM"),
+          &add_tmem_map("a-fragment", answer_a_fragment, "An A operand in TMEM"),
           &add_tmem_map("p-fragment", answer_p_fragment, "Attention's P in TMEM")}) {
       add_type(*command);
+      command->add_flag("--ws", request_.weight_stationary, "For tcgen05.mma.ws");
       command->add_option("--lane", request_.lane, "The first lane: 0, or 16 if M is 64");
     }
     CLI::App& scales = add_tmem_map("scale-fragment", answer_scale_fragment,

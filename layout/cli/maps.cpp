@@ -62,6 +62,7 @@ Answer tmem_answer(const Request& request, const std::string& name, const Fragme
                     {"layout_in_bits", to_string(fragment.bits)},
                     {"for_agree", to_string(fragment)},
                     {"samples", samples(fragment.m(), fragment.n(), place_of)}};
+    if (fragment.copies == 2) answer.facts["second_copy"] = "64 lanes further";
   }
   answer.draw = [=] { return draw_cells(title, fragment, element_at); };
   return answer;
@@ -78,7 +79,8 @@ OperandSpec operand_spec(const Request& request) {
           .type = request.type.value_or(Type::bf16),
           .column = request.column,
           .cta_group = request.group(),
-          .lane = request.lane};
+          .lane = request.lane,
+          .weight_stationary = request.weight_stationary};
 }
 
 Answer register_answer(const Request& request, const std::string& title,

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include <tcgen05/tensor_map.hpp>
+#include <tcgen05/store_map.hpp>
 
 namespace tcgen05 {
 namespace {
@@ -190,6 +190,15 @@ Status encode(const TensorMapSpec& spec, CUtensorMap& map) {
   }
   fix_small_tensor(spec, element_bits, map);
   return {};
+}
+
+Status encode(const TensorMapSpec& spec, StoreMap& map) {
+  if (Status status = validate(spec); !status.ok()) return status;
+  if (spec.axes[0].extent * bits_of(spec.type) % 128 != 0) {
+    return broken_axis(0, "extent", spec.axes[0].extent,
+                       "must span a multiple of 16 bytes, or a store would overrun each row");
+  }
+  return encode(spec, map.map_);
 }
 
 }  // namespace tcgen05

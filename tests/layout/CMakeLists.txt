@@ -6,7 +6,7 @@ add_test(NAME layout.values COMMAND test-layout)
 add_test_program(test-round-trips SOURCES round_trip_test.cpp LIBRARIES layout sim_core)
 add_test(NAME layout.round_trips COMMAND test-round-trips)
 
-add_test_program(test-tiles SOURCES tiles_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 100f)
+add_test_program(test-tiles SOURCES tile_forms_test.cu tiles_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 100f)
 add_device_test(layout.tiles test-tiles sm_100a)
 
 add_test_program(test-tma-layouts SOURCES tile_moves_test.cu tma_test.cu LIBRARIES layout tcgen05 CUDA_ARCH 90a)

@@ -163,7 +163,28 @@ TEST(Fragment, RefusesShapesThatNoMmaHas) {
   EXPECT_REFUSED(c_fragment({.m = 128, .n = 12}), "multiple of 8");
   EXPECT_REFUSED(c_fragment({.m = 128, .n = 256, .column = 257}), "512 columns");
   EXPECT_REFUSED(a_fragment({.m = 128, .n = 24}), "multiple of 32 bytes");
-  EXPECT_REFUSED(a_fragment({.m = 128, .n = 16, .cta_group = CtaGroup::two}), "only for M = 256");
+  EXPECT_REFUSED(a_fragment({.m = 32, .n = 16, .weight_stationary = true}), "M = 64 or 128");
+}
+
+TEST(Fragment, AnOperandOf64RowsHasTwoCopiesUnderWsAndInAPair) {
+  for (const Fragment& a : {a_fragment({.m = 64, .n = 32, .weight_stationary = true}),
+                            p_fragment({.m = 128, .n = 32, .cta_group = CtaGroup::two})}) {
+    EXPECT_EQ(a.copies, 2);
+    EXPECT_EQ(a(37, 5), (TmemPosition{.lane = 37, .column = 2, .bit = 16}));
+    EXPECT_EQ(a.element_at({.lane = 101, .column = 2, .bit = 16}), (Element{37, 5}));
+  }
+}
+
+TEST(Scales, ArePackedInPaddedBlocks) {
+  const ScaleLayout matrix = scale_layout(Scaling::ue4m3_per16, 130, 80);
+  std::vector<std::uint8_t> scales(std::size_t{130} * 5);
+  scales[5 * 33 + 2] = 1;
+  scales[5 * 129 + 4] = 2;
+  std::vector<std::uint8_t> expected(std::size_t{4} * 512);
+  expected[16 + 4 + 2] = 1;
+  expected[3 * 512 + 16] = 2;
+  EXPECT_EQ(pack_scales(matrix, scales), expected);
+  EXPECT_REFUSED(pack_scales(matrix, expected), "has 650 scales, but 2048 were given");
 }
 
 TEST(Fragment, FindsEachElementAgainFromItsPlace) {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include <layout/registers.hpp>
-#include <layout/smem_tile.cuh>
+#include <layout/tile_copy.cuh>
 #include <tcgen05/tcgen05.cuh>
 
 #include "support/errors.hpp"
@@ -15,9 +15,11 @@ namespace {
 using Bf16 = __nv_bfloat16;
 using support::DeviceBuffer;
 using tcgen05::Coordinates;
+using tcgen05::StoreMap;
 
-CUtensorMap encoded(const tcgen05::TensorMapSpec& spec) {
-  CUtensorMap map{};
+template <class Map = CUtensorMap>
+Map encoded(const tcgen05::TensorMapSpec& spec) {
+  Map map{};
   if (const tcgen05::Status status = tcgen05::encode(spec, map); !status.ok())
     throw std::runtime_error(status.message());
   return map;
@@ -31,7 +33,7 @@ struct Square {
 // Writes out the registers of each fragment, and stores the tile with its halves of K swapped.
 template <class C>
 __global__ void swap_fragments(const __grid_constant__ CUtensorMap from,
-                               const __grid_constant__ CUtensorMap to, std::uint32_t* held) {
+                               const __grid_constant__ StoreMap to, std::uint32_t* held) {
   __shared__ SmemTile<Bf16, C::kLayout> in;
   __shared__ SmemTile<Bf16, C::kLayout> out;
   __shared__ tcgen05::Mbarrier loaded;
@@ -66,9 +68,9 @@ void expect_fragments_moved() {
   const support::TileSource source(C::kLayout, 1);
   const DeviceBuffer<Bf16> stored(32 * 32);
   const DeviceBuffer<std::uint32_t> held(64 * 8);
-  swap_fragments<C><<<1, 64>>>(source.map(),
-                               encoded(tensor_map(C::kLayout, stored.data(), {{32, 1}, {32, 32}})),
-                               held.data());
+  swap_fragments<C><<<1, 64>>>(
+      source.map(), encoded<StoreMap>(tensor_map(C::kLayout, stored.data(), {{32, 1}, {32, 32}})),
+      held.data());
   const auto bits = [&](int row, int column) {
     return __bfloat16_as_ushort(source.rows()[row * 32 + column]);
   };
@@ -88,6 +90,17 @@ void expect_fragments_moved() {
 TEST(TileMoves, FragmentsOfAKMajorTile) { expect_fragments_moved<Major::k>(); }
 TEST(TileMoves, FragmentsOfAnMnMajorTile) { expect_fragments_moved<Major::mn>(); }
 
+TEST(TileMoves, AStoreRefusesRowsThatItWouldOverrun) {
+  const DeviceBuffer<float> matrix(8 * 8);
+  StoreMap map{};
+  const auto with_rows_of = [&](int length) {
+    return encode(
+        tensor_map(smem_tile<float>(8, 8, Major::k), matrix.data(), {{length, 1}, {8, 8}}), map);
+  };
+  EXPECT_TRUE(with_rows_of(4).ok());
+  EXPECT_THAT(with_rows_of(5).message(), testing::HasSubstr("would overrun each row"));
+}
+
 // The tensor has 4 pages of 2 heads of 4 tokens. A page gives 8 lines: both heads of each token.
 constexpr int kDim = 64;
 constexpr int kPages = 4;
@@ -95,7 +108,7 @@ constexpr auto kPaged = smem_tile<std::int32_t>(8 * kPages, kDim, Major::k);
 
 // Loads the pages in reverse, and adds the tile to a matrix.
 __global__ void gather_and_add(const __grid_constant__ CUtensorMap pages,
-                               const __grid_constant__ CUtensorMap sums) {
+                               const __grid_constant__ StoreMap sums) {
   __shared__ SmemTile<std::int32_t, kPaged> tile;
   __shared__ tcgen05::Mbarrier loaded;
   tcgen05::init_barriers(1, loaded);
@@ -117,7 +130,7 @@ TEST(TileMoves, LinesComeFromBoxesOfSeveralAxes) {
   gather_and_add<<<1, 1>>>(
       encoded(tensor_map(kPaged, pages.data(),
                          {{kDim, 1}, {2, 4 * kDim, 2}, {4, kDim, 4}, {kPages, 8 * kDim}})),
-      encoded(tensor_map(kPaged, sums.data(), {{kDim, 1}, {8 * kPages, kDim}})));
+      encoded<StoreMap>(tensor_map(kPaged, sums.data(), {{kDim, 1}, {8 * kPages, kDim}})));
   const auto result = sums.download();
   for (int i = 0; i < kCount; ++i) {
     const int line = i / kDim;

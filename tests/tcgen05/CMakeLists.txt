@@ -43,6 +43,8 @@ Every element is right")
 foreach(step IN LISTS TCGEN05_GEMM_STEPS)
   add_device_test(gemm.${step} example-gemm-${step} sm_100a)
 endforeach()
+# Three CTAs share one tile.
+add_device_test(gemm.stream_k.deep example-gemm-stream_k sm_100a ARGS 128 256 2048)
 add_test(NAME gemm.bad_extents COMMAND example-gemm-pair 256 256 100)
 set_tests_properties(gemm.bad_extents PROPERTIES PASS_REGULAR_EXPRESSION "multiples of 256, 256 and 64")
 

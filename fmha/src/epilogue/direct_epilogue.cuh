@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cuda.h>
+#include <tcgen05/store_map.hpp>
 
 #include "epilogue/output.cuh"
 #include "load/tensor_maps.hpp"
@@ -27,8 +27,9 @@ class DirectEpilogue {
       has_map_ =
           !call.problem.out_is_fp32 && query_box.heads % heads == 0 && kStage.rows % heads == 0;
       if (has_map_)
-        return encode_query_map(kStage, call.arguments.out,
-                                {.heads = heads, .tokens = kStage.rows / heads}, map_);
+        return encode(
+            query_map(kStage, call.arguments.out, {.heads = heads, .tokens = kStage.rows / heads}),
+            map_);
     }
     return {};
   }
@@ -43,7 +44,7 @@ class DirectEpilogue {
   [[nodiscard]] TCGEN05_DEVICE bool may_stage(const WorkTile& work, int tile, int last_row) const {
     return !WorkTile::kIsRagged || (has_map_ && work.row(tile, last_row).exists);
   }
-  [[nodiscard]] TCGEN05_DEVICE const CUtensorMap& map() const { return map_; }
+  [[nodiscard]] TCGEN05_DEVICE const tcgen05::StoreMap& map() const { return map_; }
 
   template <class Element>
   [[nodiscard]] TCGEN05_DEVICE OutputRow<Element> output(const Problem& problem, const auto& work,
@@ -63,7 +64,7 @@ class DirectEpilogue {
                              Storage& /*storage*/, int /*warp*/, int /*warps*/) const {}
 
  private:
-  CUtensorMap map_;
+  tcgen05::StoreMap map_;
   bool has_map_;
 };
 

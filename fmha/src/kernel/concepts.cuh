@@ -90,7 +90,7 @@ concept EpilogueType =
       { epilogue.writes_fp32(problem, work) } -> std::same_as<bool>;
       // Whether a 16-bit stage that ends with a row of a query tile can leave through map().
       { epilogue.may_stage(work, i, i) } -> std::same_as<bool>;
-      { epilogue.map() } -> std::same_as<const CUtensorMap&>;
+      { epilogue.map() } -> std::same_as<const tcgen05::StoreMap&>;
       // A row from a column on, which counts from work.first_value().
       { epilogue.template output<float>(problem, work, row, i) } -> std::same_as<OutputRow<float>>;
       epilogue.write_lse(problem, work, row, Lse{});

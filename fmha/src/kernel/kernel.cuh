@@ -88,7 +88,7 @@ Status launch(void (*kernel)(Params<K>), std::size_t shared_bytes, const Call& c
                 " but must be at least workspace_bytes(), which is " + std::to_string(needed)};
   }
   const QueryBox box = params.scheduler.query_box();
-  if (Status status = first_failure({encode_query_map(K::kQ, call.arguments.q, box, params.q),
+  if (Status status = first_failure({encode(query_map(K::kQ, call.arguments.q, box), params.q),
                                      params.kv.prepare(call), params.epilogue.prepare(call, box)});
       !status.ok())
     return status;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <layout/smem_tile.cuh>
+#include <layout/tile_copy.cuh>
 #include <tcgen05/ring.cuh>
 
 #include "problem/rows.hpp"
@@ -35,7 +35,7 @@ struct OperandRings {
 
 enum class Operand : std::uint8_t { k, v };
 
-/// In a map of encode_query_map().
+/// In a query_map().
 TCGEN05_DEVICE tcgen05::Coordinates<4> coordinates_of(TensorRow row, int column) {
   return {{column, row.head, row.token, row.batch}};
 }

@@ -15,15 +15,14 @@ Status encode_kv_map(const layout::SmemLayout& tile, const Input& tensor, int ke
                          map);
 }
 
-Status encode_query_map(const layout::SmemLayout& tile, const Input& tensor, QueryBox box,
-                        CUtensorMap_st& map) {
+tcgen05::TensorMapSpec query_map(const layout::SmemLayout& tile, const Input& tensor,
+                                 QueryBox box) {
   const auto& [data, type, shape, strides] = tensor;
-  return tcgen05::encode(layout::tensor_map(tile, data,
-                                            {{shape.dim, 1},
-                                             {shape.heads, strides.heads, box.heads},
-                                             {shape.seq, strides.seq, box.tokens},
-                                             {shape.batch, strides.batch}}),
-                         map);
+  return layout::tensor_map(tile, data,
+                            {{shape.dim, 1},
+                             {shape.heads, strides.heads, box.heads},
+                             {shape.seq, strides.seq, box.tokens},
+                             {shape.batch, strides.batch}});
 }
 
 }  // namespace fmha::detail

@@ -12,7 +12,6 @@ Status encode_kv_map(const layout::SmemLayout& tile, const Input& tensor, int ke
                      CUtensorMap_st& map);
 
 /// For Q or the output: moves a box, heads fastest, by the coordinates (dim, head, seq, batch).
-Status encode_query_map(const layout::SmemLayout& tile, const Input& tensor, QueryBox box,
-                        CUtensorMap_st& map);
+tcgen05::TensorMapSpec query_map(const layout::SmemLayout& tile, const Input& tensor, QueryBox box);
 
 }  // namespace fmha::detail

@@ -55,8 +55,8 @@ TCGEN05_DEVICE void write_row(const float (&o)[kValues], int slot, float multipl
 /// so it needs `bulk_wait_group` before it exits.
 template <class Element, layout::SmemLayout kStage, int kValues>
 TCGEN05_DEVICE void write_staged(const float (&o)[kValues], const RowResult (&results)[2],
-                                 layout::SmemTile<Element, kStage>& stage, const CUtensorMap& map,
-                                 tcgen05::Coordinates<4> origin) {
+                                 layout::SmemTile<Element, kStage>& stage,
+                                 const tcgen05::StoreMap& map, tcgen05::Coordinates<4> origin) {
   constexpr int kColumns = kStage.columns;
 #pragma unroll
   for (int first = 0; first < 2 * kValues; first += kColumns, origin.at[0] += kColumns) {

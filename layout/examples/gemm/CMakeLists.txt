@@ -1,4 +1,4 @@
-set(TCGEN05_GEMM_STEPS tile tma pipeline persistent pair nvfp4 CACHE INTERNAL "")
+set(TCGEN05_GEMM_STEPS tile tma pipeline persistent pair nvfp4 stream_k CACHE INTERNAL "")
 
 add_library(gemm_operands STATIC operands.cpp)
 target_include_directories(gemm_operands INTERFACE .)

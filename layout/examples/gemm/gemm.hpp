@@ -15,6 +15,7 @@ struct Extents {
 };
 
 enum class Format : std::uint8_t { bf16, nvfp4 };
+enum class Epilogue : std::uint8_t { none, bias_gelu };
 
 // All matrices are row-major, in device memory.
 struct Problem {
@@ -22,11 +23,10 @@ struct Problem {
   const void* a;
   const void* b;
   void* d;
-  // For nvfp4: a ue4m3 scale for each 16 of K, in the order that cuBLAS uses too. Each 128 rows by
-  // 4 scales are a block of 512 bytes, with scale s of row r at byte 16 * (r % 32) + 4 * (r / 32) +
-  // s. The blocks are row-major.
+  // For nvfp4: a ue4m3 scale for each 16 of K, as layout::pack_scales() orders them.
   const void* a_scales;
   const void* b_scales;
+  const float* bias;  // For Epilogue::bias_gelu: one for each column of D.
 };
 
 struct Step {
@@ -35,6 +35,7 @@ struct Step {
   Extents example;  // The default size: small, but enough to reuse every buffer on three SMs.
   void (*launch)(const Problem&);
   Format format = Format::bf16;
+  Epilogue epilogue = Epilogue::none;
 };
 
 // The steps that are linked into this program.

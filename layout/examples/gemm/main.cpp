@@ -29,7 +29,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    const gemm::Operands operands(size, step.format);
+    const gemm::Operands operands(size, step.format, step.epilogue);
     step.launch(operands.problem());
     const auto [checked, wrong] = operands.verify();
     std::cout << step.name << ", " << size.m << " x " << size.n << " x " << size.k << ": " << wrong

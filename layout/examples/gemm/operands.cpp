@@ -4,6 +4,8 @@
 #include <cmath>
 #include <random>
 
+#include <layout/scales.hpp>
+
 namespace gemm {
 namespace {
 
@@ -23,16 +25,13 @@ struct Nvfp4 {
   std::vector<std::uint8_t> pairs, scales;
 };
 
-Nvfp4 random_nvfp4(std::vector<float>& values, std::size_t k, std::minstd_rand& engine) {
+Nvfp4 random_nvfp4(std::vector<float>& values, int rows, int k, std::minstd_rand& engine) {
   constexpr float kMagnitudes[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
   Nvfp4 stored{.pairs = std::vector<std::uint8_t>(values.size() / 2),
                .scales = std::vector<std::uint8_t>(values.size() / 16)};
   for (std::size_t first = 0; first < values.size(); first += 16) {
-    const std::size_t row = first / k;
-    const std::size_t group = first % k / 16;
     const int scale = 0x28 + static_cast<int>(engine() % 24);  // From 1/4 to just below 2.
-    const std::size_t block = row / 128 * (k / 64) + group / 4;
-    stored.scales[512 * block + 16 * (row % 32) + 4 * (row % 128 / 32) + group % 4] = scale;
+    stored.scales[first / 16] = scale;
     const float factor = std::ldexp(static_cast<float>(8 + scale % 8), scale / 8 - 10);
     for (std::size_t i = first; i < first + 16; ++i) {
       const unsigned code = engine() % 16;
@@ -40,6 +39,8 @@ Nvfp4 random_nvfp4(std::vector<float>& values, std::size_t k, std::minstd_rand& 
       values[i] = (code < 8 ? factor : -factor) * kMagnitudes[code % 8];
     }
   }
+  stored.scales =
+      pack_scales(layout::scale_layout(layout::Scaling::ue4m3_per16, rows, k), stored.scales);
   return stored;
 }
 
@@ -61,20 +62,25 @@ const void* Operands::upload(const std::vector<T>& values) {
   return memory;
 }
 
-Operands::Operands(Extents size, Format format) {
+Operands::Operands(Extents size, Format format, Epilogue epilogue) {
   const std::size_t k = size.k;
   problem_.size = size;
   problem_.d = allocate(sizeof(std::uint16_t) * size.m * size.n);
   a_.resize(size.m * k);
   b_.resize(size.n * k);
   std::minstd_rand engine;
+  if (epilogue == Epilogue::bias_gelu) {
+    bias_.resize(size.n);
+    random_bf16(bias_, engine);
+    problem_.bias = static_cast<const float*>(upload(bias_));
+  }
   if (format == Format::bf16) {
     problem_.a = upload(random_bf16(a_, engine));
     problem_.b = upload(random_bf16(b_, engine));
     return;
   }
-  const Nvfp4 a = random_nvfp4(a_, k, engine);
-  const Nvfp4 b = random_nvfp4(b_, k, engine);
+  const Nvfp4 a = random_nvfp4(a_, size.m, size.k, engine);
+  const Nvfp4 b = random_nvfp4(b_, size.n, size.k, engine);
   problem_.a = upload(a.pairs);
   problem_.b = upload(b.pairs);
   problem_.a_scales = upload(a.scales);
@@ -99,6 +105,11 @@ Operands::Verdict Operands::verify() const {
     for (std::size_t i = 0; i < k; ++i) {
       sum += a[i] * b[i];
       magnitude += std::abs(a[i] * b[i]);
+    }
+    if (!bias_.empty()) {
+      sum += bias_[at % n];
+      sum *= (1 + std::erf(sum / std::sqrt(2.0))) / 2;
+      magnitude = (magnitude + std::abs(bias_[at % n])) * 1.13;  // GELU's steepest slope.
     }
     // D is rounded to 8 bits, and each 16 of K may cut off the last bit of an fp32 sum.
     const double allowed =

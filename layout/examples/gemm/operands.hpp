@@ -10,7 +10,7 @@ namespace gemm {
 // Random inputs on the device, and the check of a result against them in double precision.
 class Operands {
  public:
-  Operands(Extents size, Format format);
+  Operands(Extents size, Format format, Epilogue epilogue = Epilogue::none);
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
 
@@ -29,6 +29,7 @@ class Operands {
 
   std::vector<std::unique_ptr<void, cudaError_t (*)(void*)>> allocations_;
   std::vector<float> a_, b_;  // With their scales applied.
+  std::vector<float> bias_;
   Problem problem_{};
 };
 

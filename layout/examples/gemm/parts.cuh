@@ -40,9 +40,8 @@ inline CUtensorMap map_of(const TensorMapSpec& spec) {
 inline Arguments arguments_of(const Problem& problem, const layout::SmemLayout& a,
                               const layout::SmemLayout& b) {
   const auto [m, n, k] = problem.size;
-  const int row = problem.a_scales == nullptr ? k : k / 2;  // nvfp4 is loaded as bytes.
-  return {.a = map_of(layout::tensor_map(a, problem.a, {{row, 1}, {m, row}})),
-          .b = map_of(layout::tensor_map(b, problem.b, {{row, 1}, {n, row}})),
+  return {.a = map_of(layout::tensor_map(a, problem.a, {{k, 1}, {m, k}})),
+          .b = map_of(layout::tensor_map(b, problem.b, {{k, 1}, {n, k}})),
           .size = problem.size,
           .d = static_cast<Bf16*>(problem.d)};
 }
@@ -52,6 +51,12 @@ void launch_with(void (*kernel)(Parameters), dim3 ctas, dim3 threads,
                  const Parameters& parameters) {
   check(tcgen05::launch(kernel, {.grid = ctas, .block = threads, .shared_bytes = sizeof(Shared)},
                         parameters));
+}
+
+inline int sm_count() {
+  int sms = 0;
+  check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+  return sms;
 }
 
 // The first element of a tile of D.
@@ -77,9 +82,7 @@ struct TileScheduler {
 
   // The grid of a persistent kernel: a CTA for each SM, but no more than have a tile.
   [[nodiscard]] int persistent_grid(int ctas_per_tile) const {
-    int sms = 0;
-    check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
-    return std::clamp(sms / ctas_per_tile, 1, count()) * ctas_per_tile;
+    return std::clamp(sm_count() / ctas_per_tile, 1, count()) * ctas_per_tile;
   }
 };
 

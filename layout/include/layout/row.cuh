@@ -1,5 +1,5 @@
 /// @file
-/// A thread's part of a matrix row, and its rounding to 16 bits. Works from sm_90 on.
+/// A thread's part of a matrix row, and its rounding to 16 or 8 bits. Works from sm_90 on.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <tcgen05/cvt.cuh>
 #include <tcgen05/require.hpp>
 
 namespace layout {
@@ -77,6 +78,45 @@ TCGEN05_DEVICE std::uint32_t pack_saturating(float even, float odd) {
 }
 
 namespace detail {
+
+// Rows move in cells of 32 bits. This is how many values of `T` each holds.
+template <class T>
+TCGEN05_HOST_DEVICE constexpr int values_per_cell() {
+  constexpr tcgen05::Type kType = tcgen05::kTypeOf<T>;
+  static_assert(kType <= tcgen05::Type::e5m2, "a row's tile must hold floats of 32, 16 or 8 bits");
+  return 32 / bits_of(kType);
+}
+
+// Eight-bit floats saturate, since the instruction has no other form.
+template <class T>
+TCGEN05_DEVICE std::uint32_t to_cell(const float* values) {
+  if constexpr (values_per_cell<T>() == 1) {
+    return __float_as_uint(values[0]);
+  } else if constexpr (values_per_cell<T>() == 2) {
+    return pack<T>(values[0], values[1]);
+  } else {
+    constexpr tcgen05::Type kType = tcgen05::kTypeOf<T>;
+    return tcgen05::cvt_x2<kType>(values[0], values[1]) |
+           std::uint32_t{tcgen05::cvt_x2<kType>(values[2], values[3])} << 16;
+  }
+}
+
+template <class T>
+TCGEN05_DEVICE void from_cell(std::uint32_t cell, float* values) {
+  if constexpr (values_per_cell<T>() == 1) {
+    values[0] = __uint_as_float(cell);
+  } else if constexpr (std::is_same_v<T, __half>) {
+    values[0] = __half2float(__ushort_as_half(cell & 0xFFFF));
+    values[1] = __half2float(__ushort_as_half(cell >> 16));
+  } else if constexpr (values_per_cell<T>() == 2) {
+    values[0] = __uint_as_float(cell << 16);
+    values[1] = __uint_as_float(cell & 0xFFFF0000);
+  } else {
+    constexpr tcgen05::Type kType = tcgen05::kTypeOf<T>;
+    from_cell<__half>(tcgen05::cvt_f16x2<kType>(cell & 0xFFFF), values);
+    from_cell<__half>(tcgen05::cvt_f16x2<kType>(cell >> 16), values + 2);
+  }
+}
 
 template <int kCount>
 TCGEN05_DEVICE uint4 pack8_with(const Row<kCount>& row, int first, const auto& pack_pair) {

@@ -1,10 +1,78 @@
 /// @file
-/// Where a block-scaled MMA finds its scale factors in tensor memory. Plain C++20.
+/// Where a block-scaled MMA's scale factors lie, in global, shared and tensor memory. Plain C++20.
 #pragma once
 
+#include <cstdint>
+#include <span>
+#include <vector>
+
 #include <layout/tmem.hpp>
+#include <tcgen05/mma_spec.hpp>
+#include <tcgen05/tensor_map.hpp>
 
 namespace layout {
+
+using tcgen05::Scaling;
+
+/// The scale factors of a matrix, a byte each, in the order that `tcgen05.cp` and cuBLAS take.
+/// They come in blocks of 128 rows by 4 scales, and the blocks are row-major:
+///
+///     byte in a block = 16 * (row % 32) + 4 * (row / 32) + scale
+struct ScaleLayout {
+  static constexpr int kBlockRows = 128;                         ///< Of a block.
+  static constexpr int kBlockScales = 4;                         ///< In each row of a block.
+  static constexpr int kBlockBytes = kBlockRows * kBlockScales;  ///< Of a block.
+
+  Scaling scaling;  ///< Their type, and how many values share one.
+  int rows;         ///< The matrix's M or N.
+  int columns;      ///< Its K. For both operands of a sparse MMA, the columns that A stores.
+
+  /// The values of a row that share a scale.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int group() const {
+    return scaling == Scaling::ue8m0_per32 ? 32 : 16;
+  }
+  /// The scales of a row.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int scales() const {
+    return (columns - 1) / group() + 1;
+  }
+  /// The blocks along the rows. The last may be padded.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int row_blocks() const {
+    return (rows - 1) / kBlockRows + 1;
+  }
+  /// The blocks along K. The last may be padded.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int column_blocks() const {
+    return (scales() - 1) / kBlockScales + 1;
+  }
+  /// Their size, with the padding.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr std::int64_t bytes() const {
+    return std::int64_t{kBlockBytes} * row_blocks() * column_blocks();
+  }
+
+  /// The byte of one of a row's scales.
+  TCGEN05_HOST_DEVICE constexpr std::int64_t operator()(int row, int scale) const {
+    const std::int64_t block =
+        std::int64_t{row / kBlockRows} * column_blocks() + scale / kBlockScales;
+    return block * kBlockBytes + row % 32 * 16 + row % kBlockRows / 32 * 4 + scale % kBlockScales;
+  }
+
+  /// Compares every field.
+  friend constexpr bool operator==(const ScaleLayout&, const ScaleLayout&) = default;
+};
+
+/// The scales of a matrix, or of a tile of one.
+TCGEN05_HOST_DEVICE constexpr ScaleLayout scale_layout(Scaling scaling, int rows, int columns) {
+  detail::require(scaling != Scaling::none, "scales need a scaling");
+  detail::require(rows > 0 && columns > 0, "rows and columns must be positive");
+  return {.scaling = scaling, .rows = rows, .columns = columns};
+}
+
+/// Puts a matrix's scales, given row by row, into its layout. The padding is 0.
+std::vector<std::uint8_t> pack_scales(const ScaleLayout& matrix,
+                                      std::span<const std::uint8_t> row_major);
+
+/// The tensor map that loads `tile` from the packed scales of a `rows` x `columns` matrix.
+tcgen05::TensorMapSpec tensor_map(const ScaleLayout& tile, const void* packed, int rows,
+                                  int columns);
 
 /// The operand that a set of scales belongs to.
 enum class Operand : std::uint8_t { a, b };

@@ -167,6 +167,15 @@ TCGEN05_HOST_DEVICE constexpr SmemLayout smem_tile(int rows, int columns, Major 
   return smem_tile(tcgen05::kTypeOf<T>, rows, columns, major, swizzle...);
 }
 
+/// The same bytes as the transpose of the tile, whose other index is then the contiguous one.
+TCGEN05_HOST_DEVICE constexpr SmemLayout transposed(const SmemLayout& tile) {
+  return {.type = tile.type,
+          .rows = tile.columns,
+          .columns = tile.rows,
+          .major = tile.major == Major::k ? Major::mn : Major::k,
+          .swizzle = tile.swizzle};
+}
+
 /// One axis of a tensor in global memory, in elements.
 struct Axis {
   std::int64_t extent;  ///< Its length.

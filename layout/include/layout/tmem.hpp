@@ -32,7 +32,10 @@ struct Fragment {
   int first_column;                ///< Where it begins in its allocation.
   int column_count;                ///< The TMEM columns that it takes.
   Layout bits;                     ///< (row, column) to bits from its beginning.
-  bool weight_stationary = false;  ///< Whether it is the accumulator of a `tcgen05.mma.ws`.
+  bool weight_stationary = false;  ///< Whether it belongs to a `tcgen05.mma.ws`.
+  /// 2 for an A of 64 rows to a CTA, under `.ws` or in a pair. `bits` places the first copy, which
+  /// meets the first half of B's rows. The second lies 64 lanes further, and meets the other half.
+  int copies = 1;
 
   /// The matrix's rows, counting both CTAs of a pair.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int m() const {
@@ -52,8 +55,9 @@ struct Fragment {
     return position_of(bits(row, column));
   }
 
-  /// The element that begins at a place.
-  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Element element_at(const TmemPosition& place) const {
+  /// The element that begins at a place, in either copy.
+  [[nodiscard]] TCGEN05_HOST_DEVICE constexpr Element element_at(TmemPosition place) const {
+    if (copies == 2 && place.lane >= 64 && place.lane < tcgen05::kTmemLanes) place.lane -= 64;
     return detail::element_at(bits, offset_of(place));
   }
 
@@ -99,6 +103,7 @@ struct OperandSpec {
   int column = 0;                      ///< The first TMEM column.
   CtaGroup cta_group = CtaGroup::one;  ///< That of the MMA.
   int lane = 0;                        ///< The first lane, which must be that of the accumulator.
+  bool weight_stationary = false;      ///< Whether the MMA is a `tcgen05.mma.ws`.
 };
 
 namespace detail {
@@ -164,15 +169,19 @@ TCGEN05_HOST_DEVICE constexpr Fragment a_fragment(const OperandSpec& spec) {
   const int per_cell = 32 / bits_of(spec.type);
   detail::require(spec.n > 0 && spec.n % (8 * per_cell) == 0,
                   "a row of A must be a multiple of 32 bytes, which is what one MMA reads");
-  detail::require(spec.cta_group == CtaGroup::one || spec.m == 256,
-                  "a pair's A in TMEM has a known layout only for M = 256");
+  const bool ws = spec.weight_stationary;
+  detail::require(!ws || (spec.cta_group == CtaGroup::one && (spec.m == 64 || spec.m == 128)),
+                  "under .ws, an A in TMEM has a known layout only for one CTA and M = 64 or 128");
+  const Layout rows = ws ? strided(spec.m, kLaneBits) : detail::row_lanes(spec.m, spec.cta_group);
+  const bool is_folded = spec.m == (spec.cta_group == CtaGroup::two ? 128 : ws ? 64 : 0);
   return detail::placed({.type = spec.type,
                          .cta_group = spec.cta_group,
                          .first_column = spec.column,
                          .column_count = spec.n / per_cell,
-                         .bits = detail::from_lane(spec.lane, spec.m == 64,
-                                                   nest(detail::row_lanes(spec.m, spec.cta_group),
-                                                        strided(spec.n, bits_of(spec.type))))});
+                         .bits = detail::from_lane(spec.lane, spec.m == 64 && !ws,
+                                                   nest(rows, strided(spec.n, bits_of(spec.type)))),
+                         .weight_stationary = ws,
+                         .copies = is_folded ? 2 : 1});
 }
 
 /// Attention's P, as softmax writes it: an accumulator's cells, each packed with neighbouring keys.
@@ -194,13 +203,22 @@ TCGEN05_HOST_DEVICE constexpr bool places_like(const Fragment& a, const Fragment
          coalesce(a.bits[0]) == coalesce(b.bits[0]) && coalesce(a.bits[1]) == coalesce(b.bits[1]);
 }
 
+TCGEN05_HOST_DEVICE constexpr int rows_per_cta(const Fragment& fragment) {
+  return fragment.m() / static_cast<int>(fragment.cta_group);
+}
+
+// Whether it uses 16 lanes of each 32, and leaves the others to another fragment.
+TCGEN05_HOST_DEVICE constexpr bool is_half_full(const Fragment& fragment) {
+  return fragment.m() == 64 && !fragment.weight_stationary;
+}
+
 TCGEN05_HOST_DEVICE constexpr int first_lane(const Fragment& fragment) {
   return fragment(0, 0).lane;
 }
 
 // The lane at which an MMA could have this fragment begin: 16 only beside another of 64 rows.
 TCGEN05_HOST_DEVICE constexpr int legal_first_lane(const Fragment& fragment) {
-  return fragment.m() == 64 && !fragment.weight_stationary && first_lane(fragment) == 16 ? 16 : 0;
+  return is_half_full(fragment) && first_lane(fragment) == 16 ? 16 : 0;
 }
 
 // Whether an MMA of the fragment's shape, which must be a legal one, writes it.
@@ -214,11 +232,12 @@ TCGEN05_HOST_DEVICE constexpr bool is_accumulator(const Fragment& fragment) {
 
 // Whether each row has a lane to itself, as in an MMA's A, and its elements follow with no gaps.
 TCGEN05_HOST_DEVICE constexpr bool has_packed_rows(const Fragment& fragment) {
-  const int rows_per_cta = fragment.m() / static_cast<int>(fragment.cta_group);
-  if (rows_per_cta != 128 && (rows_per_cta != 64 || fragment.cta_group == CtaGroup::two))
+  if (rows_per_cta(fragment) * fragment.copies != 128 &&
+      (!is_half_full(fragment) || fragment.cta_group == CtaGroup::two))
     return false;
   Fragment packed = fragment;
-  packed.bits = nest(row_lanes(fragment.m(), fragment.cta_group),
+  packed.bits = nest(fragment.weight_stationary ? strided(fragment.m(), kLaneBits)
+                                                : row_lanes(fragment.m(), fragment.cta_group),
                      strided(fragment.n(), bits_of(fragment.type)));
   packed.bits.origin = legal_first_lane(fragment) * kLaneBits;
   return places_like(fragment, packed);

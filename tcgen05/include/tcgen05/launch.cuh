@@ -1,6 +1,6 @@
 /// @file
-/// Programmatic dependent launch, and cluster launch control, by which a running cluster takes over
-/// the work of one that has not started. It includes the host's launch().
+/// The launch of a kernel from its type; programmatic dependent launch; and cluster launch control,
+/// by which a running cluster takes over the work of one that has not started.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +8,50 @@
 #include <tcgen05/detail/refusal.cuh>
 #include <tcgen05/launch.hpp>
 #include <tcgen05/mbarrier.cuh>
+#include <tcgen05/threads.cuh>
 
 namespace tcgen05 {
+
+/// What a kernel's type says of its launch, by deriving from this. `kDependent` is as in
+/// LaunchConfig.
+template <class SharedMemory, int kBlockThreads, int kClusterCtas = 1, bool kDependent = false>
+struct Kernel {
+  static_assert(kBlockThreads > 0 && kBlockThreads <= 1024, "a CTA has 1 to 1024 threads");
+  static_assert(kClusterCtas > 0 && kClusterCtas <= 8, "a cluster has 1 to 8 CTAs");
+
+  using Shared = SharedMemory;                      ///< All of its shared memory.
+  static constexpr int kThreads = kBlockThreads;    ///< Of each CTA.
+  static constexpr int kCluster = kClusterCtas;     ///< Its CTAs, along x.
+  static constexpr bool kIsDependent = kDependent;  ///< Whether it calls griddep_wait().
+};
+
+namespace detail {
+
+// The second bound lets the kernel use setmaxnreg.
+template <class Body>
+__global__ void __launch_bounds__(Body::kThreads, 1) kernel(const __grid_constant__ Body body) {
+  body(shared_memory<typename Body::Shared>());
+}
+
+}  // namespace detail
+
+/// Queues `body(shared)` on `grid` CTAs. `Body` derives from Kernel, and its members are the
+/// kernel's parameters, which may include tensor maps.
+template <class Body>
+Status launch(const Body& body, dim3 grid, cudaStream_t stream = nullptr)
+  requires(Body::kThreads > 0)
+{
+  if (grid.x % Body::kCluster != 0)
+    return {Status::Code::invalid_argument, "the grid must be a multiple of the cluster"};
+  return launch(detail::kernel<Body>,
+                {.grid = grid,
+                 .block = Body::kThreads,
+                 .shared_bytes = sizeof(typename Body::Shared),
+                 .cluster = Body::kCluster,
+                 .dependent = Body::kIsDependent,
+                 .stream = stream},
+                body);
+}
 
 /// `griddepcontrol.launch_dependents`: lets the stream's next kernel start once every CTA has
 /// called this or exited, if that kernel's launch is LaunchConfig::dependent. Works from sm_90 on.

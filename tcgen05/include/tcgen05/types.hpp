@@ -12,6 +12,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 struct __half;
 struct __nv_bfloat16;
+struct __nv_fp4_e2m1;
 struct __nv_fp8_e4m3;
 struct __nv_fp8_e5m2;
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
@@ -106,6 +107,7 @@ TCGEN05_HOST_DEVICE constexpr Type type_tag(const __half* /*tag*/) { return Type
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_bfloat16* /*tag*/) { return Type::bf16; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e4m3* /*tag*/) { return Type::e4m3; }
 TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp8_e5m2* /*tag*/) { return Type::e5m2; }
+TCGEN05_HOST_DEVICE constexpr Type type_tag(const __nv_fp4_e2m1* /*tag*/) { return Type::e2m1; }
 
 template <class T>
 concept HasTypeTag = requires(const T* tag) { detail::type_tag(tag); };
@@ -114,7 +116,7 @@ template <class T>
 TCGEN05_HOST_DEVICE constexpr Type type_of() {
   static_assert(HasTypeTag<T>,
                 "the element type must be float, __half, __nv_bfloat16, __nv_fp8_e4m3, "
-                "__nv_fp8_e5m2, std::int32_t, std::int8_t or std::uint8_t");
+                "__nv_fp8_e5m2, __nv_fp4_e2m1, std::int32_t, std::int8_t or std::uint8_t");
   return type_tag(static_cast<const T*>(nullptr));
 }
 }  // namespace detail

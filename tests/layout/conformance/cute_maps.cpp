@@ -93,6 +93,7 @@ void expect_operands(Type type) {
   for (const auto make : {layout::a_fragment, layout::p_fragment}) {
     expect_fragment<One, 128>(make({.m = 128, .n = 128, .type = type}));
     expect_fragment<One, 64>(make({.m = 64, .n = 128, .type = type}));
+    expect_fragment<Two, 64>(make({.m = 128, .n = 128, .type = type, .cta_group = CtaGroup::two}));
     expect_fragment<Two, 128>(make({.m = 256, .n = 128, .type = type, .cta_group = CtaGroup::two}));
   }
 }

@@ -5,10 +5,13 @@ import unittest
 from toolchain import CompileError, nvcc
 
 KERNEL = """
-#include <cuda_fp8.h>
+#include <cuda_fp4.h>
 #include <layout/tiles.cuh>
+#include <tcgen05/launch.cuh>
 using namespace layout;
 using Bf16 = __nv_bfloat16;
+using Fp8 = __nv_fp8_e4m3;
+using Fp4 = __nv_fp4_e2m1;
 template <class T, SmemLayout kLayout> __device__ auto& tile() {
   return tcgen05::shared_memory<SmemTile<T, kLayout>>();
 }
@@ -19,7 +22,10 @@ template <class T, Fragment kFragment> __device__ auto tmem() { return TmemTile<
 template <int kM, int kN> __device__ auto sums() {
   return tmem<float, c_fragment({.m = kM, .n = kN})>();
 }
-__global__ void kernel(const __grid_constant__ CUtensorMap map, Accumulate add) {
+template <int kRows, int kColumns, Scaling kScaling = Scaling::ue8m0_per32>
+constexpr ScaleLayout kScales = scale_layout(kScaling, kRows, kColumns);
+__global__ void kernel(const __grid_constant__ CUtensorMap map,
+                       const __grid_constant__ tcgen05::StoreMap out, Accumulate add) {
   [[maybe_unused]] __shared__ tcgen05::Mbarrier barrier;
   [[maybe_unused]] std::uint32_t words[4] = {};
   %s;
@@ -84,7 +90,7 @@ PRODUCTS = {
     mma(a=operand(".m = 64, .n = 16")): "A must have the rows of D",
     mma("sums<64, 64>()", operand(".m = 64, .n = 16, .lane = 16")): "begin at the same lane",
     mma(sums(".m = 64, .n = 64, .weight_stationary = true"), operand(".m = 64, .n = 16")): (
-        "under .ws an A in TMEM needs M = 128"
+        "A must be .ws if D is"
     ),
     mma(
         a="tile<float, smem_tile<float>(128, 8, Major::mn, Swizzle::bytes128)>()",
@@ -102,16 +108,16 @@ ROWS = {
     "load_row<32>(sums<128, 16>())": "must not be wider than its tile",
     "(void)Row<8>{}.part<16>(0)": "must not be wider than its row",
     "pack8<Bf16>(Row<4>{}, 0)": "at least 8 values",
-    f"load_row({P})": "reads a tile of float",
     f"store_row({sums('.m = 128, .n = 16, .type = Type::s32', 'int')}, Row<16>{{}})": (
-        "writes a tile of float, __half or __nv_bfloat16"
+        "must hold floats of 32, 16 or 8 bits"
     ),
-    f"store_row({HALF_SUMS}, Row<16>{{}})": "one lane with no gaps",
-    f"load_row({transposed('float', 'fp32', 65536)})": "one lane with no gaps",
-    "load_row(sums<64, 16>())": "128 rows in each CTA",
+    f"store_row({HALF_SUMS}, Row<16>{{}})": "in its lanes with no gaps",
+    f"load_row({transposed('float', 'fp32', 65536)})": "in its lanes with no gaps",
+    "load_row<16>(sums<64, 16>())": "than a thread's part",
     f"store_row({P}, Row<3>{{}})": "whole cells",
     "store_row(smem<Bf16, 128, 16, Major::mn>(), Row<16>{})": "of a K-major tile",
-    "store_row(smem<float, 128, 16>(), Row<16>{})": "must be __nv_bfloat16 or __half",
+    "load_row(smem<Fp4, 128, 64>())": "must hold floats of 32, 16 or 8 bits",
+    "load_row<8>(smem<Fp8, 128, 32>())": "must fill 16-byte pieces",
 }
 
 MOVES = {
@@ -119,7 +125,56 @@ MOVES = {
     "store_fragment(smem<Bf16, 8, 16>(), words, 0, 0)": "a fragment of 16 x 16",
     f"load({A}, map, barrier, tcgen05::Coordinates{{0}})": "a coordinate for each",
     "gather_lines(smem<Bf16, 8, 8>(), 0, map, barrier, {})": "needs a swizzle",
-    "reduce<tcgen05::TmaReduce::max>(smem<float, 8, 16>(), map)": "fp32 by add",
+    "reduce<tcgen05::TmaReduce::max>(smem<float, 8, 16>(), out)": "fp32 by add",
+    f"store({A}, map)": "tcgen05::StoreMap",
+    f"copy({operand('.m = 64, .n = 16')}, {B})": "uses all 128 lanes",
+    f"copy({P}, {B})": "this CTA's extents",
+    f"copy({P}, {HALF_A})": "with the tile's type",
+}
+
+VIEWS = {
+    f"sub_tile<128, 32>({A}, 0, 0)": "no larger than its tile",
+    f"sub_tile<128>({D}, 0)": "no larger than its tile",
+    f"sub_tile<32>({sums(f'.m = 128, .n = 64, {PAIR}')}, 0)": "folds its columns",
+    f"sub_tile<3>({P}, 0)": "whole cells",
+    mma(b=f"transposed({B})"): "B must have a row for each column of D",
+    "(void)smem<Fp4, 128, 64>()(0, 0)": "no address of its own",
+}
+
+
+def scaled(tile, scales):
+    return f"scaled({tile}, TmemScales<kScales<{scales}>>{{}})"
+
+
+def sparse(tile, metadata):
+    return f"sparse({tile}, TmemMetadata<{metadata}>{{}})"
+
+
+A8, B8 = "smem<Fp8, 128, 128>()", "smem<Fp8, 64, 128>()"
+SCALED_A, SCALED_B = scaled(A8, "128, 128"), scaled(B8, "64, 128")
+SPARSE_A, DEEP_B = sparse(A, "Bf16, 16"), "smem<Bf16, 64, 32>()"
+
+SCALES = {
+    mma(a=SCALED_A, b=B8): "the same scaling",
+    mma(a=SCALED_A, b=scaled(B8, "64, 128, Scaling::ue4m3_per16")): "the same scaling",
+    mma(a=SCALED_A, b=scaled(B8, "128, 128")): "for all of B's",
+    mma(a=scaled(A8, "128, 256"), b=SCALED_B): "for the columns that A stores",
+    mma("sums<64, 64>()", SCALED_B, SCALED_B): "only for 128 rows",
+    mma(a="smem<Fp4, 128, 64>()", b="smem<Fp4, 64, 64>()"): "two of them, with scales",
+    "(void)sizeof(ScaleTile<kScales<128, 64>>)": "a multiple of 4 in each row",
+}
+
+SPARSITY = {
+    mma(a=SPARSE_A): "a sparse A stores half",
+    mma(a=sparse(A, "Bf16, 32"), b=DEEP_B): "for A's type and its stored columns",
+    mma(a=sparse(A, "Fp8, 16"), b=DEEP_B): "for A's type and its stored columns",
+    mma(b=sparse(B, "Bf16, 16")): "B must be a dense tile",
+    "store_row(TmemMetadata<Bf16, 16>{}, words)": "two bits for each stored unit",
+}
+
+LAUNCHES = {
+    "(void)tcgen05::Kernel<int, 2048>{}": "1 to 1024 threads",
+    "(void)tcgen05::Kernel<int, 128, 16>{}": "1 to 8 CTAs",
 }
 
 # Each differs from a case above only in what the rule names.
@@ -132,6 +187,11 @@ FITTING = [
     mma(a="smem<float, 128, 8, Major::mn>()", b="smem<float, 64, 8>()"),
     mma(d="tmem<float, from_cute(nest(strided(128, 65536), strided(64, 1)), Type::fp32)>()"),
     "store_row(sums<128, 32>(), load_row<16>(sums<128, 32>(), 16))",
+    mma(a=SCALED_A, b=SCALED_B),
+    mma(a=SPARSE_A, b=DEEP_B),
+    mma(f"sub_tile<32>({D}, 32)", A, f"sub_tile<32, 16>({B}, 32, 0)"),
+    f"store({A}, out)",
+    f"copy({P}, {A})",
 ]
 FITTING_PAIRS = [
     mma(sums(f".m = 256, .n = 128, {PAIR}"), operand(f".m = 256, .n = 16, {PAIR}")),
@@ -147,8 +207,13 @@ TRAPS = [
     f"store_row({A}, Row<8>{{}}, 16)",
     "(void)Row<16>{}.part<8>(12)",
     "pack8<Bf16>(Row<8>{}, 4)",
+    f"sub_tile<32>({D}, 40)",
+    f"sub_tile<32, 16>({B}, 4, 0)",
     *(f"mma({D}, {A}, {B}, add, {k})" for k in ("{0, 32}", "{0, 8}", "{8, 16}", "{16, 16}")),
 ]
+
+
+RULES = ELEMENT_TYPES | PRODUCTS | ROWS | MOVES | VIEWS | SCALES | SPARSITY | LAUNCHES
 
 
 def ptx_of(source):
@@ -157,7 +222,7 @@ def ptx_of(source):
 
 class TileRefusals(unittest.TestCase):
     def test_a_broken_rule_is_stated(self):
-        for statement, rule in (ELEMENT_TYPES | PRODUCTS | ROWS | MOVES).items():
+        for statement, rule in RULES.items():
             with self.subTest(statement):
                 with self.assertRaises(CompileError) as refusal:
                     ptx_of(KERNEL % statement)
