@@ -38,9 +38,10 @@ python-test: configure ## Test the Python package with the newest PyTorch; PYTES
 	build/bin/tcgen05-sim --prefer-gpu --strict -- $(PYTORCH)/bin/python layout/examples/moe/moe.py build/lib/libmoe.so
 	PYTHON='$(CURDIR)/$(PYTORCH)/bin/python' sh tests/fmha/python/run.sh build $(PYTEST)
 
-python-kernels: configure ## Run PyTorch, the CuTe DSL, Triton and FlashAttention-4 in the simulator
+python-kernels: configure ## Run PyTorch, the CuTe DSL, Triton and FlashAttention-4 in the simulator, and test tcgen05.layout
 	@$(SETUP) python-kernels $(PYTORCH) $(RELEASES)
-	$(BUILD) --target tcgen05-sim
+	$(BUILD) --target tcgen05-sim layout_tool
+	PYTHON='$(CURDIR)/$(PYTORCH)/bin/python' sh tests/layout/python/run.sh build
 	TCGEN05_SIM='$(CURDIR)/build/bin/tcgen05-sim' build/bin/tcgen05-sim -- \
 	  $(PYTORCH)/bin/python -m pytest -q -rs -p no:cacheprovider tests/sim/python $(or $(PYTEST),-m 'not slow')
 

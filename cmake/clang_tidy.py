@@ -17,7 +17,9 @@ import nanobind
 INCLUDES = [
     "tcgen05/include",
     "layout/include",
+    "layout/cli",
     "layout/examples/gemm",
+    "layout/examples/moe",
     "fmha/include",
     "fmha/src",
     "fmha/cli",

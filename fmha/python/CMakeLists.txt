@@ -12,6 +12,16 @@ target_compile_options(_native PRIVATE ${warnings})
 target_link_libraries(_native PRIVATE fmha)
 install(TARGETS _native LIBRARY DESTINATION .)
 
+file(GLOB layout_sources ${PROJECT_SOURCE_DIR}/layout/python/*.cpp)
+nanobind_add_module(layout_module STABLE_ABI NB_SUPPRESS_WARNINGS ${layout_sources})
+set_target_properties(layout_module PROPERTIES OUTPUT_NAME layout INSTALL_RPATH $ORIGIN/lib/bundled)
+target_compile_options(layout_module PRIVATE ${warnings})
+target_link_libraries(layout_module PRIVATE layout_tool)
+nanobind_add_stub(layout_stub MODULE layout OUTPUT layout.pyi
+  PYTHON_PATH $<TARGET_FILE_DIR:layout_module> DEPENDS layout_module)
+install(TARGETS layout_module LIBRARY DESTINATION .)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/layout.pyi DESTINATION .)
+
 # The CUDA runtime comes from the package nvidia-cuda-runtime, as PyTorch's does.
 set(cuda_runtime ../nvidia/cu13/lib)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/${cuda_runtime}")

@@ -199,6 +199,7 @@ class CommandLine {
         add("eval", answer_eval, "Work out a layout or an expression, from CuTe or Triton");
     add_word(eval, "expression", "Such as 'composition((6,2):(8,2), (4,3):(3,1))'");
     add_tensor_shape(eval);
+    add_svg(eval);
     eval.add_flag("--values", request_.values, "Print the offsets at 0, 1, 2, ...");
 
     CLI::App& descriptor =

@@ -85,6 +85,31 @@ std::string coordinates(const Element& element) {
 
 }  // namespace
 
+std::string draw_offsets(const Layout& layout) {
+  constexpr int kShown = 16;
+  const std::int64_t rows = layout.rank() == 1 ? 1 : layout[0].size();
+  const auto first_of = [&](std::int64_t count) {
+    return shown_indices(0, static_cast<int>(std::min<std::int64_t>(count, kShown + 1)),
+                         [&](int i) { return i < kShown; });
+  };
+  const auto cell = [&](int row, int column) {
+    const std::int64_t offset = layout(row + rows * column);
+    return std::vector<Part>{
+        {.label = std::to_string(offset), .colour = static_cast<int>(offset % 8)}};
+  };
+  const auto number = [](int index) { return std::to_string(index); };
+  return draw(
+      {.title = to_string(layout),
+       .legend = "Each cell shows its offset, and is coloured by that modulo 8.",
+       .rows = first_of(rows),
+       .columns = first_of(layout.size() / rows),
+       .row_name = number,
+       .column_name = number,
+       .cell = cell,
+       .cell_width = 16 + 7 * static_cast<double>(
+                                  std::to_string(layout.origin + layout.plain().cosize()).size())});
+}
+
 std::string draw_cells(const std::string& title, const Fragment& fragment,
                        const std::function<Element(const TmemPosition&)>& element_at) {
   const int width = bits_of(fragment.type);

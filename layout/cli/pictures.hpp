@@ -14,6 +14,9 @@ struct Region {
   Columns columns;
 };
 
+/// The first offsets of a layout. Its first mode runs down, and the others across.
+std::string draw_offsets(const Layout& layout);
+
 /// TMEM's cells and their elements. Of lanes that hold consecutive rows, it shows the first and
 /// last.
 std::string draw_cells(const std::string& title, const Fragment& fragment,

@@ -4,10 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "pictures.hpp"
 #include "request.hpp"
+#include "views.hpp"
 
 namespace layout::cli {
 namespace {
@@ -28,38 +28,13 @@ std::string name_of(const BitSwizzle& swizzle) {
                            : fmt::format("Sw<{},{},{}>", swizzle.bits, swizzle.base, swizzle.shift);
 }
 
-// From each lane to the address of its first byte. Offsets with no stated unit are bytes already.
-Layout in_bytes(const ParsedTensor& access) {
-  if (access.memory == Memory::tmem) throw std::invalid_argument("tensor memory has no banks");
-  const int bits = access.offset_bits == 0 ? 8 : access.offset_bits;
-  if ((bits & (bits - 1)) != 0)
-    throw std::invalid_argument(fmt::format("{}-bit elements do not lie at whole bytes", bits));
-  Layout bytes = access.layout.plain();
-  const auto convert = [&](std::int64_t offset) {
-    const std::int64_t at = detail::checked_product(offset, bits);
-    if (at % 8 != 0) throw std::invalid_argument("a lane begins inside a byte");
-    return at / 8;
-  };
-  for (int i = 0; i < bytes.leaf_count; ++i) {
-    Leaf& leaf = bytes.leaves[i];
-    leaf.stride = leaf.extent == 1 ? 0 : convert(leaf.stride);
-  }
-  bytes.origin = convert(access.layout.origin);
-  // Behind a swizzle, the pointer moves all lanes by the same number of banks, which changes no
-  // count.
-  if (access.layout.swizzle.bits == 0)
-    bytes.origin = detail::checked_sum(bytes.origin, access.start_bit / 8);
-  BitSwizzle swizzle = access.layout.swizzle;
-  swizzle.base += std::countr_zero(static_cast<unsigned>(bits)) - 3;
-  return composition(swizzle, detail::checked(bytes));
-}
-
 }  // namespace
 
 Answer answer_eval(const Request& request) {
   const Layout layout = parse_argument(request.words[0], request.tensor_shape).layout;
   Answer answer{.facts = {{"layout", to_string(layout)}, {"size", layout.size()}},
-                .text = to_string(layout) + '\n'};
+                .text = to_string(layout) + '\n',
+                .draw = [=] { return draw_offsets(layout); }};
   if (layout.swizzle.base + layout.swizzle.bits <= kWidestMeasuredSwizzle)
     answer.facts["cosize"] = layout.cosize();
   if (!request.values) return answer;
@@ -86,6 +61,20 @@ Answer answer_descriptor(const Request& request) {
                      : describe(tcgen05::SmemDescriptor{word});
   return {.facts = {{"descriptor", is_instruction ? "instruction" : "shared memory"},
                     {"meaning", meaning}}};
+}
+
+Answer answer_agree(const Request& request) {
+  const ParsedTensor writer = parse_argument(request.words[0], request.tensor_shape);
+  const Comparison found = compare(writer, parse_argument(request.words[1], request.tensor_shape));
+  Answer answer{.facts = {{"agree", static_cast<bool>(found)}, {"reason", to_string(found)}},
+                .text = to_string(found) + '\n',
+                .is_fault = !found};
+  if (const int count = found.elements_per_cell; count > 1) {
+    answer.facts["elements_per_cell"] = count;
+    answer.text += fmt::format("(each 32-bit element of one is {} elements of the other)\n", count);
+  }
+  if (found.first.exists()) answer.facts["first"] = {found.first.row, found.first.column};
+  return answer;
 }
 
 Answer answer_plan(const Request& request) {
@@ -132,8 +121,7 @@ Answer answer_tile(const Request& request) {
 Answer answer_banks(const Request& request) {
   const ParsedTensor tensor = parse_argument(request.words[0], request.tensor_shape);
   Layout access = in_bytes(tensor);
-  const int width =
-      request.width.value_or(tensor.element_bits == 0 ? 4 : (tensor.element_bits + 7) / 8);
+  const int width = request.width.value_or(lane_width(tensor));
   const BankCost cost = bank_cost(access, width);
   access.swizzle = best_swizzle(access, width);
   return {.facts = {{"passes", cost.passes},

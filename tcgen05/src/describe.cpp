@@ -1,6 +1,6 @@
 #include <string>
 
-#include <tcgen05/mma_spec.hpp>
+#include <tcgen05/instruction_descriptor.hpp>
 #include <tcgen05/smem_descriptor.hpp>
 #include <tcgen05/zero_column_mask.hpp>
 
@@ -20,11 +20,13 @@ std::string unless_zero(const char* name, int value) {
 
 std::string describe_scales(const MmaSpec& spec) {
   if (spec.scaling == Scaling::none) return "";
+  constexpr const char* kScaleTypes[] = {"ue4m3", "ue8m0", "ue5m3"};
   return std::string(", kind ") + name_of(spec.kind) + " with one " +
-         (spec.scaling == Scaling::ue4m3_per16 ? "ue4m3" : "ue8m0") + " scale for each " +
+         kScaleTypes[detail::scale_code(spec.scaling)] + " scale for each " +
          to_string(mma_k(spec) / scales_per_row(spec)) + " of K" +
          unless_zero("A's scales from byte", spec.a_scale_id) +
-         unless_zero("B's scales from byte", spec.b_scale_id);
+         unless_zero("B's scales from byte", spec.b_scale_id) +
+         (spec.a_scales_in_128_lanes ? ", A's scales in 128 lanes" : "");
 }
 
 }  // namespace
@@ -37,7 +39,8 @@ std::string describe(SmemDescriptor descriptor) {
          (operand.leading_is_address ? " (an address)" : "") + ", SBO " +
          to_string(operand.stride_offset) + ", " + swizzle + " swizzle" +
          (atom_bytes(operand.swizzle) == 32 ? " with 32-byte atoms" : "") +
-         unless_zero("base offset", operand.base_offset);
+         unless_zero("base offset", operand.base_offset) +
+         (operand.second_segment ? ", second segment" : "");
 }
 
 std::string describe(const MmaSpec& spec) {

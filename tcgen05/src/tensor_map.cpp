@@ -1,6 +1,7 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -134,6 +135,34 @@ void fix_small_tensor(const TensorMapSpec& spec, int element_bits, CUtensorMap& 
     map.opaque[1] &= ~(std::uint64_t{1} << 21);
 }
 
+// The driver's encoders differ only in the arguments that describe the box.
+Status encode_with(auto* encoder, const char* name, const TensorMapSpec& spec, CUtensorMap& map,
+                   const auto&... box) {
+  if (encoder == nullptr) {
+    return {Status::Code::cuda_error,
+            "tensor maps need a CUDA driver; without a GPU, use tcgen05-sim"};
+  }
+  const int element_bits = bits_of(spec.type);
+  cuuint64_t extents[kMaxTensorRank];
+  cuuint64_t strides[kMaxTensorRank];
+  for (int i = 0; i < spec.rank; ++i) {
+    extents[i] = spec.axes[i].extent;
+    strides[i] = spec.axes[i].stride * element_bits / 8;
+  }
+  const auto call_driver = [&] {
+    return encoder(&map, driver_type(spec), spec.rank, const_cast<void*>(spec.data), extents,
+                   strides + 1, box..., CU_TENSOR_MAP_INTERLEAVE_NONE, driver_swizzle(spec.swizzle),
+                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult result = call_driver();
+  if (result == CUDA_ERROR_INVALID_CONTEXT) result = in_context_of(spec.data, call_driver);
+  if (result != CUDA_SUCCESS)
+    return {Status::Code::cuda_error,
+            std::string(name) + " failed with error " + std::to_string(result)};
+  fix_small_tensor(spec, element_bits, map);
+  return {};
+}
+
 }  // namespace
 
 Status validate(const TensorMapSpec& spec) {
@@ -161,35 +190,49 @@ Status validate(const TensorMapSpec& spec) {
 Status encode(const TensorMapSpec& spec, CUtensorMap& map) {
   if (Status status = validate(spec); !status.ok()) return status;
   static auto* const encode_tiled = TCGEN05_DRIVER(cuTensorMapEncodeTiled);
-  if (encode_tiled == nullptr) {
-    return {Status::Code::cuda_error,
-            "tensor maps need a CUDA driver; without a GPU, use tcgen05-sim"};
-  }
-
-  const int element_bits = bits_of(spec.type);
-  cuuint64_t extents[kMaxTensorRank];
-  cuuint64_t strides[kMaxTensorRank];
   cuuint32_t box[kMaxTensorRank];
+  for (int i = 0; i < spec.rank; ++i) box[i] = spec.axes[i].box;
   constexpr cuuint32_t kSteps[kMaxTensorRank] = {1, 1, 1, 1, 1};
-  for (int i = 0; i < spec.rank; ++i) {
-    extents[i] = spec.axes[i].extent;
-    strides[i] = spec.axes[i].stride * element_bits / 8;
-    box[i] = spec.axes[i].box;
+  return encode_with(encode_tiled, "cuTensorMapEncodeTiled", spec, map, box, kSteps);
+}
+
+Status validate_im2col(const Im2colSpec& spec) {
+  const TensorMapSpec& tensor = spec.tensor;
+  if (tensor.rank < 3) return broken("rank", tensor.rank, "must be from 3 to 5 for im2col");
+  if (Status status = validate(tensor); !status.ok()) return status;
+  if (spec.pixels < 1 || spec.pixels > 1024)
+    return broken("pixels", spec.pixels, "must be from 1 to 1024");
+  for (int i = 1; i < tensor.rank; ++i) {
+    if (tensor.axes[i].box != 1)
+      return broken_axis(i, "box", tensor.axes[i].box, "must be left at 1 for im2col");
   }
-  const auto call_driver = [&] {
-    return encode_tiled(&map, driver_type(spec), spec.rank, const_cast<void*>(spec.data), extents,
-                        strides + 1, box, kSteps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                        driver_swizzle(spec.swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  };
-  CUresult result = call_driver();
-  if (result == CUDA_ERROR_INVALID_CONTEXT) result = in_context_of(spec.data, call_driver);
-  if (result != CUDA_SUCCESS) {
-    return {Status::Code::cuda_error,
-            "cuTensorMapEncodeTiled failed with error " + std::to_string(result)};
+  const int limit = 1 << (16 / (tensor.rank - 2) - 1);
+  for (int i = 0; i < tensor.rank - 2; ++i) {
+    const auto [lower, upper, step] = spec.windows[i];
+    const std::string name = "windows[" + std::to_string(i) + "]";
+    if (std::min(lower, upper) < -limit || std::max(lower, upper) >= limit) {
+      return invalid(name + " must have corners from " + std::to_string(-limit) + " to " +
+                     std::to_string(limit - 1));
+    }
+    if (lower >= tensor.axes[i + 1].extent + upper) return invalid(name + " holds no pixel");
+    if (step < 1 || step > 8) return broken(name + ".step", step, "must be from 1 to 8");
   }
-  fix_small_tensor(spec, element_bits, map);
   return {};
+}
+
+Status encode_im2col(const Im2colSpec& spec, CUtensorMap& map) {
+  if (Status status = validate_im2col(spec); !status.ok()) return status;
+  static auto* const driver = TCGEN05_DRIVER(cuTensorMapEncodeIm2col);
+  int lower[kMaxTensorRank - 2];
+  int upper[kMaxTensorRank - 2];
+  cuuint32_t steps[kMaxTensorRank] = {1, 1, 1, 1, 1};
+  for (int i = 0; i < spec.tensor.rank - 2; ++i) {
+    lower[i] = spec.windows[i].lower;
+    upper[i] = spec.windows[i].upper;
+    steps[i + 1] = spec.windows[i].step;
+  }
+  return encode_with(driver, "cuTensorMapEncodeIm2col", spec.tensor, map, lower, upper,
+                     spec.tensor.axes[0].box, spec.pixels, steps);
 }
 
 Status encode(const TensorMapSpec& spec, StoreMap& map) {

@@ -56,6 +56,14 @@ class Wheel(unittest.TestCase):
         self.assertIn("4:2", run(COMMANDS / "tcgen05-layout", "eval", "4:2"))
         run(COMMANDS / "tcgen05-fmha", "--device", "sim", "--p", "tmem")
 
+    def test_layouts_need_neither_cuda_nor_pytorch(self):
+        script = (
+            "import sys; from tcgen05 import layout; print(layout.parse('4:2').to_numpy());"
+            "assert 'torch' not in sys.modules and 'libcud' not in open('/proc/self/maps').read()"
+        )
+        self.assertEqual(run(COMMANDS / "python", "-c", script), "[0 2 4 6]\n")
+        self.assertIn("def p_fragment(", (PREFIX / "layout.pyi").read_text())
+
     def test_a_cmake_project_links_attention_from_it(self):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)

@@ -79,6 +79,22 @@ TEST(TmemOwnership, IsSilentOnRightUse) {
       "");
 }
 
+TEST(TmemOwnership, AnExclusiveAllocationIsAloneAndFreedWhole) {
+  const auto exclusive = [](std::string ptx) {
+    return ptx.insert(ptx.find(".cta_group"), ".exclusive");
+  };
+  EXPECT_EQ(report(exclusive(alloc(96)) + exclusive(dealloc(0, 96)) + alloc(32) + alloc(32) +
+                   dealloc(0, 64)),
+            "");
+  EXPECT_THAT(report(exclusive(alloc(48))), HasSubstr("must be a multiple of 32"));
+  EXPECT_THAT(report(exclusive(alloc(96)) + alloc(32)), HasSubstr("waits for 32 free columns"));
+  EXPECT_THAT(report(alloc(32) + exclusive(alloc(32))), HasSubstr("until no other columns"));
+  EXPECT_THAT(report(exclusive(alloc(64)) + dealloc(0, 64)), StartsWith("tmem-bad-free"));
+  EXPECT_THAT(report(alloc(64) + exclusive(dealloc(0, 64))), StartsWith("tmem-bad-free"));
+  EXPECT_THAT(report(exclusive(alloc(64)) + exclusive(dealloc(0, 32)) + dealloc(32, 32)),
+              StartsWith("tmem-bad-free"));
+}
+
 TEST(TmemOwnership, ReportsEachRule) {
   EXPECT_THAT(
       report(alloc(32) + "tcgen05.ld.sync.aligned.32x32b.x2.b32 {r0, r1}, [31];" + dealloc(0, 32)),

@@ -10,7 +10,7 @@ add_test_program(test-move-forms SOURCES forms/move_forms.cu forms/move_forms_te
 add_device_test(tcgen05.move_forms test-move-forms sm_100a ARGS --gtest_filter=-LdRed.*)
 add_device_test(tcgen05.ld_red_forms test-move-forms sm_103a SEED 1 ARGS --gtest_filter=LdRed.*)
 
-add_test_program(test-companions SOURCES companions_test.cu gather_test.cu math_test.cu tma_test.cu
+add_test_program(test-companions SOURCES companions_test.cu gather_test.cu im2col_test.cu math_test.cu tma_test.cu
   LIBRARIES tcgen05 CUDA_ARCH 90a 100f)
 add_device_test(tcgen05.companions.sm90 test-companions sm_90a)
 add_device_test(tcgen05.companions.sm100 test-companions sm_100a SEED 1)

@@ -303,5 +303,31 @@ TEST(ClusterLaunchControl, DoesTheWorkOfEachClusterOnce) {
   }
 }
 
+// Each thread stores its index in the last of 96 columns, and reads it back.
+__global__ void use_exclusive_columns([[maybe_unused]] int* out) {
+  if constexpr (kTargetHas<Feature::exclusive_alloc>) {
+    __shared__ Address tmem;
+    alloc_exclusive<96>(tmem);
+    sync_cta();
+    const int stored[] = {lane_index()};
+    int loaded[1];
+    st(tmem.offset(0, 95), stored);
+    wait_st();
+    ld(loaded, tmem.offset(0, 95));
+    wait_ld(loaded);
+    out[threadIdx.x] = loaded[0];
+    dealloc_exclusive<96>(tmem);
+  }
+}
+
+TEST(Allocation, AnExclusiveOneNeedNotBeAPowerOfTwo) {
+  if (support::sm_version() < 100 || !detail::kHasPtx94)
+    GTEST_SKIP() << "it needs Blackwell and CUDA 13.4";
+  const DeviceBuffer<int> out(kWarpThreads);
+  use_exclusive_columns<<<1, kWarpThreads>>>(out.data());
+  const std::vector<int> lanes = out.download();
+  for (int lane = 0; lane < kWarpThreads; ++lane) EXPECT_EQ(lanes[lane], lane);
+}
+
 }  // namespace
 }  // namespace tcgen05

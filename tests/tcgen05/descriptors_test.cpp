@@ -42,7 +42,7 @@ TEST(InstructionDescriptor, NamesTheBrokenRule) {
                  "N-major 8-bit B");
   EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .b = Type::fp16}), "cannot be mixed");
   EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .b = Type::e4m3}), "must both be");
-  EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .a = Type::s32}), "floats, s8 or u8");
+  EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .a = Type::s32}), "floats, s8, u8 or s1z4m11");
   EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .a = Type::s8, .d = Type::fp32}), "must be s32");
   EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 40, .a = Type::s8}), "an integer N");
   EXPECT_REFUSED(encode(MmaSpec{.m = 128, .n = 64, .a = Type::s8, .negate_b = true}), "negated");
@@ -102,7 +102,8 @@ TEST(InstructionDescriptor, EncodesDecodesAndDescribesEachKind) {
     EXPECT_EQ(decode(word, {.kind = spec.kind,
                             .cta_group = spec.cta_group,
                             .weight_stationary = spec.weight_stationary,
-                            .block16 = spec.scaling == Scaling::ue8m0_per16}),
+                            .block16 = spec.scaling == Scaling::ue8m0_per16,
+                            .block32 = values_per_scale(spec.scaling) == 32}),
               spec)
         << words;
   };
@@ -148,6 +149,25 @@ TEST(InstructionDescriptor, EncodesDecodesAndDescribesEachKind) {
   expect(kNvfp4, 1U << 27 | 8U << 17 | 1U << 10 | 1U << 7,
          "128 x 64 x 64, K-major e2m1 times K-major e2m1 into fp32, kind mxf4nvf4 with one ue4m3 "
          "scale for each 16 of K");
+  expect({.m = 128, .n = 16, .a = Type::s1z4m11, .negate_b = true},
+         8U << 24 | 2U << 17 | 1U << 14 | 3U << 10 | 3U << 7 | 2U << 4,
+         "128 x 16 x 16, K-major s1z4m11 times negated K-major s1z4m11 into s32");
+  expect({.m = 128, .n = 8, .a = Type::e4m3, .double_k = true},
+         1U << 29 | 8U << 24 | 1U << 17 | 1U << 4,
+         "128 x 8 x 64, K-major e4m3 times K-major e4m3 into fp32");
+  expect({.m = 128,
+          .n = 8,
+          .a = Type::e4m3,
+          .scaling = Scaling::ue8m0_per32,
+          .double_k = true,
+          .a_scales_in_128_lanes = true},
+         1U << 31 | 1U << 27 | 1U << 26 | 1U << 23 | 1U << 17,
+         "128 x 8 x 64, K-major e4m3 times K-major e4m3 into fp32, kind mxf8f6f4 with one ue8m0 "
+         "scale for each 32 of K, A's scales in 128 lanes");
+  expect({.m = 128, .n = 8, .a = Type::e2m1, .scaling = Scaling::ue5m3_per32, .double_k = true},
+         1U << 27 | 2U << 23 | 1U << 17 | 1U << 10 | 1U << 7 | 1U << 3,
+         "128 x 8 x 128, K-major e2m1 times K-major e2m1 into fp32, kind mxf4nvf4 with one ue5m3 "
+         "scale for each 32 of K");
 }
 
 TEST(InstructionDescriptor, Decodes) {
@@ -172,6 +192,13 @@ TEST(SmemDescriptor, EncodesAndDecodes) {
   EXPECT_REFUSED(SmemDescriptor::encode({.start = 8}), "multiples of 16");
   EXPECT_REFUSED(SmemDescriptor::encode({.stride_offset = 1 << 18}), "below 256 KiB");
   EXPECT_REFUSED(SmemDescriptor{0}.decode(), "bit 46");
+}
+
+TEST(SmemDescriptor, HasTheBitsOfSm107) {
+  const SmemOperand operand{.start = 0x4FF00, .leading_offset = 0x40000, .second_segment = true};
+  EXPECT_EQ(SmemDescriptor::encode(operand).bits, 0x0020'4000'4000'4FF0U);
+  EXPECT_EQ(SmemDescriptor::encode(operand).decode(), operand);
+  EXPECT_REFUSED(SmemDescriptor::encode({.start = 1 << 19}), "below 512 KiB");
 }
 
 TEST(SmemDescriptor, HasABaseOffsetAndAnAbsoluteLbo) {

@@ -1,4 +1,7 @@
-"""The tcgen05 SDK. `tcgen05.fmha` needs PyTorch, and `tcgen05.transformers` Transformers too."""
+"""The tcgen05 SDK. `tcgen05.fmha` needs PyTorch, and `tcgen05.transformers` Transformers too.
+
+`tcgen05.layout` needs neither, nor CUDA.
+"""
 
 from pathlib import Path
 

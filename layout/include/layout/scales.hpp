@@ -29,7 +29,7 @@ struct ScaleLayout {
 
   /// The values of a row that share a scale.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int group() const {
-    return scaling == Scaling::ue8m0_per32 ? 32 : 16;
+    return values_per_scale(scaling);
   }
   /// The scales of a row.
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int scales() const {

@@ -168,35 +168,44 @@ TCGEN05_HOST_DEVICE constexpr Layout raked_product(const Layout& block, const La
   return detail::joined_product(block, blocks, 1);
 }
 
+namespace detail {
+
+TCGEN05_HOST_DEVICE constexpr Layout tile_to_shape(const Layout& block, const std::int64_t* shape,
+                                                   int rank, const int* order, int order_count) {
+  require(block.rank() <= rank, "the shape needs an extent for each mode of the block");
+  require(order_count == 0 || order_count == rank,
+          "the order needs a number for each mode of the shape");
+  const Layout atom = padded(block, rank);
+  const auto copies = [&](int mode) {
+    const std::int64_t extent = shape[mode];
+    if (extent <= 0 || extent % atom[mode].size() != 0) {
+      refuse("mode {} of the shape is {}, which is no positive multiple of the block's {}", mode,
+             extent, atom[mode].size());
+    }
+    return extent / atom[mode].size();
+  };
+  const auto priority = [&](int mode) { return order_count == 0 ? 0 : order[mode]; };
+  Builder blocks;
+  for (int mode = 0; mode < rank; ++mode) {
+    std::int64_t stride = 1;
+    for (int other = 0; other < rank; ++other) {
+      if (priority(other) < priority(mode) || (priority(other) == priority(mode) && other < mode))
+        stride = checked_product(stride, copies(other));
+    }
+    blocks.add(strided(copies(mode), stride));
+  }
+  return blocked_product(atom, blocks.nested());
+}
+
+}  // namespace detail
+
 /// Repeats `block`, such as a swizzle atom, until it has `shape`. The copies go first along the
 /// mode whose `order` is lowest; by default, from left to right.
 TCGEN05_HOST_DEVICE constexpr Layout tile_to_shape(const Layout& block,
                                                    std::initializer_list<std::int64_t> shape,
                                                    std::initializer_list<int> order = {}) {
-  const auto rank = static_cast<int>(shape.size());
-  detail::require(block.rank() <= rank, "the shape needs an extent for each mode of the block");
-  detail::require(order.size() == 0 || order.size() == shape.size(),
-                  "the order needs a number for each mode of the shape");
-  const Layout atom = detail::padded(block, rank);
-  const auto copies = [&](int mode) {
-    const std::int64_t extent = shape.begin()[mode];
-    if (extent <= 0 || extent % atom[mode].size() != 0) {
-      detail::refuse("mode {} of the shape is {}, which is no positive multiple of the block's {}",
-                     mode, extent, atom[mode].size());
-    }
-    return extent / atom[mode].size();
-  };
-  const auto priority = [&](int mode) { return order.size() == 0 ? 0 : order.begin()[mode]; };
-  detail::Builder blocks;
-  for (int mode = 0; mode < rank; ++mode) {
-    std::int64_t stride = 1;
-    for (int other = 0; other < rank; ++other) {
-      if (priority(other) < priority(mode) || (priority(other) == priority(mode) && other < mode))
-        stride = detail::checked_product(stride, copies(other));
-    }
-    blocks.add(strided(copies(mode), stride));
-  }
-  return blocked_product(atom, blocks.nested());
+  return detail::tile_to_shape(block, shape.begin(), static_cast<int>(shape.size()), order.begin(),
+                               static_cast<int>(order.size()));
 }
 
 }  // namespace layout

@@ -56,6 +56,40 @@ TCGEN05_DEVICE void dealloc(Address allocation, int columns) {
 #undef TCGEN05_ALLOC
 #undef TCGEN05_COLUMN_RULE
 
+namespace detail {
+
+template <int kColumns>
+TCGEN05_HOST_DEVICE constexpr Feature exclusive_feature() {
+  static_assert(
+      kColumns >= 32 && kColumns <= 576 && kColumns % 32 == 0,
+      "an exclusive allocation has a multiple of 32 columns, up to 512, or 576 on sm_107");
+  return kColumns > kTmemColumns ? Feature::sm107 : Feature::exclusive_alloc;
+}
+
+}  // namespace detail
+
+/// alloc() with `.exclusive`: waits until the SM has no other allocation, and allows none until
+/// dealloc_exclusive(). The count need only be a multiple of 32. Needs CUDA 13.4.
+template <int kColumns, CtaGroup kGroup = CtaGroup::one>
+TCGEN05_DEVICE void alloc_exclusive(Address& result) {
+  constexpr Feature kFeature = detail::exclusive_feature<kColumns>();
+  TCGEN05_ASM_FOR(
+      kFeature,
+      "tcgen05.alloc.exclusive.cta_group::%2.sync.aligned.shared::cta.b32 [%0], %1;" : : "r"(
+          smem_address(&result)),
+      "n"(kColumns), "n"(static_cast<int>(kGroup)) : "memory");
+}
+
+/// dealloc() with `.exclusive`, of all that alloc_exclusive() gave.
+template <int kColumns, CtaGroup kGroup = CtaGroup::one>
+TCGEN05_DEVICE void dealloc_exclusive(Address allocation) {
+  constexpr Feature kFeature = detail::exclusive_feature<kColumns>();
+  TCGEN05_ASM_FOR(
+      kFeature,
+      "tcgen05.dealloc.exclusive.cta_group::%2.sync.aligned.b32 %0, %1;" : : "r"(allocation.bits),
+      "n"(kColumns), "n"(static_cast<int>(kGroup)) : "memory");
+}
+
 /// `tcgen05.relinquish_alloc_permit`: promises that this CTA allocates no more. Called by a whole
 /// warp.
 template <CtaGroup kGroup = CtaGroup::one>

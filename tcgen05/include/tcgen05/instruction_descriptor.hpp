@@ -27,13 +27,14 @@ struct Field {
   }
 };
 
-// Block-scaled kinds give other meanings to the bits of `d`, `max_shift` and three reserved ones.
+// Block-scaled kinds give other meanings to several bits, among them the low three of `m`.
 // The 4-bit kinds need only two bits of `b`, and have the sparsity version in its third.
 struct Fields {
   Field selector{0, 2}, sparse{2, 1}, saturate{3, 1}, d{4, 2}, a{7, 3}, b{10, 3};
   Field negate_a{13, 1}, negate_b{14, 1}, a_major{15, 1}, b_major{16, 1};
-  Field n{17, 6}, m{24, 5}, max_shift{30, 2};
-  Field b_scale_id{4, 2}, sparsity_version{12, 1}, is_ue8m0{23, 1}, a_scale_id{29, 2}, k96{31, 1};
+  Field n{17, 6}, m{24, 5}, double_k{29, 1}, max_shift{30, 2};
+  Field b_scale_id{4, 2}, sparsity_version{12, 1}, scale_type{23, 2}, a_scale_lanes{26, 1};
+  Field a_scale_id{29, 2}, k_code_low{31, 1}, k_code_high{3, 1};
 };
 
 TCGEN05_HOST_DEVICE constexpr int input_code(Type type, Kind kind) {
@@ -43,6 +44,7 @@ TCGEN05_HOST_DEVICE constexpr int input_code(Type type, Kind kind) {
     case Type::s8: return 1;
     case Type::fp32:
     case Type::tf32: return 2;
+    case Type::s1z4m11:
     case Type::e2m3: return 3;
     case Type::e3m2: return 4;
     case Type::e2m1: return kind >= Kind::mxf4 ? 1 : 5;
@@ -54,10 +56,15 @@ TCGEN05_HOST_DEVICE constexpr int input_code(Type type, Kind kind) {
 TCGEN05_HOST_DEVICE constexpr Type input_type(int code, Kind kind) {
   if (kind == Kind::tf32) return Type::tf32;
   if (kind == Kind::f16) return code == 0 ? Type::fp16 : Type::bf16;
+  if (kind == Kind::ti16) return Type::s1z4m11;
   if (kind == Kind::i8) return code == 0 ? Type::u8 : Type::s8;
   if (kind >= Kind::mxf4 || code >= 5) return Type::e2m1;
   if (code >= 3) return code == 3 ? Type::e2m3 : Type::e3m2;
   return code == 0 ? Type::e4m3 : Type::e5m2;
+}
+
+TCGEN05_HOST_DEVICE constexpr int scale_code(Scaling scaling) {
+  return scaling <= Scaling::ue8m0_per16 ? 1 : scaling <= Scaling::ue4m3_per32 ? 0 : 2;
 }
 
 TCGEN05_HOST_DEVICE constexpr std::uint32_t word_of(const MmaSpec& spec) {
@@ -69,13 +76,16 @@ TCGEN05_HOST_DEVICE constexpr std::uint32_t word_of(const MmaSpec& spec) {
       kAt.b_major.holding(spec.b_major == Major::mn) | kAt.n.holding(spec.n / 8) |
       kAt.m.holding(spec.m / 16);
   if (is_scaled(spec)) {
+    const int k_code = spec.double_k && spec.kind >= Kind::mxf4 ? 2 : spec.double_k || spec.k96;
     return common | kAt.a_scale_id.holding(spec.a_scale_id) |
            kAt.b_scale_id.holding(spec.b_scale_id) |
            kAt.sparsity_version.holding(spec.sparsity_version) |
-           kAt.is_ue8m0.holding(spec.scaling != Scaling::ue4m3_per16) | kAt.k96.holding(spec.k96);
+           kAt.scale_type.holding(scale_code(spec.scaling)) |
+           kAt.a_scale_lanes.holding(spec.a_scales_in_128_lanes) |
+           kAt.k_code_low.holding(k_code % 2) | kAt.k_code_high.holding(k_code / 2);
   }
   return common | kAt.selector.holding(spec.sparsity_selector) |
-         kAt.saturate.holding(spec.saturate) |
+         kAt.saturate.holding(spec.saturate) | kAt.double_k.holding(spec.double_k) |
          kAt.d.holding(spec.d == Type::s32 ? 2 : spec.d == Type::fp32) |
          kAt.max_shift.holding(spec.max_shift == 32 ? 3 : spec.max_shift / 8);
 }
@@ -93,7 +103,8 @@ struct MmaQualifiers {
   Kind kind = Kind::f16;               ///< `.kind`
   CtaGroup cta_group = CtaGroup::one;  ///< `.cta_group`
   bool weight_stationary = false;      ///< `.ws`
-  bool block16 = false;                ///< `.block16` or `.scale_vec::4X`, which ue4m3 implies.
+  bool block16 = false;  ///< `.block16` or `.scale_vec::4X`: the default but for ue8m0.
+  bool block32 = false;  ///< `.block32`: the default for ue8m0.
 };
 
 /// The inverse of encode().
@@ -113,14 +124,20 @@ TCGEN05_HOST_DEVICE constexpr MmaSpec decode(std::uint32_t bits, const MmaQualif
                .weight_stationary = qualifiers.weight_stationary,
                .kind = kind};
   if (kind >= Kind::mxf8f6f4) {
+    spec.m -= spec.m % 128;
+    const int code = kAt.scale_type.of(bits);
     spec.scaling = qualifiers.block16 ? Scaling::ue8m0_per16 : Scaling::ue8m0_per32;
-    if (kAt.is_ue8m0.of(bits) == 0) spec.scaling = Scaling::ue4m3_per16;
+    if (code == 0) spec.scaling = qualifiers.block32 ? Scaling::ue4m3_per32 : Scaling::ue4m3_per16;
+    if (code == 2) spec.scaling = qualifiers.block32 ? Scaling::ue5m3_per32 : Scaling::ue5m3_per16;
+    spec.a_scales_in_128_lanes = kAt.a_scale_lanes.of(bits) != 0;
     spec.a_scale_id = kAt.a_scale_id.of(bits);
     spec.b_scale_id = kAt.b_scale_id.of(bits);
-    spec.k96 = kAt.k96.of(bits) != 0;
+    spec.k96 = kind >= Kind::mxf4 && kAt.k_code_low.of(bits) != 0;
+    spec.double_k = (kind >= Kind::mxf4 ? kAt.k_code_high : kAt.k_code_low).of(bits) != 0;
     if (kind >= Kind::mxf4) spec.sparsity_version = kAt.sparsity_version.of(bits);
   } else {
     if (kAt.d.of(bits) == 0) spec.d = Type::fp16;
+    spec.double_k = kAt.double_k.of(bits) != 0;
     spec.saturate = kAt.saturate.of(bits) != 0;
     spec.sparsity_selector = kAt.selector.of(bits);
     if (const int code = kAt.max_shift.of(bits); code != 0) spec.max_shift = 4 << code;

@@ -37,6 +37,15 @@ inline constexpr int kAdjacent = -1;
 
 namespace detail {
 
+TCGEN05_HOST_DEVICE constexpr const char* comparison_of(Reduce reduce) {
+  return static_cast<int>(reduce) % 2 == 0 ? ".min" : ".max";
+}
+
+TCGEN05_HOST_DEVICE constexpr const char* modifiers_of(Reduce reduce) {
+  constexpr const char* kModifiers[] = {"", ".abs", ".NaN", ".abs.NaN"};
+  return kModifiers[static_cast<int>(reduce) / 2];
+}
+
 template <Shape kShape, Pack kPack, int kSplit, class T, int kRegisters>
 struct Transfer {
   static constexpr int kPerRepeat = kShape == Shape::k16x256b   ? 4
@@ -151,10 +160,8 @@ TCGEN05_DEVICE void ld_red(T (&registers)[kRegisters], T& result, Address addres
   static_assert(std::is_same_v<T, float> || kReduce <= Reduce::max,
                 "integers reduce by min or max only: abs and nan need floats");
   using Form = detail::Transfer<kShape, Pack::no, kSplit, T, kRegisters>;
-  constexpr int kFlags = static_cast<int>(kReduce);
-  constexpr detail::Text kOpcode = Form::opcode("ld.red") + ((kFlags & 1) != 0 ? ".max" : ".min") +
-                                   ((kFlags & 2) != 0 ? ".abs" : "") +
-                                   ((kFlags & 4) != 0 ? ".NaN" : "") +
+  constexpr detail::Text kOpcode = Form::opcode("ld.red") + detail::comparison_of(kReduce) +
+                                   detail::modifiers_of(kReduce) +
                                    (std::is_same_v<T, float> ? ".f32"
                                     : std::is_signed_v<T>    ? ".s32"
                                                              : ".u32");

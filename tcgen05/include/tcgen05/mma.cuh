@@ -2,6 +2,7 @@
 /// The matrix product in all its forms. One thread issues it, for its CTA or its pair.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <type_traits>
 
@@ -25,10 +26,11 @@ enum class Collector : std::uint8_t {
 
 /// What may differ between MMAs that share a descriptor.
 struct MmaOptions {
-  Collector collector = Collector::discard;  ///< `.collector`
-  int buffer = 0;                            ///< Which of the four collectors of `.ws`.
-  bool ashift = false;                       ///< `.ashift`: also does a shift_down() of A.
-  int input_scale = 0;                       ///< The old D is first divided by 2 to this power.
+  Collector collector = Collector::discard;    ///< `.collector`
+  int buffer = 0;                              ///< Which of the four collectors of `.ws`.
+  bool ashift = false;                         ///< `.ashift`: also does a shift_down() of A.
+  int input_scale = 0;                         ///< The old D is first divided by 2 to this power.
+  Collector b_collector = Collector::discard;  ///< `.collector::b` without `.ws`, on sm_107.
 };
 
 /// The A of a sparse MMA.
@@ -41,6 +43,12 @@ struct Sparse {
 /// Deduces the type in `Sparse{values, metadata}`.
 template <class Values>
 TCGEN05_HOST_DEVICE Sparse(Values, Address) -> Sparse<Values>;
+
+/// A B of e4m3 whose elements are stored as indices of 3 bits, for `.decompress::lut::b`.
+struct Compressed {
+  SmemDescriptor indices;  ///< K-major.
+  Address tables;          ///< Eight values for each 8 of N, from an even column.
+};
 
 /// The scale factors of a block-scaled MMA.
 struct Scales {
@@ -102,7 +110,15 @@ struct MmaForm {
                 "the input scale must be from 0 to 15");
   static_assert(kOptions.input_scale == 0 || (kIsPlain && kSpec.kind <= Kind::tf32),
                 "an input scale needs kind f16 or tf32, without .ws");
+  static_assert(kOptions.b_collector == Collector::discard ||
+                    (!kSpec.weight_stationary && kSpec.kind != Kind::i8),
+                "b_collector is for neither .ws, whose collector holds B, nor kind i8");
 };
+
+TCGEN05_HOST_DEVICE constexpr bool needs_sm107(const MmaSpec& spec, const MmaOptions& options) {
+  return spec.double_k || spec.a_scales_in_128_lanes || spec.kind == Kind::ti16 ||
+         spec.scaling > Scaling::ue4m3_per16 || options.b_collector != Collector::discard;
+}
 
 TCGEN05_HOST_DEVICE constexpr Feature feature_of(const MmaSpec& spec, const MmaOptions& options) {
   if (options.input_scale != 0) return Feature::input_scale;
@@ -113,22 +129,25 @@ TCGEN05_HOST_DEVICE constexpr Feature feature_of(const MmaSpec& spec, const MmaO
 }
 
 // `.block16` and `.block32` mean the same as `.scale_vec`, which the `f` targets lack.
-TCGEN05_HOST_DEVICE constexpr Text opcode_of(const MmaSpec& spec, const MmaOptions& options) {
+TCGEN05_HOST_DEVICE constexpr Text opcode_of(const MmaSpec& spec, const MmaOptions& options,
+                                             bool is_compressed) {
   constexpr const char* kUses[] = {"::discard", "::fill", "::use", "::lastuse"};
   Text text = Text{} + "tcgen05.mma" + (spec.weight_stationary ? ".ws" : "") +
               (spec.sparse ? ".sp" : "") + ".cta_group::" + ctas_of(spec) +
               ".kind::" + name_of(spec.kind);
-  if (is_scaled(spec))
-    text = text + ".block_scale.block" + (spec.scaling == Scaling::ue8m0_per32 ? 32 : 16);
+  if (is_scaled(spec)) text = text + ".block_scale";
+  if (is_compressed) text = text + ".decompress::lut::b";
+  if (is_scaled(spec)) text = text + ".block" + values_per_scale(spec.scaling);
   if (options.ashift) text = text + ".ashift";
-  if (options.collector == Collector::discard && options.buffer == 0) return text;
-  text = spec.weight_stationary ? text + ".collector::b" + options.buffer : text + ".collector::a";
-  return text + kUses[static_cast<int>(options.collector)];
+  if (options.collector != Collector::discard || options.buffer != 0) {
+    text =
+        spec.weight_stationary ? text + ".collector::b" + options.buffer : text + ".collector::a";
+    text = text + kUses[static_cast<int>(options.collector)];
+  }
+  if (options.b_collector == Collector::discard) return text;
+  return text + ".collector::b" + kUses[static_cast<int>(options.b_collector)];
 }
 
-}  // namespace detail
-
-/// @cond
 // `tail` is what follows the instruction descriptor. It may use the operands %7 and up.
 // clang-format off
 #define TCGEN05_MMA_WITH(inputs, a_operand, metadata_operand, tail, ...)                       \
@@ -149,23 +168,19 @@ TCGEN05_HOST_DEVICE constexpr Text opcode_of(const MmaSpec& spec, const MmaOptio
 // clang-format on
 #define TCGEN05_FOUR_WORDS(i) \
   "r"(last.words[i]), "r"(last.words[(i) + 1]), "r"(last.words[(i) + 2]), "r"(last.words[(i) + 3])
-/// @endcond
 
-/// `tcgen05.mma`, with the kind, `.sp`, `.ws` and `.block_scale` that the descriptor's spec has.
-/// The inputs must stay unchanged, and D unread, until a later commit() has arrived.
-///
-/// `a` is an SmemDescriptor (SS), or the Address of K-major rows packed into cells (TS); in a
-/// sparse MMA, a Sparse of either. `last` is the Scales of a block-scaled MMA. Otherwise it is
-/// optional: a ZeroColumnMask under `.ws`, and else a LaneMask.
-template <MmaOptions kOptions = MmaOptions{}, MmaSpec kSpec, class A, class Last = detail::Absent>
-TCGEN05_DEVICE void mma(Address d, A a, SmemDescriptor b, InstructionDescriptor<kSpec> instruction,
-                        Accumulate accumulate, [[maybe_unused]] Last last = {}) {
-  using Form = detail::MmaForm<kOptions, kSpec, A, Last>;
-  constexpr Feature kFeature = detail::feature_of(kSpec, kOptions);
-  constexpr detail::Text kOpcode = detail::opcode_of(kSpec, kOptions);
-  [[maybe_unused]] constexpr detail::Text kScale =
-      detail::immediate_if(kOptions.input_scale != 0, kOptions.input_scale);
-  if constexpr (Form::kIsScaled && std::is_same_v<Last, Scales>) {
+template <MmaOptions kOptions, bool kIsCompressed, MmaSpec kSpec, class A, class Last>
+TCGEN05_DEVICE void issue(Address d, A a, SmemDescriptor b,
+                          InstructionDescriptor<kSpec> instruction, Accumulate accumulate,
+                          [[maybe_unused]] Last last) {
+  constexpr Feature kOlder = feature_of(kSpec, kOptions);
+  constexpr Feature kFeature =
+      kIsCompressed || needs_sm107(kSpec, kOptions) ? Feature::sm107 : kOlder;
+  if constexpr (kFeature != kOlder) require_target<kOlder>();
+  constexpr Text kOpcode = opcode_of(kSpec, kOptions, kIsCompressed);
+  [[maybe_unused]] constexpr Text kScale =
+      immediate_if(kOptions.input_scale != 0, kOptions.input_scale);
+  if constexpr (std::is_same_v<Last, Scales>) {
     TCGEN05_MMA("[%7], [%8], p", "r"(last.a.bits), "r"(last.b.bits))
   } else if constexpr (std::is_same_v<Last, ZeroColumnMask>) {
     TCGEN05_MMA("p, %7", "l"(last.bits))
@@ -182,5 +197,36 @@ TCGEN05_DEVICE void mma(Address d, A a, SmemDescriptor b, InstructionDescriptor<
 #undef TCGEN05_FOUR_WORDS
 #undef TCGEN05_MMA
 #undef TCGEN05_MMA_WITH
+
+}  // namespace detail
+
+/// `tcgen05.mma`, with the kind, `.sp`, `.ws` and `.block_scale` that the descriptor's spec has.
+/// The inputs must stay unchanged, and D unread, until a later commit() has arrived.
+///
+/// `a` is an SmemDescriptor (SS), or the Address of K-major rows packed into cells (TS); in a
+/// sparse MMA, a Sparse of either. `last` is the Scales of a block-scaled MMA. Otherwise it is
+/// optional: a ZeroColumnMask under `.ws`, and else a LaneMask.
+template <MmaOptions kOptions = MmaOptions{}, MmaSpec kSpec, class A, class Last = detail::Absent>
+TCGEN05_DEVICE void mma(Address d, A a, SmemDescriptor b, InstructionDescriptor<kSpec> instruction,
+                        Accumulate accumulate, Last last = {}) {
+  static_cast<void>(detail::MmaForm<kOptions, kSpec, A, Last>{});
+  detail::issue<kOptions, false>(d, a, b, instruction, accumulate, last);
+}
+
+/// mma() with `.decompress::lut::b`. Needs sm_107.
+template <MmaOptions kOptions = MmaOptions{}, MmaSpec kSpec, class A, std::same_as<Compressed> B,
+          class Last = detail::Absent>
+TCGEN05_DEVICE void mma(Address d, A a, B b, InstructionDescriptor<kSpec> instruction,
+                        Accumulate accumulate, Last last = {}) {
+  static_cast<void>(detail::MmaForm<kOptions, kSpec, A, Last>{});
+  static_assert(kSpec.b == Type::e4m3 && kSpec.b_major == Major::k,
+                "a compressed B is K-major e4m3");
+  static_assert(
+      !kSpec.sparse && !kSpec.weight_stationary && !kOptions.ashift &&
+          kSpec.m == 128 * detail::ctas_of(kSpec),
+      "a compressed B needs a dense A of 128 rows in each CTA, with neither .ws nor ashift");
+  // The tables stand where a sparse MMA has its metadata.
+  detail::issue<kOptions, true>(d, Sparse{a, b.tables}, b.indices, instruction, accumulate, last);
+}
 
 }  // namespace tcgen05

@@ -18,6 +18,7 @@ struct SmemOperand {
   Swizzle swizzle = Swizzle::none;   ///< Its pattern repeats after eight rows.
   int base_offset = 0;  ///< Bits 7 to 9 of the swizzle pattern's start, if that is misaligned.
   bool leading_is_address = false;  ///< LBO is the address of the rest of K. For K = 96 only.
+  bool second_segment = false;  ///< A Compressed B uses the second 24 bytes of each 48. On sm_107.
 
   /// Compares every field.
   friend constexpr bool operator==(const SmemOperand&, const SmemOperand&) = default;
@@ -35,10 +36,12 @@ struct SmemDescriptor {
     require(!operand.leading_is_address ||
                 (operand.swizzle == Swizzle::bytes128 && operand.base_offset == 0),
             "an LBO that is an address needs the 128-byte swizzle and a base offset of 0");
+    require(operand.stride_offset < 1U << 18, "the stride offset must be below 256 KiB");
     return {field(operand.start) | field(operand.leading_offset) << 16 |
             field(operand.stride_offset) << 32 | kVersion |
             static_cast<std::uint64_t>(operand.base_offset) << 49 |
             static_cast<std::uint64_t>(operand.leading_is_address) << 52 |
+            static_cast<std::uint64_t>(operand.second_segment) << 53 |
             swizzle_code(operand.swizzle) << 61};
   }
 
@@ -51,10 +54,11 @@ struct SmemDescriptor {
         Swizzle::bytes32};
     const SmemOperand operand{.start = bytes_at(0),
                               .leading_offset = bytes_at(16),
-                              .stride_offset = bytes_at(32),
+                              .stride_offset = bytes_at(32) % (1U << 18),
                               .swizzle = kByCode[code],
                               .base_offset = static_cast<int>(bits >> 49 & 7),
-                              .leading_is_address = (bits >> 52 & 1) != 0};
+                              .leading_is_address = (bits >> 52 & 1) != 0,
+                              .second_segment = (bits >> 53 & 1) != 0};
     require(encode(operand).bits == bits, "bit 46 must be set, and the unused bits clear");
     return operand;
   }
@@ -72,7 +76,8 @@ struct SmemDescriptor {
  private:
   TCGEN05_HOST_DEVICE static constexpr std::uint64_t field(std::uint32_t bytes) {
     require(bytes % 16 == 0, "descriptor addresses and offsets must be multiples of 16 bytes");
-    require(bytes < (1U << 18), "descriptor addresses and offsets must be below 256 KiB");
+    // Only sm_107 has the shared memory to need the top bit.
+    require(bytes < (1U << 19), "descriptor addresses and offsets must be below 512 KiB");
     return bytes >> 4;
   }
 
@@ -88,7 +93,7 @@ struct SmemDescriptor {
   }
 
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr std::uint32_t bytes_at(int bit) const {
-    return static_cast<std::uint32_t>(bits >> bit & 0x3FFF) << 4;
+    return static_cast<std::uint32_t>(bits >> bit & 0x7FFF) << 4;
   }
 };
 

@@ -24,6 +24,9 @@ enum class Feature : std::uint8_t {
   cluster_launch_control,  ///< sm_100 and later.
   multicast_cancel,        ///< The `a` and `f` targets of sm_100 and later.
   narrow_floats,           ///< Conversions of 6- and 4-bit floats and of ue8m0: the same targets.
+  exclusive_alloc,         ///< Those of `tcgen05`, from CUDA 13.4 on.
+  sm107,                   ///< What PTX ISA 9.4 gave to sm_107a and sm_107f alone.
+  sm107a,                  ///< What it gave to sm_107a alone.
 };
 
 namespace detail {
@@ -45,6 +48,13 @@ inline constexpr Target kTarget{.sm = __CUDA_ARCH__ / 10, .suffix = 0};
 inline constexpr Target kTarget{};
 #endif
 
+// clang names no version of PTX, and leaves the check to ptxas.
+#if defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1304
+inline constexpr bool kHasPtx94 = false;
+#else
+inline constexpr bool kHasPtx94 = true;
+#endif
+
 constexpr bool has(Target target, Feature feature) {
   const auto [sm, suffix] = target;
   const bool has_tcgen05 = suffix != 0 && sm >= 100 && sm < 120;
@@ -54,6 +64,9 @@ constexpr bool has(Target target, Feature feature) {
     case Feature::i8: return suffix == 'a' && (sm == 100 || sm == 110);
     case Feature::shift: return has_tcgen05 && suffix == 'a';
     case Feature::sparse_fp4: return has_tcgen05 && suffix == 'a' && sm != 107;
+    case Feature::exclusive_alloc: return has_tcgen05 && kHasPtx94;
+    case Feature::sm107: return has_tcgen05 && sm == 107;
+    case Feature::sm107a:
     case Feature::sparse_fp4_v1: return suffix == 'a' && sm == 107;
     case Feature::ld_red: return has_tcgen05 && sm > 100;
     case Feature::k96: return suffix == 'a' && (sm == 103 || sm == 107);

@@ -9,7 +9,9 @@
 #include <tcgen05/cp_shift.cuh>
 #include <tcgen05/cvt.cuh>
 #include <tcgen05/fence.cuh>
+#include <tcgen05/im2col.cuh>
 #include <tcgen05/launch.cuh>
+#include <tcgen05/ld_spcompress.cuh>
 #include <tcgen05/ld_st.cuh>
 #include <tcgen05/ldmatrix.cuh>
 #include <tcgen05/math.cuh>

@@ -44,4 +44,26 @@ Status validate(const TensorMapSpec& spec);
 /// Validates a spec and encodes it as a `CUtensorMap`. Needs no link to libcuda.
 Status encode(const TensorMapSpec& spec, CUtensorMap_st& map);
 
+/// Where a convolution's window may begin along one spatial axis: from `lower` to below the extent
+/// plus `upper`. With padding p, a filter of f taps and dilation d, they are -p and p - (f - 1) d.
+struct Im2colAxis {
+  int lower = 0;  ///< This and `upper` have 16, 8 or 5 bits, with 1, 2 or 3 spatial axes.
+  int upper = 0;  ///< Counts from the end of the axis.
+  int step = 1;   ///< The convolution's stride, from 1 to 8.
+};
+
+/// A batch of images, for tma_load_im2col().
+struct Im2colSpec {
+  /// Its axes are the channels, 1 to 3 spatial ones, and the images. Only the first has a box.
+  TensorMapSpec tensor;
+  int pixels = 0;                               ///< How many one copy moves, up to 1024.
+  Im2colAxis windows[kMaxTensorRank - 2] = {};  ///< For each spatial axis.
+};
+
+/// validate() for an im2col map.
+Status validate_im2col(const Im2colSpec& spec);
+
+/// encode() for an im2col map.
+Status encode_im2col(const Im2colSpec& spec, CUtensorMap_st& map);
+
 }  // namespace tcgen05

@@ -34,13 +34,14 @@ enum class Type : std::uint8_t {
   e2m1,
   s32,
   s8,
-  u8
+  u8,
+  s1z4m11,  ///< A sign, four zeros and 11 bits of magnitude, which only sm_107 multiplies.
 };
 
 /// Every Type.
-inline constexpr Type kTypes[] = {Type::fp32, Type::tf32, Type::fp16, Type::bf16,
-                                  Type::e4m3, Type::e5m2, Type::e2m3, Type::e3m2,
-                                  Type::e2m1, Type::s32,  Type::s8,   Type::u8};
+inline constexpr Type kTypes[] = {Type::fp32, Type::tf32, Type::fp16,   Type::bf16, Type::e4m3,
+                                  Type::e5m2, Type::e2m3, Type::e3m2,   Type::e2m1, Type::s32,
+                                  Type::s8,   Type::u8,   Type::s1z4m11};
 
 /// The index that is contiguous in an operand: K, or M (for A) and N (for B).
 enum class Major : std::uint8_t { k, mn };
@@ -76,6 +77,7 @@ TCGEN05_HOST_DEVICE constexpr int bits_of(Type type) {
     case Type::s32:
     case Type::tf32: return 32;
     case Type::fp16:
+    case Type::s1z4m11:
     case Type::bf16: return 16;
     case Type::e4m3:
     case Type::s8:
@@ -127,8 +129,8 @@ inline constexpr Type kTypeOf = detail::type_of<T>();
 
 /// The type's spelling, such as "bf16".
 constexpr std::string_view name_of(Type type) {
-  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2",
-                                         "e2m3", "e3m2", "e2m1", "s32",  "s8",   "u8"};
+  constexpr std::string_view kNames[] = {"fp32", "tf32", "fp16", "bf16", "e4m3", "e5m2",   "e2m3",
+                                         "e3m2", "e2m1", "s32",  "s8",   "u8",   "s1z4m11"};
   return kNames[static_cast<int>(type)];
 }
 

@@ -208,6 +208,7 @@ struct TmemRequest {
   std::uint32_t column = 0;
   std::uint32_t count = 0;
   bool is_paired = false;
+  bool is_exclusive = false;
 };
 
 /// The operands of one CTA's share of an MMA, or one warp's share of a wgmma, as it completes.

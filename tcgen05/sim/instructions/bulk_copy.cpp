@@ -182,7 +182,9 @@ Delivery take_delivery(Decoder& decoder, Space space, BoxOperand* box = nullptr)
     for (const ptx::Operand& offset : offsets) decoder.read(offset, ptx::kB16);
   }
   return {.barrier = barrier,
-          .mask_arg = decoder.take("multicast::cluster") ? decoder.read(ptx::kB16) : -1,
+          .mask_arg = decoder.take_any({"multicast::cluster", "multicast::cluster::16b"})
+                          ? decoder.read(ptx::kB16)
+                          : -1,
           .may_signal_peer = may_signal_peer};
 }
 

@@ -121,7 +121,9 @@ void decode_commit(Decoder& decoder) {
   const Space space = decoder.take_space();
   const AddressOperand address =
       decoder.address(space == Space::generic ? Space::shared_cluster : space);
-  const int mask_arg = decoder.take("multicast::cluster") ? decoder.read(ptx::kB16) : -1;
+  const int mask_arg = decoder.take_any({"multicast::cluster", "multicast::cluster::16b"})
+                           ? decoder.read(ptx::kB16)
+                           : -1;
   decoder.emit([=](Warp& warp, const Op& op) {
     for (const int lane : warp.lanes()) {
       const Mbarrier named(warp, op, lane, address);

@@ -31,11 +31,13 @@ bool awaits_peer(Warp& warp) {
          peer.paired_requests_begun < own.paired_requests_begun;
 }
 
-uint32_t column_count(Warp& warp, const Op& op) {
+uint32_t column_count(Warp& warp, const Op& op, bool is_exclusive) {
   const uint32_t count = warp.uniform(op.args.back());
-  if (count < 32 || count > kTmemColumns || !std::has_single_bit(count)) {
-    throw Fault("tmem-allocation",
-                fmt::format("the column count is {} but must be 32, 64, 128, 256 or 512", count));
+  if (count < 32 || count > kTmemColumns ||
+      (is_exclusive ? count % 32 != 0 : !std::has_single_bit(count))) {
+    throw Fault("tmem-allocation", fmt::format("the column count is {} but must be {}", count,
+                                               is_exclusive ? "a multiple of 32, up to 512"
+                                                            : "32, 64, 128, 256 or 512"));
   }
   return count;
 }
@@ -49,15 +51,16 @@ void announce(Warp& warp, const TmemRequest& request) {
 constexpr const char* kAwaitsPeer = "waits for the other CTA of its pair to make the same request";
 
 void decode_alloc(Decoder& decoder) {
+  const bool is_exclusive = decoder.take("exclusive");
   const bool is_paired = take_is_paired(decoder);
   const AddressOperand result = decoder.address(decoder.take_space());
   decoder.read(ptx::kB32);
   const auto allocate = [=](Warp& warp, const Op& op) {
-    const uint32_t count = column_count(warp, op);
+    const uint32_t count = column_count(warp, op, is_exclusive);
     const Target target =
         resolve(warp, op, first_lane(warp.active()), result, sizeof count, sizeof count);
     if (is_paired && awaits_peer(warp)) return Flow::block;
-    const auto column = warp.cta().tmem().allocate(count);
+    const auto column = warp.cta().tmem().allocate(count, is_exclusive);
     if (!column) return Flow::block;
     std::memcpy(target.data, &*column, sizeof count);
     AccessLog(warp.site(op), Access::Kind::write).add(target.range(sizeof count)).publish();
@@ -65,23 +68,26 @@ void decode_alloc(Decoder& decoder) {
                     .kind = TmemRequest::Kind::alloc,
                     .column = *column,
                     .count = count,
-                    .is_paired = is_paired});
+                    .is_paired = is_paired,
+                    .is_exclusive = is_exclusive});
     return Flow::next;
   };
   decoder.emit(allocate, Convergence::warp).explain_wait = [=](Warp& warp, const Op& op,
                                                                int lane) -> std::string {
     if (is_paired && awaits_peer(warp)) return kAwaitsPeer;
+    if (is_exclusive) return "waits until no other columns of tensor memory are allocated";
     return fmt::format("waits for {} free columns of tensor memory",
                        warp.get(op.args.back(), lane));
   };
 }
 
 void decode_dealloc(Decoder& decoder) {
+  const bool is_exclusive = decoder.take("exclusive");
   const bool is_paired = take_is_paired(decoder);
   decoder.read(ptx::kB32);
   decoder.read(ptx::kB32);
   const auto release = [=](Warp& warp, const Op& op) {
-    const uint32_t count = column_count(warp, op);
+    const uint32_t count = column_count(warp, op, is_exclusive);
     const TmemAddress address(warp.uniform(op.args[0]));
     TensorMemory::require(address.lane, kTmemLanes, address.column, static_cast<int>(count));
     if (is_paired && awaits_peer(warp)) return Flow::block;
@@ -93,7 +99,8 @@ void decode_dealloc(Decoder& decoder) {
                     .kind = TmemRequest::Kind::dealloc,
                     .column = static_cast<uint32_t>(address.column),
                     .count = count,
-                    .is_paired = is_paired});
+                    .is_paired = is_paired,
+                    .is_exclusive = is_exclusive});
     warp.cta().tmem().release(address.column, count);
     return Flow::next;
   };

@@ -38,7 +38,9 @@ void TensorMemory::shift_down(TmemAddress origin) {
     std::copy_n((*this)[lane + 1] + origin.column, kRowColumns, (*this)[lane] + origin.column);
 }
 
-std::optional<std::uint32_t> TensorMemory::allocate(std::uint32_t count) {
+std::optional<std::uint32_t> TensorMemory::allocate(std::uint32_t count, bool is_exclusive) {
+  if ((is_exclusive || is_exclusive_) && allocated_.any()) return std::nullopt;
+  is_exclusive_ = is_exclusive;
   for (std::uint32_t first = 0; first < kTmemColumns; first += count) {
     if ((allocated_ & columns(first, count)).none()) {
       allocated_ |= columns(first, count);

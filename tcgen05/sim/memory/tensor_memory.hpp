@@ -32,8 +32,9 @@ class TensorMemory {
   /// Moves 31 lanes of 32 bytes each one lane toward `origin`. The last lane keeps its cells.
   void shift_down(TmemAddress origin);
 
-  /// The first of `count` poisoned columns, if that many are free.
-  std::optional<std::uint32_t> allocate(std::uint32_t count);
+  /// The first of `count` poisoned columns, if that many are free. An exclusive allocation is
+  /// alone.
+  std::optional<std::uint32_t> allocate(std::uint32_t count, bool is_exclusive);
   /// Frees columns and poisons them.
   void release(std::uint32_t column, std::uint32_t count);
   [[nodiscard]] std::uint64_t allocated_columns() const { return allocated_.count(); }
@@ -41,6 +42,7 @@ class TensorMemory {
  private:
   std::vector<std::uint32_t> cells_;  // Empty until first use, since most kernels have none.
   std::bitset<kTmemColumns> allocated_;
+  bool is_exclusive_ = false;  // Of the latest allocation.
 };
 
 }  // namespace sim

@@ -8,22 +8,11 @@ source=$(cd "$tests/../../.." && pwd)
 build=$(cd "$1" && pwd)
 shift
 python=${PYTHON:-python3}
-package="$build/python/tcgen05"
 toolkit=$(dirname "$(dirname "$(realpath "$(command -v "${CUDACXX:-nvcc}")")")")
-nanobind=$("$python" -c 'import nanobind; print(nanobind.__path__[0])')
-headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-suffix=$("$python" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')
-module="$package/_native$suffix"
 
-mkdir -p "$package"
-ln -sf "$source"/fmha/python/tcgen05/*.py "$package"
-if [ ! -e "$module" ] || [ -n "$(find "$build/lib/libfmha.a" "$source/fmha/python/native.cpp" -newer "$module")" ]; then
-  ${CXX:-c++} -std=c++20 -shared -fPIC -fvisibility=hidden -o "$module" \
-    -I"$source/fmha/include" -I"$source/tcgen05/include" \
-    -I"$headers" -I"$nanobind/include" -I"$nanobind/ext/robin_map/include" \
-    "$source/fmha/python/native.cpp" "$nanobind/src/nb_combined.cpp" \
-    -L"$build/lib" -lfmha -llayout -ltcgen05 -L"$toolkit/lib64" -Wl,-rpath,"$toolkit/lib64" -lcudart
-fi
+sh "$source/tests/support/python_module.sh" "$build" _native -I"$source/fmha/include" \
+  "$source/fmha/python/native.cpp" "$build/lib/libfmha.a" "$build/lib/liblayout.a" \
+  "$build/lib/libtcgen05.a" -L"$toolkit/lib64" -Wl,-rpath,"$toolkit/lib64" -lcudart
 
 cd "$tests"
 PYTHONPATH="$build/python${PYTHONPATH:+:$PYTHONPATH}" \

@@ -3,6 +3,7 @@
 from forms import BLACKWELL, Form
 
 FROM_HOPPER = BLACKWELL | {"90a"}
+BARRIERS = [("barrier", "", FROM_HOPPER), ("remote", ".cta_group::2", BLACKWELL)]
 
 
 def barriers():
@@ -84,10 +85,7 @@ def bulk_copies():
         origin = "Coordinates{" + ", ".join(f"in.at[{i}]" for i in range(rank)) + "}"
         tensor = "[$map, {" + ", ".join(f"$at{i}" for i in range(rank)) + "}]"
         load = f"cp.async.bulk.tensor.{rank}d.{to_shared}"
-        for barrier, group, targets in (
-            ("barrier", "", FROM_HOPPER),
-            ("remote", ".cta_group::2", BLACKWELL),
-        ):
+        for barrier, group, targets in BARRIERS:
             call = f"tma_load(box, map, {origin}, {barrier}"
             operands = f"[$box], {tensor}, [${barrier}]"
             yield from with_each_policy(call, load + group, operands, targets)
@@ -117,6 +115,29 @@ def bulk_copies():
             f"createpolicy.fractional.L2::evict_{eviction}.b64 $wide",
             FROM_HOPPER,
             is_pure=True,
+        )
+
+
+def im2col():
+    for rank in (3, 4, 5):
+        at = ", ".join(f"in.at[{i}]" for i in range(rank))
+        offsets = ", ".join(f"in.offsets[{i}]" for i in range(rank - 2))
+        origin = f"Im2colOrigin<{rank}>{{{{{at}}}, {{{offsets}}}}}"
+        tensor = "[$map, {" + ", ".join(f"$at{i}" for i in range(rank)) + "}]"
+        taps = "{" + ", ".join(f"$offsets{i}" for i in range(rank - 2)) + "}"
+        copy = f"cp.async.bulk.tensor.{rank}d"
+        load = f"{copy}.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        for barrier, group, targets in BARRIERS:
+            call = f"tma_load_im2col(box, map, {origin}, {barrier}"
+            operands = f"[$box], {tensor}, [${barrier}], {taps}"
+            yield from with_each_policy(call, load + group, operands, targets)
+            yield from with_each_policy(
+                f"{call}, ctas", f"{load}.multicast::cluster{group}", f"{operands}, $ctas", targets
+            )
+        yield from with_each_policy(
+            f"tma_store_im2col(map, Coordinates{{{at}}}, box",
+            f"{copy}.global.shared::cta.im2col_no_offs.bulk_group",
+            f"{tensor}, [$box]",
         )
 
 
@@ -242,5 +263,5 @@ def arithmetic():
     return (Form(*form, is_pure=True) for form in forms)
 
 
-FAMILIES = [barriers, bulk_copies, four_rows, small_copies, tensor_map_edits]
+FAMILIES = [barriers, bulk_copies, im2col, four_rows, small_copies, tensor_map_edits]
 FAMILIES += [conversions, register_moves, arithmetic]

@@ -10,9 +10,11 @@ BLACKWELL = frozenset({"100a", "100f", "103a", "103f", "107a", "107f", "110a", "
 WITH_I8 = frozenset({"100a", "110a"})
 WITH_INPUT_SCALE = frozenset({"100a", "100f", "103a", "103f", "107a", "107f"})
 WITH_LD_RED = frozenset({"103a", "103f", "107a", "107f", "110a", "110f"})
+SM_107 = frozenset({"107a", "107f"})
 SPECIFIC = frozenset({"100a", "103a", "107a", "110a"})
 
 GROUPS = {1: "CtaGroup::one", 2: "CtaGroup::two"}
+LUT = ".decompress::lut::b"
 COUNTS = [1, 2, 4, 8, 16, 32, 64, 128]
 COLLECTORS = ["discard", "fill", "use", "lastuse"]
 UNSCALED = {"f16": "bf16", "tf32": "tf32", "f8f6f4": "e3m2", "i8": "s8"}
@@ -122,9 +124,13 @@ class Mma:
     sparse: bool
     from_tmem: bool
 
-    def form(self, kind, element, targets, *, spec="", options, last="", ws="", qualifiers, tail):
+    def form(
+        self, kind, element, targets, *, spec="", options, last="", ws="", qualifiers, tail, b="b"
+    ):
         a = "tmem_a" if self.from_tmem else "a"
         operands = f"[$d], {'[$tmem_a]' if self.from_tmem else '$a'}, $b"
+        if b != "b":
+            operands += ", [$metadata]"
         if self.sparse:
             a, operands = f"Sparse{{{a}, metadata}}", f"{operands}, [$metadata]"
         spec = (
@@ -132,7 +138,7 @@ class Mma:
             f".cta_group = {GROUPS[self.ctas]}, .sparse = {str(self.sparse).lower()}{spec}"
         )
         return Form(
-            f"mma<MmaOptions{{{options}}}>(d, {a}, b, "
+            f"mma<MmaOptions{{{options}}}>(d, {a}, {b}, "
             f"InstructionDescriptor<MmaSpec{{{spec}}}>{{in.word}}, accumulate{last})",
             "{ .reg .pred p; setp.ne.b32 p, $accumulate, 0; "
             f"tcgen05.mma{ws}{'.sp' if self.sparse else ''}.cta_group::{self.ctas}.kind::{kind}"
@@ -190,6 +196,25 @@ class Mma:
                 tail="p, $columns" if masked else "p",
             )
 
+    def of_sm_107(self):
+        scaled = {"last": ", scales", "tail": "[$scale_a], [$scale_b], p"}
+        mx = ", .scaling = Scaling::ue8m0_per32"
+        for use in COLLECTORS[1:]:
+            options = f".collector = Collector::lastuse, .b_collector = Collector::{use}"
+            kept = f".collector::a::lastuse.collector::b::{use}"
+            for kind, element in (("f16", "bf16"), ("f8f6f4", "e4m3"), ("ti16", "s1z4m11")):
+                yield self.form(kind, element, SM_107, options=options, qualifiers=kept, tail="p")
+            looked_up = {"": "b"} | ({} if self.sparse else {LUT: "Compressed{b, metadata}"})
+            for lut, b in looked_up.items():
+                shared = {"element": "e4m3", "targets": SM_107, "options": options, "b": b}
+                qualifiers = f".block_scale{lut}.block32{kept}"
+                yield self.form("mxf8f6f4", spec=mx, qualifiers=qualifiers, **shared, **scaled)
+                if lut:
+                    yield self.form("f8f6f4", qualifiers=lut + kept, tail="p", **shared)
+        if self.ctas == 1:
+            ws = {"spec": ", .weight_stationary = true", "ws": ".ws"}
+            yield self.form("ti16", "s1z4m11", SM_107, options="", qualifiers="", tail="p", **ws)
+
 
 def mmas():
     for ctas, sparse, from_tmem in product(GROUPS, (False, True), (False, True)):
@@ -206,4 +231,59 @@ def scale_vec_spellings():
         yield from Mma(ctas, sparse, from_tmem).block_scaled(older_spelling=True)
 
 
+def exclusive_allocations():
+    for (ctas, group), columns in product(GROUPS.items(), (32, 96, 512, 576)):
+        suffix = f"exclusive.cta_group::{ctas}.sync.aligned"
+        targets = BLACKWELL if columns <= 512 else SM_107
+        yield Form(
+            f"alloc_exclusive<{columns}, {group}>(slot)",
+            f"tcgen05.alloc.{suffix}.shared::cta.b32 [$slot], {columns}",
+            targets,
+        )
+        yield Form(
+            f"dealloc_exclusive<{columns}, {group}>(d)",
+            f"tcgen05.dealloc.{suffix}.b32 $d, {columns}",
+            targets,
+        )
+
+
+def sm_107_commits():
+    masks = {
+        "": ".b64 [$barrier]",
+        ", ctas": ".multicast::cluster::16b.b64 [$barrier], $ctas",
+        ", WideCtaMask{in.word}": ".multicast::cluster::32b.b64 [$barrier], $word",
+    }
+    for (ctas, group), (mask, ending) in product(GROUPS.items(), masks.items()):
+        commit = f"tcgen05.commit.cta_group::{ctas}.mbarrier::arrive::one"
+        early = f"{commit}.sync_restrict::shared::read::mma::a.shared::cluster{ending}"
+        yield Form(f"commit_a_read<{group}>(barrier{mask})", early, SM_107)
+        if "Wide" in mask:
+            yield Form(
+                f"commit<{group}>(barrier{mask})", f"{commit}.shared::cluster{ending}", SM_107
+            )
+
+
+def compressing_loads():
+    for count, operation, flags, red in product(
+        COUNTS[2:], ("min", "max"), ("", ".abs", ".NaN", ".abs.NaN"), ("", ".red")
+    ):
+        if "NaN" in flags and not red:
+            continue
+        keep = (operation + flags).replace(".", "_").lower()
+        yield Form(
+            f"ld{red.replace('.', '_')}_spcompress<Reduce::{keep}>(row{', value' * bool(red)}, d)",
+            f"tcgen05.ld{red}.spcompress.sync.aligned.32x32b.x{count}.{operation}.sp::2:4{flags}"
+            f".f32.b2 $places, $kept{', $value' * bool(red)}, [$d]",
+            frozenset({"107a"}),
+            count,
+        )
+
+
+def sm_107_mmas():
+    for ctas, sparse, from_tmem in product(GROUPS, (False, True), (False, True)):
+        yield from Mma(ctas, sparse, from_tmem).of_sm_107()
+
+
 FAMILIES = [management, transfers, reductions, copies, mmas, scale_vec_spellings]
+# They need CUDA 13.4.
+FAMILIES_OF_PTX_94 = [exclusive_allocations, sm_107_commits, compressing_loads, sm_107_mmas]

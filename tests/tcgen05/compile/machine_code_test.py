@@ -8,7 +8,7 @@ from itertools import groupby
 
 import companion_forms
 import forms
-from toolchain import CompileError, kernels_of, nvcc
+from toolchain import CompileError, has_target, kernels_of, nvcc
 
 FORMS_PER_KERNEL = 24
 
@@ -20,7 +20,7 @@ struct Inputs {
   std::uint32_t d, tmem_a, metadata, scale_a, scale_b, word, remote, lanes[8], *out;
   int at[5];
   float x, y, z;
-  std::uint16_t ctas;
+  std::uint16_t ctas, offsets[3];
   bool accumulate;
 };
 struct alignas(128) Shared {
@@ -66,6 +66,7 @@ INPUTS = {
     **{f"lanes{i}": f'"r"(in.lanes[{i}])' for i in range(8)},
     **{name: f'"f"(in.{name})' for name in ("x", "y", "z")},
     **{f"at{i}": f'"r"(in.at[{i}])' for i in range(5)},
+    **{f"offsets{i}": f'"h"(in.offsets[{i}])' for i in range(3)},
     "accumulate": '"r"(static_cast<int>(in.accumulate))',
     "ctas": '"h"(in.ctas)',
     "global": '"l"(__cvta_generic_to_global(in.out))',
@@ -85,6 +86,11 @@ def asm(ptx, count=0, is_pure=False):
     outputs = [f'"=r"(r[{i}])' for i in range(count) if "$out" in ptx]
     outputs += [f'"=r"({name})' for name in ("result", "flag") if f"${name}" in ptx]
     outputs += [f'"={kind}"({name})' for name, (_, kind) in RESULTS.items() if f"${name}" in ptx]
+    lists = {
+        "kept": [f'"=f"(row.values[{i}])' for i in range(count // 2)],
+        "places": [f'"=r"(row.metadata[{i}])' for i in range((count + 31) // 32)],
+    }
+    outputs[:0] = lists["kept"] + lists["places"] if "$kept" in ptx else []
     inputs = []
 
     def number(operand):
@@ -97,22 +103,35 @@ def asm(ptx, count=0, is_pure=False):
         if name in ("out", "r"):
             constraint = "=r" if name == "out" else "r"
             return "{" + ", ".join(number(f'"{constraint}"(r[{i}])') for i in range(count)) + "}"
+        if name in lists:
+            return "{" + ", ".join(map(number, lists[name])) + "}"
         if name in ("result", "flag"):
             return number(f'"=r"({name})')
         if name in RESULTS:
             return number(f'"={RESULTS[name][1]}"({name})')
         return number(INPUTS.get(name, f'"r"(in.{name})'))
 
-    text = re.sub(r"\$(\w+)", spell, ptx) + ("" if ptx.endswith("}") else ";")
+    text = re.sub(r"\$(\w+)", spell, ptx) + ("" if ptx.startswith("{") else ";")
     clobber = "" if is_pure or "prefetch" in ptx or "setmaxnreg" in ptx else ' : "memory"'
     keyword = "asm" if is_pure else "asm volatile"
     return f'{keyword}("{text}" : {", ".join(outputs)} : {", ".join(inputs)}{clobber});'
+
+
+def with_compressed_row(load, count, reduces, by_hand):
+    members = f"float values[{count // 2}]; std::uint32_t metadata[{(count + 31) // 32}];"
+    row = f"struct {{ {members} }}" if by_hand else f"CompressedRow<{count}>"
+    wait = asm("tcgen05.wait::ld.sync.aligned") if by_hand else "wait_ld();"
+    uses = f"keep(in, row.values[0] + row.values[{count // 2 - 1}]{' + value' * reduces});"
+    uses += "for (auto word : row.metadata) keep(in, word);"
+    return f"{{ {row} row; {'float value;' * reduces} {load} {wait} {uses} }}"
 
 
 def statement(form, by_hand):
     """The form, with just enough around it that its registers are used."""
     count = form.registers
     body = asm(form.ptx, count, form.is_pure) if by_hand else f"{form.call};"
+    if "$kept" in form.ptx:
+        return with_compressed_row(body, count, "$value" in form.ptx, by_hand)
     for name, (element, _) in RESULTS.items():
         if f"${name}" in form.ptx:
             return f"{{ {element} {name}; {body} keep(in, {name}); }}"
@@ -175,7 +194,8 @@ def is_refused(form, target):
 
 def main(target):
     kernels, absent = [], {}
-    for family in forms.FAMILIES + companion_forms.FAMILIES:
+    newer = forms.FAMILIES_OF_PTX_94 if has_target("107") else []
+    for family in forms.FAMILIES + companion_forms.FAMILIES + newer:
         present = [form for form in family() if target in form.targets]
         absent |= {(family, form.targets): form for form in family() if target not in form.targets}
         print(f"{family.__name__}: {len(present)} forms")

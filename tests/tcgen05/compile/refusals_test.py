@@ -32,9 +32,16 @@ I8 = f"mma(t, s, s, {spec('.m = 128, .n = 64, .a = Type::s8')}, add)"
 SPARSE_FP4 = spec(f"{FP4}, .sparse = true, .scaling = Scaling::ue4m3_per16")
 SPARSE_V1 = spec(f"{FP4}, .sparse = true, .scaling = Scaling::ue4m3_per16, .sparsity_version = 1")
 K96 = spec(f"{FP4}, .scaling = Scaling::ue4m3_per16, .k96 = true")
+DOUBLE_K = spec(".m = 128, .n = 64, .a = Type::e4m3, .double_k = true")
 
 BROKEN_RULES = {
     "alloc<96>(slot)": "32, 64, 128, 256 or 512 columns",
+    "alloc_exclusive<48>(slot)": "a multiple of 32 columns",
+    spec(".m = 128, .n = 64, .double_k = true"): "a double K needs floats of up to 8 bits",
+    "mma(t, s, Compressed{s, t}, kOf<kPlain>, add)": "a compressed B is K-major e4m3",
+    "mma<MmaOptions{.b_collector = Collector::use}>(t, s, s, kOf<kWs>, add)": "for neither .ws",
+    "CompressedRow<2> row; ld_spcompress<Reduce::max>(row, t)": "4, 8, 16, 32, 64 or 128 columns",
+    "tma_store_im2col(map, Coordinates{0, 0}, &slot)": "3 to 5 axes",
     "dealloc<16>(t)": "32, 64, 128, 256 or 512 columns",
     spec(".m = 32, .n = 64"): "M must be 64 or 128 for one CTA, and 128 or 256 for a pair",
     spec(".m = 128, .n = 60"): "N must be at most 256, and a multiple of 8",
@@ -81,6 +88,12 @@ WRONG_TARGETS = [
     ("120", "alloc<32>(slot)", "absent_from_sm_120_cards"),
     ("120a", I8, "absent_from_sm_120_cards"),
     ("100", "alloc<32>(slot)", "tcgen05_needs_sm_100a"),
+    ("90a", "alloc_exclusive<96>(slot)", "needs_cuda_13_4_and_a_target_with_tcgen05"),
+    ("100a", "alloc_exclusive<576>(slot)", "needs_sm_107a_or_107f"),
+    ("100a", "commit_a_read(barrier)", "needs_sm_107a_or_107f"),
+    ("100a", "mma(t, s, Compressed{s, t}, kOf<kMx>, add, Scales{t, t})", "needs_sm_107a_or_107f"),
+    ("103a", f"mma(t, s, s, {DOUBLE_K}, add)", "needs_sm_107a_or_107f"),
+    ("103a", "CompressedRow<4> row; ld_spcompress<Reduce::max>(row, t)", "needs_sm_107a"),
     ("100f", I8, "i8_needs_sm_100a_or_110a"),
     ("100f", "shift_down(t)", "shift_needs_sm_100a"),
     ("100f", f"mma(t, Sparse{{s, t}}, s, {SPARSE_FP4}, add, Scales{{t, t}})", "sparse_fp4_needs"),

@@ -37,7 +37,14 @@ TEST_P(Mma, EveryFormComputesItsProduct) {
   EXPECT_GE(count, 32);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Mma, testing::ValuesIn(tcgen05::kKinds),
+// Only sm_107 has ti16, and the simulator lacks that target.
+std::vector<tcgen05::Kind> simulated_kinds() {
+  std::vector<tcgen05::Kind> kinds(std::begin(tcgen05::kKinds), std::end(tcgen05::kKinds));
+  std::erase(kinds, tcgen05::Kind::ti16);
+  return kinds;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Mma, testing::ValuesIn(simulated_kinds()),
                          [](const auto& kind) { return name_of(kind.param); });
 
 // 384 plain forms, 128 block-scaled ones and 512 with .ws.

@@ -31,7 +31,7 @@ TCGEN05_HOST_DEVICE constexpr bool is_scale_id(const MmaSpec& spec, int id) {
 // clang-format off
 #define TCGEN05_TYPE_RULES(RULE, s)                                                                \
   RULE((s).a != Type::s32 && (s).b != Type::s32,                                                   \
-       "A and B must be floats, s8 or u8");                                                        \
+       "A and B must be floats, s8, u8 or s1z4m11");                                               \
   RULE(kind_of((s).a) == kind_of((s).b),                                                           \
        "A and B must both be tf32, both 16-bit floats, both floats of up to 8 bits, or integers"); \
   RULE(kind_of((s).a) != Kind::f16 || (s).a == (s).b,                                              \
@@ -39,10 +39,10 @@ TCGEN05_HOST_DEVICE constexpr bool is_scale_id(const MmaSpec& spec, int id) {
   RULE(!detail::is_scaled(s) || kind_of((s).a) == Kind::f8f6f4,                                    \
        "block scaling needs e4m3, e5m2, e2m3, e3m2 or e2m1");                                      \
   RULE((s).scaling < Scaling::ue8m0_per16 || ((s).a == Type::e2m1 && (s).b == Type::e2m1),         \
-       "a scale for each 16 values needs e2m1 in A and B");                                        \
+       "a scale for each 16 values, or one that is not ue8m0, needs e2m1 in A and B");             \
   RULE(detail::kind_fits(s),                                                                       \
        "the kind must be the default, or for e2m1 with ue8m0_per32 any block-scaled one");         \
-  RULE(((s).kind == Kind::i8) == ((s).d == Type::s32),                                             \
+  RULE(((s).a >= Type::s32) == ((s).d == Type::s32),                                               \
        "D must be s32 for integers, and only for them");                                           \
   RULE((s).d == Type::fp32 || (s).d == Type::s32 ||                                                \
            ((s).d == Type::fp16 && ((s).a == Type::fp16 || (s).kind == Kind::f8f6f4)),             \
@@ -67,6 +67,8 @@ TCGEN05_HOST_DEVICE constexpr bool is_scale_id(const MmaSpec& spec, int id) {
   RULE((s).kind != Kind::i8 || (n) % (16 * detail::ctas_of(s)) == 0 ||                             \
            ((n) < 32 && detail::ctas_of(s) == 1),                                                  \
        "an integer N must be 8, 24 or a multiple of 16 for one CTA, or of 32 for a pair");         \
+  RULE((s).kind != Kind::ti16 || (s).m <= 64 || (n) % (16 * detail::ctas_of(s)) == 0,              \
+       "under ti16, N must be a multiple of 16 if M is 128 in one CTA, or of 32 for a pair");      \
   RULE(bits_of((s).b) > 8 || (s).b_major == Major::k || (n) % (16 * detail::ctas_of(s)) == 0,      \
        "an N-major 8-bit B needs N in steps of 16 for one CTA, or of 32 for a pair")
 
@@ -89,9 +91,20 @@ TCGEN05_HOST_DEVICE constexpr bool is_scale_id(const MmaSpec& spec, int id) {
   RULE((s).kind < Kind::mxf4 || ((s).a_major == Major::k && (s).b_major == Major::k),              \
        "A and B must be K-major under mxf4 and mxf4nvf4");                                         \
   TCGEN05_NEGATE_RULE(RULE, s, (s).negate_a || (s).negate_b);                                      \
-  RULE((s).kind == Kind::i8 || !(s).saturate, "only integers can saturate");                       \
+  RULE((s).kind == Kind::i8 || !(s).saturate, "only integers can saturate, if of 8 bits");         \
   RULE(!(s).k96 || ((s).kind >= Kind::mxf4 && (s).m == 256 && !(s).sparse),                        \
        "K = 96 needs a dense mxf4 or mxf4nvf4 MMA on a pair, with M = 256");                       \
+  RULE(!(s).double_k || (kind_of((s).a) == Kind::f8f6f4 && !(s).k96 &&                             \
+           ((s).weight_stationary || (s).m == 128 * detail::ctas_of(s))),                          \
+       "a double K needs floats of up to 8 bits, and .ws or 128 rows in each CTA");                \
+  RULE(!(s).double_k || detail::is_scaled(s) || (bits_of((s).a) == 8 && bits_of((s).b) == 8),      \
+       "without scales, a double K needs e4m3 or e5m2");                                           \
+  RULE(!(s).double_k || (s).kind < Kind::mxf4 || !(s).sparse,                                      \
+       "under mxf4 and mxf4nvf4, a double K needs a dense A");                                     \
+  RULE(!(s).double_k || bits_of((s).a) == 8 || (s).a_major == Major::k,                            \
+       "with a double K, only an 8-bit A can be M-major");                                         \
+  RULE(!(s).a_scales_in_128_lanes || detail::is_scaled(s),                                         \
+       "only a block-scaled MMA has scales");                                                      \
   RULE((s).sparsity_version == 0 ||                                                                \
            ((s).sparsity_version == 1 && (s).sparse && (s).kind >= Kind::mxf4),                    \
        "the sparsity version must be 0, or 1 for a sparse mxf4 or mxf4nvf4 MMA");                  \

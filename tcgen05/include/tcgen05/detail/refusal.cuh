@@ -15,6 +15,9 @@ __device__ void tcgen05_sparse_fp4_needs_sm_100a_103a_or_110a_or_on_107a_sparsit
 __device__ void tcgen05_sparsity_version_1_needs_sm_107a();
 __device__ void tcgen05_ld_red_needs_sm_103a_103f_107a_107f_110a_or_110f();
 __device__ void tcgen05_k96_needs_sm_103a_or_107a();
+__device__ void tcgen05_exclusive_allocation_needs_cuda_13_4_and_a_target_with_tcgen05();
+__device__ void this_tcgen05_form_needs_sm_107a_or_107f();
+__device__ void this_tcgen05_form_needs_sm_107a();
 __device__ void setmaxnreg_needs_an_a_or_f_target_such_as_sm_90a();
 __device__ void tma_multicast_needs_an_a_or_f_target_such_as_sm_90a();
 __device__ void tensormap_replace_needs_an_a_or_f_target_such_as_sm_90a();
@@ -58,6 +61,12 @@ TCGEN05_DEVICE void require_target() {
     tcgen05_sparsity_version_1_needs_sm_107a();
   } else if constexpr (kFeature == Feature::ld_red) {
     tcgen05_ld_red_needs_sm_103a_103f_107a_107f_110a_or_110f();
+  } else if constexpr (kFeature == Feature::exclusive_alloc) {
+    tcgen05_exclusive_allocation_needs_cuda_13_4_and_a_target_with_tcgen05();
+  } else if constexpr (kFeature == Feature::sm107) {
+    this_tcgen05_form_needs_sm_107a_or_107f();
+  } else if constexpr (kFeature == Feature::sm107a) {
+    this_tcgen05_form_needs_sm_107a();
   } else {
     tcgen05_k96_needs_sm_103a_or_107a();
   }

@@ -8,7 +8,7 @@ namespace tcgen05::detail {
 
 // A piece of an instruction that is put together at compile time.
 struct Text {
-  char chars[96] = {};
+  char chars[128] = {};
   int size = 0;
 
   TCGEN05_HOST_DEVICE constexpr Text operator+(const char* more) const {

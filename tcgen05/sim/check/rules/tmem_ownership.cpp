@@ -86,6 +86,13 @@ class TmemOwnership final : public Observer {
              "free each allocation once, from one warp", request.site);
     }
     for (const TmemRequest& each : std::exchange(allocations.held, {})) {
+      const bool is_touched = each.column < end && request.column < each.column + each.count;
+      if (is_touched && (each.is_exclusive != request.is_exclusive ||
+                         (each.is_exclusive && each.count != request.count))) {
+        report("tmem-bad-free", "the columns are not freed as they were allocated",
+               "give .exclusive to both or to neither, and with it the same count", request.site,
+               each.site);
+      }
       const auto keep = [&](std::uint32_t first, std::uint32_t last) {
         if (first < last)
           allocations.held.push_back({.site = each.site, .column = first, .count = last - first});

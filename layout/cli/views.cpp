@@ -1,10 +1,11 @@
-// The command that compares two views of tensor memory.
+#include "views.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
-#include "request.hpp"
+#include "arguments.hpp"
 
 namespace layout::cli {
 namespace {
@@ -84,32 +85,46 @@ Fragment unpacked(Fragment cells, Type type) {
   return cells;
 }
 
-Answer compare(const ParsedTensor& writer_view, const ParsedTensor& reader_view) {
+}  // namespace
+
+Fragment to_fragment(const ParsedTensor& view) { return to_fragment(view, {}, "tensor"); }
+
+Comparison compare(const ParsedTensor& writer_view, const ParsedTensor& reader_view) {
   Fragment writer = to_fragment(writer_view, reader_view, "writer");
   Fragment reader = to_fragment(reader_view, writer_view, "reader");
   const int count = std::max(elements_per_cell(writer, reader), elements_per_cell(reader, writer));
   if (count > 1 && writer.n() < reader.n()) writer = unpacked(writer, reader.type);
   if (count > 1 && reader.n() < writer.n()) reader = unpacked(reader, writer.type);
-
-  const Agreement agreement = agree(writer, reader);
-  Answer answer{
-      .facts = {{"agree", static_cast<bool>(agreement)}, {"reason", to_string(agreement)}},
-      .text = to_string(agreement) + '\n',
-      .is_fault = !agreement};
-  if (count > 1) {
-    answer.facts["elements_per_cell"] = count;
-    answer.text += fmt::format("(each 32-bit element of one is {} elements of the other)\n", count);
-  }
-  if (agreement.first.exists())
-    answer.facts["first"] = {agreement.first.row, agreement.first.column};
-  return answer;
+  return {agree(writer, reader), count};
 }
 
-}  // namespace
+Layout in_bytes(const ParsedTensor& access) {
+  if (access.memory == Memory::tmem) throw std::invalid_argument("tensor memory has no banks");
+  const int bits = access.offset_bits == 0 ? 8 : access.offset_bits;
+  if ((bits & (bits - 1)) != 0)
+    throw std::invalid_argument(fmt::format("{}-bit elements do not lie at whole bytes", bits));
+  Layout bytes = access.layout.plain();
+  const auto convert = [&](std::int64_t offset) {
+    const std::int64_t at = detail::checked_product(offset, bits);
+    if (at % 8 != 0) throw std::invalid_argument("a lane begins inside a byte");
+    return at / 8;
+  };
+  for (int i = 0; i < bytes.leaf_count; ++i) {
+    Leaf& leaf = bytes.leaves[i];
+    leaf.stride = leaf.extent == 1 ? 0 : convert(leaf.stride);
+  }
+  bytes.origin = convert(access.layout.origin);
+  // Behind a swizzle, the pointer moves all lanes by the same number of banks, which changes no
+  // count.
+  if (access.layout.swizzle.bits == 0)
+    bytes.origin = detail::checked_sum(bytes.origin, access.start_bit / 8);
+  BitSwizzle swizzle = access.layout.swizzle;
+  swizzle.base += std::countr_zero(static_cast<unsigned>(bits)) - 3;
+  return composition(swizzle, detail::checked(bytes));
+}
 
-Answer answer_agree(const Request& request) {
-  const ParsedTensor writer = parse_argument(request.words[0], request.tensor_shape);
-  return compare(writer, parse_argument(request.words[1], request.tensor_shape));
+int lane_width(const ParsedTensor& access) {
+  return access.element_bits == 0 ? 4 : (access.element_bits + 7) / 8;
 }
 
 }  // namespace layout::cli
