@@ -2,7 +2,7 @@
 
 #include <cuda_bf16.h>
 
-#include <layout/tile_copy.cuh>
+#include <layout/smem_tile.cuh>
 #include <tcgen05/ring.cuh>
 
 #include "gpu_timing.hpp"

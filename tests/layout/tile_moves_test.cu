@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include <layout/registers.hpp>
-#include <layout/tile_copy.cuh>
+#include <layout/smem_tile.cuh>
 #include <tcgen05/tcgen05.cuh>
 
 #include "support/errors.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <layout/tile_copy.cuh>
+#include <layout/smem_tile.cuh>
 #include <tcgen05/ring.cuh>
 
 #include "problem/rows.hpp"

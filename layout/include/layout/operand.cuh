@@ -4,7 +4,7 @@
 
 #include <layout/metadata_tile.cuh>
 #include <layout/scale_tile.cuh>
-#include <layout/smem_tile.cuh>
+#include <layout/smem_matrix.cuh>
 #include <layout/tmem_tile.cuh>
 
 namespace layout {

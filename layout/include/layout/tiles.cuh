@@ -4,7 +4,7 @@
 
 #include <layout/layout.hpp>
 #include <layout/operand.cuh>
-#include <layout/tile_copy.cuh>
+#include <layout/smem_tile.cuh>
 #include <tcgen05/mma.cuh>
 
 namespace layout {

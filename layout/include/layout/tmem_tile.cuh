@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include <layout/row.cuh>
-#include <layout/smem_tile.cuh>
+#include <layout/smem_matrix.cuh>
 #include <layout/tmem.hpp>
 #include <tcgen05/cp_shift.cuh>
 #include <tcgen05/ld_st.cuh>
