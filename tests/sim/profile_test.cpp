@@ -63,6 +63,16 @@ TEST_F(Profile, ACopyTakesDramsTimeAtAnyClock) {
   }
 }
 
+TEST_F(Profile, AWarpsEqualStoresAreOneButItsReductionsAreNot) {
+  constexpr double kOneCopy = 32768.0 / 128;
+  const json both = launches("--sample", "profiled copies");
+  const auto in_port = [](const json& launch) {
+    return launch["units"]["TMA and the port to L2"].get<double>() * launch["cycles"].get<double>();
+  };
+  EXPECT_NEAR(in_port(both[0]), kOneCopy, 8);
+  EXPECT_NEAR(in_port(both[1]), 32 * kOneCopy, 8);
+}
+
 TEST_F(Profile, BothSidesOfADivergentBranchTakeTime) {
   constexpr double kFmaLatency = 4;
   const json launch = launches("", "profiled diverge")[0];

@@ -51,6 +51,22 @@ __global__ void index_locally(float* out, int index) {
   out[64] = values[index];
 }
 
+// A whole warp asks for each copy.
+template <bool kAdds>
+__global__ void copy_out(float* out) {
+  __shared__ alignas(128) float tile[8192];
+  for (unsigned i = threadIdx.x; i < 8192; i += blockDim.x) tile[i] = 1;
+  asm volatile("fence.proxy.async;" ::: "memory");
+  __syncthreads();
+  const auto source = static_cast<unsigned>(__cvta_generic_to_shared(tile));
+  if constexpr (kAdds) {
+    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 32768;" ::"l"(out), "r"(source) : "memory");
+  } else {
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 32768;" ::"l"(out), "r"(source) : "memory");
+  }
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
 __global__ void take_tickets(int* counter) { counter[1 + atomicAdd(counter, 1)] = 1; }
 
 }  // namespace
@@ -73,6 +89,10 @@ int main(int argc, char** argv) {
   if (kernel == "transpose") {
     transpose<32><<<1, dim3(32, 32)>>>(out);
     transpose<33><<<1, dim3(32, 32)>>>(out);
+  }
+  if (kernel == "copies") {
+    copy_out<false><<<1, 32>>>(out);
+    copy_out<true><<<1, 32>>>(out);
   }
   if (kernel == "local") index_locally<<<1, 1>>>(out, 5);
   if (kernel == "tickets") take_tickets<<<2 * kSms, 1>>>(reinterpret_cast<int*>(out));

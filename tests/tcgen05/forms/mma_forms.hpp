@@ -33,8 +33,10 @@ constexpr MmaForm combination(int index) {
     index /= choices;
     return choice;
   };
+  constexpr Kind kFamilies[] = {Kind::f16,      Kind::tf32, Kind::f8f6f4,   Kind::i8,
+                                Kind::mxf8f6f4, Kind::mxf4, Kind::mxf4nvf4, Kind::mxf4nvf4};
   const int family = take(8);
-  return {.kind = family == 7 ? Kind::mxf4nvf4 : static_cast<Kind>(family),
+  return {.kind = kFamilies[family],
           .scaling = family < 4   ? Scaling::none
                      : family < 7 ? Scaling::ue8m0_per32
                                   : Scaling::ue4m3_per16,
