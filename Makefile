@@ -84,8 +84,10 @@ release-check: build ## Run every mutant, and use the SDK from other CMake proje
 report: build ## Test and time this machine's card, and write build/report.md
 	python3 bench/report.py
 
-bench: build ## Run the benchmarks
+bench: build ## Run the benchmarks, and model those of Blackwell
 	for suite in layout sim tcgen05 fmha; do build/bin/bench-$$suite || exit; done
+	@$(SETUP) disassembler $(DISASSEMBLER)
+	python3 -B bench/modelled.py build/bin
 
 lint: configure ## Check formatting, and run the linters
 	@$(SETUP) lint $(CUTLASS)

@@ -42,6 +42,10 @@ add_dependencies(bench-sim attention-job tcgen05-sim)
 add_benchmark(fmha fmha/attention_bench.cpp)
 target_link_libraries(bench-fmha PRIVATE fmha_host)
 
+add_test(NAME bench.modelled
+  COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/modelled.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --bounds)
+set_tests_properties(bench.modelled PROPERTIES SKIP_REGULAR_EXPRESSION "^Skipped: ")
+
 # What fmha/peers.py loads.
 add_library(fmha-for-peers MODULE fmha/peers_entry.cpp)
 target_link_libraries(fmha-for-peers PRIVATE fmha)

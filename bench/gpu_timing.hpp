@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <string>
 #include <thread>
 
@@ -72,6 +73,21 @@ void time_on_gpu(benchmark::State& state, const char* counter, double amount, co
   report_share_of_peak(state, gpu, counter,
                        amount * static_cast<double>(state.iterations()) / seconds);
   state.SetLabel(gpu.name);
+}
+
+/// Whether modelled.py runs this program. The simulator then runs only a sample of each launch.
+inline bool is_modelled() { return std::getenv("TCGEN05_BENCH_MODELLED") != nullptr; }
+
+/// Whether a case should shrink its problem, since the simulator has to run all of it.
+inline bool wants_small_problem() { return Gpu::current().is_simulated() && !is_modelled(); }
+
+/// Launches once, asks `is_right`, and then calls time_on_gpu(). A sampled launch has no result to
+/// check and no time, so that case hands its amount to modelled.py instead.
+void check_and_time(benchmark::State& state, const char* counter, double amount, const auto& launch,
+                    const auto& is_right) {
+  launch();
+  if (is_modelled()) return state.SkipWithError((std::to_string(amount) + ' ' + counter).c_str());
+  is_right() ? time_on_gpu(state, counter, amount, launch) : state.SkipWithError("WRONG result");
 }
 
 inline void sampled_on_gpu(benchmark::internal::Benchmark* benchmark) {

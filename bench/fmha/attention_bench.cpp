@@ -53,10 +53,8 @@ void check_and_time(benchmark::State& state, const Problem& problem, const char*
                     std::int64_t amount) {
   const DeviceProblem on_device(problem, problem.type);
   const auto launch = [&] { check(forward(on_device.arguments())); };
-  launch();
-  last_rows_are_right(problem, on_device.results())
-      ? bench::time_on_gpu(state, counter, static_cast<double>(amount), launch)
-      : state.SkipWithError("WRONG result");
+  bench::check_and_time(state, counter, static_cast<double>(amount), launch,
+                        [&] { return last_rows_are_right(problem, on_device.results()); });
 }
 
 void prefill(benchmark::State& state) {
@@ -65,7 +63,7 @@ void prefill(benchmark::State& state) {
   const std::int64_t seq = state.range(1);
   const bool causal = state.range(2) != 0;
   const Shape shape =
-      describe_device().is_simulated
+      bench::wants_small_problem()
           ? Shape{.seq = seq / 64, .dim = dim}
           : Shape{.batch = kTokens / seq, .seq = seq, .heads = kWidth / dim, .dim = dim};
   check_and_time(state, make_problem(shape, shape, causal ? Mask::causal : Mask::none), "FLOP",
@@ -76,7 +74,7 @@ void prefill(benchmark::State& state) {
 void decode(benchmark::State& state) {
   if (!bench::require_gpu(state, 9, 10)) return;
   const Shape keys =
-      describe_device().is_simulated
+      bench::wants_small_problem()
           ? Shape{.seq = state.range(1) / 64, .dim = 128}
           : Shape{.batch = state.range(0), .seq = state.range(1), .heads = 8, .dim = 128};
   const Shape queries{.batch = keys.batch, .seq = 1, .heads = 4 * keys.heads, .dim = keys.dim};

@@ -14,16 +14,15 @@ gemm::Extents square(const benchmark::State& state) {
 }
 
 void check_and_time(benchmark::State& state, const gemm::Operands& operands, const auto& launch) {
-  launch();
-  if (operands.verify().wrong != 0) return state.SkipWithError("WRONG result");
   const auto [m, n, k] = operands.problem().size;
-  bench::time_on_gpu(state, "FLOP", 2.0 * m * n * k, launch);
+  bench::check_and_time(state, "FLOP", 2.0 * m * n * k, launch,
+                        [&] { return operands.verify().wrong == 0; });
 }
 
 void ladder(benchmark::State& state, const std::string& name) {
   if (!bench::require_gpu(state, 10, 10)) return;
   const gemm::Step& step = *std::ranges::find(gemm::steps(), name, &gemm::Step::name);
-  const gemm::Operands operands(bench::Gpu::current().is_simulated() ? step.tile : square(state),
+  const gemm::Operands operands(bench::wants_small_problem() ? step.tile : square(state),
                                 step.format, step.epilogue);
   check_and_time(state, operands, [&] { step.launch(operands.problem()); });
 }

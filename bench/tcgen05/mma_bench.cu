@@ -14,8 +14,8 @@ constexpr int kRowWords = 8;  // Every dense MMA takes 32 bytes from each row.
 constexpr int kAColumn = 256, kScaleColumn = 272;
 
 __host__ __device__ constexpr MmaSpec spec_of(Kind kind, int ctas) {
-  constexpr Type kInputs[] = {Type::bf16, Type::tf32, Type::e4m3, Type::s8,
-                              Type::e4m3, Type::e2m1, Type::e2m1};
+  constexpr Type kInputs[] = {Type::bf16,    Type::tf32, Type::e4m3, Type::s8,
+                              Type::s1z4m11, Type::e4m3, Type::e2m1, Type::e2m1};
   // nvcc 13.0 cannot evaluate this if it is returned without a name.
   const MmaSpec spec{.a = kInputs[static_cast<int>(kind)],
                      .cta_group = static_cast<CtaGroup>(ctas),

@@ -27,8 +27,8 @@ std::vector<T> random_values(std::size_t count, std::minstd_rand& engine) {
 void grouped(benchmark::State& state) {
   if (!bench::require_gpu(state, 10, 10)) return;
   moe::Problem in{
-      .tokens = static_cast<int>(state.range()), .top_k = 8, .experts = 32, .n = 4096, .k = 7168};
-  if (bench::Gpu::current().is_simulated())
+      .tokens = static_cast<int>(state.range()), .top_k = 8, .experts = 32, .n = 1536, .k = 4096};
+  if (bench::wants_small_problem())
     in = {.tokens = 200, .top_k = 2, .experts = 3, .n = 264, .k = 400};
   const std::size_t rows = std::size_t{1} * in.tokens * in.top_k;
   const std::size_t n = in.n;
@@ -58,25 +58,27 @@ void grouped(benchmark::State& state) {
   const auto launch = [&] {
     if (const char* error = grouped_gemm(&in, nullptr)) throw std::runtime_error(error);
   };
-  launch();
 
-  const auto y = device_y.download();
-  for (std::size_t at = 0; at < y.size(); at += (y.size() * k >> 24) | 1) {
-    const std::size_t token = at / n / in.top_k;
-    const std::size_t row = routing[at / n] * n + at % n;
-    const double scale = double{x_scales[token]} * w_scales[row];
-    double sum = 0;
-    double magnitude = 0;
-    for (std::size_t i = 0; i < k; ++i) {
-      const double term = scale * float{x[token * k + i]} * float{w[row * k + i]};
-      sum += term, magnitude += std::abs(term);
+  const auto is_right = [&] {
+    const auto y = device_y.download();
+    for (std::size_t at = 0; at < y.size(); at += (y.size() * k >> 24) | 1) {
+      const std::size_t token = at / n / in.top_k;
+      const std::size_t row = routing[at / n] * n + at % n;
+      const double scale = double{x_scales[token]} * w_scales[row];
+      double sum = 0;
+      double magnitude = 0;
+      for (std::size_t i = 0; i < k; ++i) {
+        const double term = scale * float{x[token * k + i]} * float{w[row * k + i]};
+        sum += term, magnitude += std::abs(term);
+      }
+      // y is rounded to 8 bits, and each 32 of K may cut off the last bit of an fp32 sum.
+      if (!(std::abs(float{y[at]} - sum) <=
+            std::abs(sum) * 0x1p-8 + magnitude * 0x1p-23 * (in.k / 32.0 + 4)))
+        return false;
     }
-    // y is rounded to 8 bits, and each 32 of K may cut off the last bit of an fp32 sum.
-    if (!(std::abs(float{y[at]} - sum) <=
-          std::abs(sum) * 0x1p-8 + magnitude * 0x1p-23 * (in.k / 32.0 + 4)))
-      return state.SkipWithError("WRONG result");
-  }
-  bench::time_on_gpu(state, "FLOP", 2.0 * static_cast<double>(rows * n * k), launch);
+    return true;
+  };
+  bench::check_and_time(state, "FLOP", 2.0 * static_cast<double>(rows * n * k), launch, is_right);
 }
 
 BENCHMARK(grouped)->Name("gemm/e4m3/moe")->Arg(256)->Arg(8192)->Apply(bench::sampled_on_gpu);

@@ -35,6 +35,7 @@ TEST(KernelTable, EachHeadDimGetsTheNarrowestKernel) {
   EXPECT_EQ(chosen(90, 4096, 512, 512), "Dense512");
   EXPECT_EQ(chosen(100, 4096, 512, 512), "Varlen512");
   EXPECT_EQ(chosen(100, 1, 128, 128, {.p_storage = PStorage::smem}), "Smem128");
+  EXPECT_EQ(chosen(100, 4096, 256, 256, {.splits = 1, .batch_invariant = true}), "Varlen256");
 }
 
 TEST(KernelTable, HopperInterleavesUnlessTheMaximaAreNeeded) {

@@ -108,6 +108,12 @@ TEST_F(Profile, ASampleGivesTheTimeOfTheWhole) {
               HasSubstr("outputs are not computed"));
 }
 
+// Two waves are nearly one period of it, so a regular sample would see only its long CTAs.
+TEST_F(Profile, UnevenCtasTakeAsLongAsTheirMean) {
+  const double even = work_of(launches("--sample", "profiled mean")[0]);
+  EXPECT_NEAR(work_of(launches("--sample", "profiled sawtooth")[0]), even, 0.1 * even);
+}
+
 TEST_F(Profile, CtasThatShareOutWorkAreNotSampled) {
   EXPECT_EQ(launches("--sample", "profiled tickets")[0]["sampled"], false);
 }

@@ -26,6 +26,14 @@ __global__ void exponentials(float* out, int laps) {
   out[blockIdx.x * blockDim.x + threadIdx.x] = x[0] + x[1] + x[2] + x[3];
 }
 
+// A CTA's work falls from 2048 laps to 8, over and over along the grid.
+__global__ void sawtooth(float* out, bool does_the_mean) {
+  float x = 1;
+  for (unsigned lap = does_the_mean ? 1020 : 8 * (blockIdx.x % 256); lap < 2048; ++lap)
+    x = __sinf(x);
+  out[blockIdx.x * blockDim.x + threadIdx.x] = x;
+}
+
 // The two halves of a warp take different branches, so it issues both.
 __global__ void diverge(float* out, int laps) {
   float x = 1;
@@ -60,9 +68,14 @@ __global__ void copy_out(float* out) {
   __syncthreads();
   const auto source = static_cast<unsigned>(__cvta_generic_to_shared(tile));
   if constexpr (kAdds) {
-    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 32768;" ::"l"(out), "r"(source) : "memory");
+    asm volatile(
+        "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 32768;" ::"l"(out),
+        "r"(source)
+        : "memory");
   } else {
-    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 32768;" ::"l"(out), "r"(source) : "memory");
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 32768;" ::"l"(out),
+                 "r"(source)
+                 : "memory");
   }
   asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
 }
@@ -85,6 +98,10 @@ int main(int argc, char** argv) {
     stream<<<4 * kSms, kThreads>>>(in, reinterpret_cast<float4*>(out), kVectors);
   if (kernel == "exponentials") exponentials<<<kSms, kThreads>>>(out, 1001);
   if (kernel == "waves") exponentials<<<12 * kSms, kThreads>>>(out, 5);
+  if (kernel == "sawtooth" || kernel == "mean") {
+    cudaFuncSetAttribute(sawtooth, cudaFuncAttributeMaxDynamicSharedMemorySize, 1 << 17);
+    sawtooth<<<1024, 32, 1 << 17>>>(out, kernel == "mean");
+  }
   if (kernel == "diverge") diverge<<<1, 32>>>(out, 10000);
   if (kernel == "transpose") {
     transpose<32><<<1, dim3(32, 32)>>>(out);

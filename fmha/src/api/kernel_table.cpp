@@ -35,9 +35,10 @@ bool p_in_smem(const Call& call, const Tiling& tiling) {
   return wants_p_in_smem(call) && values_fit(call, tiling);
 }
 
-// The interleaved consumer takes half blocks, and so rounds otherwise than the one that decodes.
+// Hopper's interleaved consumer and Blackwell's pair take blocks of another size, and so round
+// otherwise than the kernels that decode.
 template <KernelRow::Test kServes>
-bool interleaved(const Call& call, const Tiling& tiling) {
+bool not_invariant(const Call& call, const Tiling& tiling) {
   return kServes(call, tiling) && !call.arguments.batch_invariant;
 }
 
@@ -78,38 +79,39 @@ bool speculating(const Call& call, const Tiling& tiling) {
   return kIsPreferred(call, tiling) && !call.problem.needs_maxima;
 }
 
-// The rows of one head dim have the same key blocks, so that `batch_invariant` holds among them.
+// The other rows of one head dim have the same key blocks, so that `batch_invariant` holds among
+// them.
 using enum Architecture;
 // clang-format off
 const KernelRow kForwardKernels[] = {
-  {hopper,    "Dense64Interleaved",  sm90::kDense64Interleaved,  interleaved<dense>,  speculating<prefill>},
-  {hopper,    "Dense64",             sm90::kDense64,             dense,               prefill},
-  {hopper,    "Dense128",            sm90::kDense128,            dense,               prefill},
-  {hopper,    "Dense256",            sm90::kDense256,            dense,               prefill},
-  {hopper,    "Dense512",            sm90::kDense512,            dense,               prefill},
-  {hopper,    "Decode64",            sm90::kDecode64,            varlen,              decode},
-  {hopper,    "Varlen64Interleaved", sm90::kVarlen64Interleaved, interleaved<varlen>, speculating<values_fit>},
-  {hopper,    "Varlen64",            sm90::kVarlen64,            varlen,              values_fit},
-  {hopper,    "Decode128",           sm90::kDecode128,           varlen,              decode},
-  {hopper,    "Varlen128",           sm90::kVarlen128,           varlen,              values_fit},
-  {hopper,    "Varlen192",           sm90::kVarlen192,           varlen,              values_fit},
-  {hopper,    "Decode256",           sm90::kDecode256,           varlen,              one_tile},
-  {hopper,    "Varlen256",           sm90::kVarlen256,           varlen,              always},
-  {hopper,    "Varlen512",           sm90::kVarlen512,           varlen,              always},
+  {hopper,    "Dense64Interleaved",  sm90::kDense64Interleaved,  not_invariant<dense>,  speculating<prefill>},
+  {hopper,    "Dense64",             sm90::kDense64,             dense,                 prefill},
+  {hopper,    "Dense128",            sm90::kDense128,            dense,                 prefill},
+  {hopper,    "Dense256",            sm90::kDense256,            dense,                 prefill},
+  {hopper,    "Dense512",            sm90::kDense512,            dense,                 prefill},
+  {hopper,    "Decode64",            sm90::kDecode64,            varlen,                decode},
+  {hopper,    "Varlen64Interleaved", sm90::kVarlen64Interleaved, not_invariant<varlen>, speculating<values_fit>},
+  {hopper,    "Varlen64",            sm90::kVarlen64,            varlen,                values_fit},
+  {hopper,    "Decode128",           sm90::kDecode128,           varlen,                decode},
+  {hopper,    "Varlen128",           sm90::kVarlen128,           varlen,                values_fit},
+  {hopper,    "Varlen192",           sm90::kVarlen192,           varlen,                values_fit},
+  {hopper,    "Decode256",           sm90::kDecode256,           varlen,                one_tile},
+  {hopper,    "Varlen256",           sm90::kVarlen256,           varlen,                always},
+  {hopper,    "Varlen512",           sm90::kVarlen512,           varlen,                always},
 
-  {blackwell, "Smem64",              sm100::kSmem64,             p_in_smem,           always},
-  {blackwell, "Smem128",             sm100::kSmem128,            p_in_smem,           always},
-  {blackwell, "Smem256",             sm100::kSmem256,            p_in_smem,           always},
-  {blackwell, "Dense64",             sm100::kDense64,            dense,               prefill},
-  {blackwell, "Dense128",            sm100::kDense128,           dense,               prefill},
-  {blackwell, "Dense256",            sm100::kDense256,           dense,               prefill},
-  {blackwell, "Decode64",            sm100::kDecode64,           varlen,              decode},
-  {blackwell, "Varlen64",            sm100::kVarlen64,           varlen,              values_fit},
-  {blackwell, "Decode128",           sm100::kDecode128,          varlen,              decode},
-  {blackwell, "Varlen128",           sm100::kVarlen128,          varlen,              values_fit},
-  {blackwell, "Varlen192",           sm100::kVarlen192,          varlen,              values_fit},
-  {blackwell, "Varlen256",           sm100::kVarlen256,          varlen,              always},
-  {blackwell, "Varlen512",           sm100::kVarlen512,          varlen,              always},
+  {blackwell, "Smem64",              sm100::kSmem64,             p_in_smem,             always},
+  {blackwell, "Smem128",             sm100::kSmem128,            p_in_smem,             always},
+  {blackwell, "Smem256",             sm100::kSmem256,            p_in_smem,             always},
+  {blackwell, "Dense64",             sm100::kDense64,            dense,                 prefill},
+  {blackwell, "Dense128",            sm100::kDense128,           dense,                 prefill},
+  {blackwell, "Dense256",            sm100::kDense256,           not_invariant<dense>,  prefill},
+  {blackwell, "Decode64",            sm100::kDecode64,           varlen,                decode},
+  {blackwell, "Varlen64",            sm100::kVarlen64,           varlen,                values_fit},
+  {blackwell, "Decode128",           sm100::kDecode128,          varlen,                decode},
+  {blackwell, "Varlen128",           sm100::kVarlen128,          varlen,                values_fit},
+  {blackwell, "Varlen192",           sm100::kVarlen192,          varlen,                values_fit},
+  {blackwell, "Varlen256",           sm100::kVarlen256,          varlen,                always},
+  {blackwell, "Varlen512",           sm100::kVarlen512,          varlen,                always},
 };
 // clang-format on
 

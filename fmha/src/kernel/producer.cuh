@@ -31,7 +31,7 @@ TCGEN05_DEVICE void produce_blocks(const Params<K>& params, CommonStorage<K>& st
     for (int block = blocks.last; block >= blocks.first; --block, ++at) {
       if constexpr (kOperand == Operand::k) cursor.report_loading(blocks, block);
       params.kv.template load<kOperand>(work, block, tiles[at.stage()], ring.full(at),
-                                        [&] { ring.wait_empty(at); });
+                                        [&] { ring.template wait_empty<K::kScope>(at); });
     }
   }
 }

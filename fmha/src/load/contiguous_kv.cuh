@@ -15,7 +15,7 @@ class ContiguousKv {
   static constexpr int kRegisters = 24;
 
   Status prepare(const Call& call) {
-    return first_failure({encode_kv_map(Config::kK, call.arguments.k, Config::kKeyTile, k_),
+    return first_failure({encode_kv_map(Config::kK, call.arguments.k, Config::kK.lines(), k_),
                           encode_kv_map(Config::kV, call.arguments.v, Config::kKeyTile, v_)});
   }
 
@@ -29,10 +29,15 @@ class ContiguousKv {
                            const auto& wait_for_tile) const {
     wait_for_tile();
     const int column = kOperand == Operand::k ? Config::first_column() : work.first_value();
-    layout::load(
-        tile, map<kOperand>(), loaded,
-        tcgen05::Coordinates{column, block * Config::kKeyTile, work.kv_head(), work.sequence()});
-    loaded.arrive_expect(sizeof tile);
+    tcgen05::Coordinates origin{column, block * Config::kKeyTile, work.kv_head(), work.sequence()};
+    if constexpr (Config::kIsPair) {
+      constexpr int kHalf = (kOperand == Operand::k ? Config::kKeyTile : Config::kValueSlice) / 2;
+      origin.at[kOperand == Operand::k ? 1 : 0] += Config::pair_rank() * kHalf;
+      load_for_pair<Config>(tile, map<kOperand>(), loaded, origin);
+    } else {
+      layout::load(tile, map<kOperand>(), loaded, origin);
+      loaded.arrive_expect(sizeof tile);
+    }
   }
 
  private:

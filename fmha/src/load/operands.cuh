@@ -35,6 +35,14 @@ struct OperandRings {
 
 enum class Operand : std::uint8_t { k, v };
 
+/// Both CTAs' tiles count on the barrier of the first, which issues the pair's MMAs.
+template <class Config>
+TCGEN05_DEVICE void load_for_pair(auto& tile, const CUtensorMap& map, tcgen05::Mbarrier& loaded,
+                                  tcgen05::Coordinates<4> origin) {
+  if (Config::pair_rank() == 0) loaded.arrive_expect(2 * sizeof tile);
+  layout::load(tile, map, loaded.in_cta(0), origin);
+}
+
 /// In a query_map().
 TCGEN05_DEVICE tcgen05::Coordinates<4> coordinates_of(TensorRow row, int column) {
   return {{column, row.head, row.token, row.batch}};

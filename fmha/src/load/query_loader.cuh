@@ -32,9 +32,13 @@ class QueryLoader {
 #pragma unroll 1
     for (int tile = 0; tile < Config::kQueryTiles; ++tile) {
       auto& ring = rings_.q[tile];
-      ring.wait_empty(at_);
-      ring.full(at_).arrive_expect(rows_ * kRowBytes);
-      layout::load(tiles_.q[tile][at_.stage()], map_, ring.full(at_), origin(tile));
+      ring.template wait_empty<Config::kScope>(at_);
+      if constexpr (Config::kIsPair) {
+        load_for_pair<Config>(tiles_.q[tile][at_.stage()], map_, ring.full(at_), origin(tile));
+      } else {
+        ring.full(at_).arrive_expect(rows_ * kRowBytes);
+        layout::load(tiles_.q[tile][at_.stage()], map_, ring.full(at_), origin(tile));
+      }
     }
     ++at_;
   }

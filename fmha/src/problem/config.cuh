@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 
 #include <layout/layout.hpp>
+#include <tcgen05/mbarrier.cuh>
 #include <tcgen05/threads.cuh>
 
 #include "problem/tiling.hpp"
@@ -19,7 +20,8 @@ struct KernelShape {
   int key_tile;
   int q_stages = 1;
   int kv_stages = 2;
-  int ctas = 1;              // With 2, a cluster splits the head dim.
+  int ctas = 1;              // With 2, a cluster splits the head dim,
+  bool is_pair = false;      // or else it splits the queries, and each MMA spans both CTAs.
   int staged_columns = 0;    // Of the output, that pass through shared memory at a time.
   int polynomial_pairs = 0;  // Of every 8 pairs of exponentials, those that the FMA units compute.
 };
@@ -51,25 +53,34 @@ struct CommonConfig {
   static constexpr int kQStages = kShape.q_stages;
   static constexpr int kKvStages = kShape.kv_stages;
   static constexpr int kCtas = kShape.ctas;
+  static constexpr bool kIsPair = kShape.is_pair;
+  static constexpr int kPairCtas = kIsPair ? 2 : 1;
+  /// Of the waits that a pair's other CTA may end.
+  static constexpr auto kScope = kIsPair ? tcgen05::Scope::cluster : tcgen05::Scope::cta;
   static constexpr int kStagedColumns = kShape.staged_columns;
   static constexpr int kPolynomialPairs = kShape.polynomial_pairs;
   static constexpr int kSegmentBlocks = Types::kSegmentKeys / kKeyTile;
 
   static constexpr Tiling kTiling{.tile_rows = kRows,
-                                  .tiles = kQueryTiles,
+                                  .tiles = kPairCtas * kQueryTiles,
                                   .keys = kKeyTile,
-                                  .head_dim = kCtas * kHeadDim,
-                                  .value_slice = kCtas * kValueSlice,
+                                  .head_dim = kCtas / kPairCtas * kHeadDim,
+                                  .value_slice = kCtas / kPairCtas * kValueSlice,
                                   .ctas = kCtas};
   static constexpr auto kQ = layout::smem_tile<Element>(kRows, kHeadDim, layout::Major::k);
-  static constexpr auto kK = layout::smem_tile<Element>(kKeyTile, kHeadDim, layout::Major::k);
-  static constexpr auto kV = layout::smem_tile<Element>(kValueSlice, kKeyTile, layout::Major::mn);
+  // Each CTA of a pair holds half of a block's keys, and half of its values' columns.
+  static constexpr auto kK =
+      layout::smem_tile<Element>(kKeyTile / kPairCtas, kHeadDim, layout::Major::k);
+  static constexpr auto kV =
+      layout::smem_tile<Element>(kValueSlice / kPairCtas, kKeyTile, layout::Major::mn);
 
   /// The CTAs that share a work tile are neighbours in the grid.
   TCGEN05_DEVICE static int cluster_index() { return static_cast<int>(blockIdx.x / kCtas); }
   TCGEN05_DEVICE static int cta_rank() { return static_cast<int>(blockIdx.x % kCtas); }
   /// Where this CTA's share of Q's and K's columns begins.
-  TCGEN05_DEVICE static int first_column() { return cta_rank() * kHeadDim; }
+  TCGEN05_DEVICE static int first_column() { return kIsPair ? 0 : cta_rank() * kHeadDim; }
+  /// 1 in the second CTA of a pair, and otherwise 0.
+  TCGEN05_DEVICE static int pair_rank() { return kIsPair ? cta_rank() : 0; }
 };
 
 }  // namespace fmha::detail

@@ -11,7 +11,7 @@ struct Tiling {
   int keys;         // Of one key block.
   int head_dim;     // The widest Q and K.
   int value_slice;  // The columns of V. A wider V takes several work tiles.
-  int ctas = 1;     // That share the columns between them.
+  int ctas = 1;     // That share it between them.
 
   [[nodiscard]] TCGEN05_HOST_DEVICE constexpr int rows() const { return tile_rows * tiles; }
 };

@@ -38,7 +38,8 @@ class StaticScheduler {
     [[nodiscard]] TCGEN05_DEVICE bool is_faulty() const { return false; }
 
     [[nodiscard]] TCGEN05_DEVICE int first_token(int tile) const {
-      return tile_.first_token + tile * Config::kTileRows;
+      return tile_.first_token +
+             (Config::pair_rank() * Config::kQueryTiles + tile) * Config::kTileRows;
     }
     [[nodiscard]] TCGEN05_DEVICE int last_token(int tile) const {
       return first_token(tile) + Config::kTileRows - 1;

@@ -27,12 +27,14 @@ class CorrectionGroup {
       for (int tile = 0; tile < K::kQueryTiles; ++tile) finish(work, tile, at, *carry);
       ++at;
     }
+    if constexpr (K::kStagedColumns > 0) tcgen05::bulk_wait_group();
   }
 
  private:
   using WorkTile = typename K::WorkTile;
   using Element = typename K::Element;
-  static constexpr int kChunk = 32;
+  // With one query tile this group has twice the registers.
+  static constexpr int kChunk = K::kQueryTiles == 1 ? 64 : 32;
   using Chunk = layout::Row<kChunk>;
 
   /// This thread's rows, summed over a long row's earlier segments.
@@ -71,20 +73,19 @@ class CorrectionGroup {
       if (blocks.continues()) [[unlikely]] {
         earlier = chunk;
       } else {
-        write(work, row, chunk, column);
+        write(work, tile, row, chunk, column);
       }
     });
     release_output(tile, at);
   }
 
   TCGEN05_DEVICE void acquire_output(int tile, tcgen05::RingCursor<1> at) const {
-    storage_.output[tile].wait_full(at);
+    storage_.output[tile].template wait_full<K::kScope>(at);
     tcgen05::fence_after_thread_sync();
   }
 
   TCGEN05_DEVICE void release_output(int tile, tcgen05::RingCursor<1> at) const {
-    tcgen05::fence_before_thread_sync();
-    storage_.output[tile].empty(at).arrive();
+    signal_issuer<K>(storage_.output[tile].empty(at));
   }
 
   TCGEN05_DEVICE void for_each_chunk(int tile, float factor, const auto& use) const {
@@ -97,7 +98,14 @@ class CorrectionGroup {
     }
   }
 
-  TCGEN05_DEVICE void write(const WorkTile& work, QueryRow row, const Chunk& chunk,
+  TCGEN05_DEVICE static uint4 rounded(const Chunk& chunk, int first) {
+    const auto word = [&](int i) {
+      return round_output<Element>(chunk[first + i], chunk[first + i + 1]);
+    };
+    return {word(0), word(2), word(4), word(6)};
+  }
+
+  TCGEN05_DEVICE void write(const WorkTile& work, int tile, QueryRow row, const Chunk& chunk,
                             int column) const {
     const Problem& problem = params_.problem;
     if (params_.epilogue.writes_fp32(problem, work)) {
@@ -105,13 +113,41 @@ class CorrectionGroup {
 #pragma unroll
       for (int i = 0; i < kChunk; i += 4)
         out.store(i, float4{chunk[i], chunk[i + 1], chunk[i + 2], chunk[i + 3]});
-    } else {
-      const auto out = params_.epilogue.template output<Element>(problem, work, row, column);
-      const auto word = [&](int i) { return round_output<Element>(chunk[i], chunk[i + 1]); };
-#pragma unroll
-      for (int i = 0; i < kChunk; i += 8)
-        out.store(i, uint4{word(i), word(i + 2), word(i + 4), word(i + 6)});
+      return;
     }
+    if constexpr (K::kStagedColumns > 0) {
+      if (params_.epilogue.may_stage(work, tile, own_row() | (tcgen05::kWarpThreads - 1)))
+        return write_staged(work, tile, chunk, column);
+    }
+    const auto out = params_.epilogue.template output<Element>(problem, work, row, column);
+#pragma unroll
+    for (int i = 0; i < kChunk; i += 8) out.store(i, rounded(chunk, i));
+  }
+
+  // A warp's direct store would touch 32 lines. This hands its rows to TMA, through a stage of its
+  // own, and goes on while they are written.
+  TCGEN05_DEVICE void write_staged(const WorkTile& work, int tile, const Chunk& chunk,
+                                   int column) const {
+    const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
+    auto& stage = storage_.stages.of_warp[warp];
+    const int in_stage = column % K::kStagedColumns;
+    if (in_stage == 0) {
+      tcgen05::bulk_wait_group_read();
+      __syncwarp();
+    }
+#pragma unroll
+    for (int i = 0; i < kChunk; i += 8)
+      reinterpret_cast<uint4&>(stage(tcgen05::lane_index(), in_stage + i)) = rounded(chunk, i);
+    if (in_stage + kChunk < K::kStagedColumns) return;
+    tcgen05::fence_proxy_async();
+    __syncwarp();
+    if (tcgen05::elect_one()) {
+      const TensorRow first = work.in_tensor(work.row(tile, warp * tcgen05::kWarpThreads));
+      layout::store(stage, params_.epilogue.map(),
+                    coordinates_of(first, work.first_value() + column - in_stage));
+      tcgen05::bulk_commit_group();
+    }
+    __syncwarp();
   }
 
   const Params<K>& params_;

@@ -8,14 +8,26 @@
 
 // Attention on Blackwell. docs/attention-blackwell.md walks through it.
 //
-//   producers          MMA issuer                      softmax groups
-//   Q, K -- rings -->  S = Q K^T  -- scores_ready -->  P = softmax(S), over S in TMEM
-//   V    -- rings -->  O += P V   <-- weights_ready --       |
+//   producers          MMA issuer                       softmax groups
+//   Q, K -- rings -->  S = Q K^T  --- scores_ready -->  load S
+//                                 <-- scores_loaded --
+//   V    -- rings -->  O += P V   <-- weight_ring --->  P = softmax(S)
 //                         ^ |                                | factor_ring
 //                         | | output                         v
 //                         | '------------------------> correction group: rescales O, writes it
 //                         '----------------------------
 namespace fmha::detail::sm100 {
+
+/// Called by every thread that the kernel's MMAs serve.
+template <class K>
+TCGEN05_DEVICE void sync_all() {
+  if constexpr (K::kIsPair) {
+    __syncwarp();
+    tcgen05::sync_cluster();
+  } else {
+    tcgen05::sync_cta();
+  }
+}
 
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, 1)
@@ -28,11 +40,12 @@ __global__ void __launch_bounds__(K::kThreads, 1)
   const bool owns_tmem = group == K::kCorrectionGroup && warp == 0;
 
   if (threadIdx.x == 0) storage.init_barriers();
+  if constexpr (K::kIsPair) sync_all<K>();  // The peer must have started before the pair allocates.
   if (owns_tmem) {
-    tcgen05::alloc<tcgen05::kTmemColumns>(storage.tmem);
-    tcgen05::relinquish_alloc_permit();
+    tcgen05::alloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);
+    tcgen05::relinquish_alloc_permit<K::kGroup>();
   }
-  tcgen05::sync_cta();
+  sync_all<K>();
   params.scheduler.set_up(params.problem, storage.scheduler);
 
   if (group < K::kCorrectionGroup) {
@@ -50,14 +63,14 @@ __global__ void __launch_bounds__(K::kThreads, 1)
     tcgen05::setmaxnreg_dec<K::kIssuerRegisters>();
     if (warp < kProducerWarps) {
       produce(warp, params, storage);
-    } else if (tcgen05::elect_one()) {
+    } else if (K::pair_rank() == 0 && tcgen05::elect_one()) {
       MmaIssuer<K>(params, storage).run();
     }
     __syncwarp();
   }
 
-  tcgen05::sync_cta();
-  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns>(storage.tmem);
+  sync_all<K>();
+  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);
 }
 
 template <class K>

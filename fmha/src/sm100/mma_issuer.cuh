@@ -4,8 +4,9 @@
 
 namespace fmha::detail::sm100 {
 
-/// The one thread that drives the tensor core. It keeps the scores two steps ahead of P V, also
-/// from one work tile into the next.
+/// The one thread that drives the tensor core. It issues a step's Q K^T before the P V of two steps
+/// earlier, also from one work tile into the next. So a softmax finds its scores ready when it has
+/// finished the last ones.
 template <class K>
 class MmaIssuer {
  public:
@@ -14,7 +15,7 @@ class MmaIssuer {
 
   TCGEN05_DEVICE void run() {
 #pragma unroll
-    for (int i = 0; i < kScoreBuffers / K::kQueryTiles && scores_.valid(); ++i) {
+    for (int i = 0; i < kWeightBuffers / K::kQueryTiles && scores_.valid(); ++i) {
 #pragma unroll
       for (int tile = 0; tile < K::kQueryTiles; ++tile) issue_scores(tile);
       scores_.advance();
@@ -22,10 +23,8 @@ class MmaIssuer {
     while (output_.valid()) {
 #pragma unroll
       for (int tile = 0; tile < K::kQueryTiles; ++tile) {
-        issue_output(tile);
-        // This overwrites the P that the MMAs above read. One thread's MMAs run in order, so it
-        // need not wait.
         if (scores_.valid()) issue_scores(tile);
+        issue_output(tile);
       }
       output_.advance();
       if (scores_.valid()) scores_.advance();
@@ -40,7 +39,7 @@ class MmaIssuer {
     typename K::Cursor work;
     int blocks_left = 0;
     bool is_first_block = true;
-    ScoreCursor<K> scores;
+    BlockCursor<K> block;
     tcgen05::RingCursor<K::kQStages> q;
     tcgen05::RingCursor<K::kKvStages> kv;
     tcgen05::RingCursor<1> output;
@@ -53,7 +52,7 @@ class MmaIssuer {
     [[nodiscard]] TCGEN05_DEVICE bool valid() const { return blocks_left > 0; }
 
     TCGEN05_DEVICE void advance() {
-      ++scores;
+      ++block;
       ++kv;
       ++output;
       is_first_block = --blocks_left == 0;
@@ -70,43 +69,50 @@ class MmaIssuer {
     }
   };
 
+  TCGEN05_DEVICE static void commit(tcgen05::Mbarrier& done) {
+    if constexpr (K::kIsPair) {
+      tcgen05::commit<K::kGroup>(done, tcgen05::CtaMask{0b11});
+    } else {
+      tcgen05::commit(done);
+    }
+  }
+
   TCGEN05_DEVICE void issue_scores(int tile) {
     const Position& at = scores_;
-    const int buffer = at.scores.buffer(tile);
+    const int buffer = at.block.buffer(tile);
     auto& q_ring = storage_.rings.q[tile];
-    if (at.is_first_block) q_ring.wait_full(at.q);
-    if (tile == 0) storage_.rings.k.wait_full(at.kv);
+    if (at.is_first_block) q_ring.template wait_full<K::kScope>(at.q);
+    if (tile == 0) storage_.rings.k.template wait_full<K::kScope>(at.kv);
+    // Each step ends one phase, so the previous step's has the parity of its buffer.
+    storage_.scores_loaded.template wait<K::kScope>(buffer ^ 1);
     tcgen05::fence_after_thread_sync();
 
-    mma(Tmem<K>::scores(buffer), storage_.tiles.q[tile][at.q.stage()],
-        storage_.tiles.k[at.kv.stage()], layout::Accumulate::no);
-    tcgen05::commit(storage_.scores_ready[buffer]);
-    if (tile == kLastTile) tcgen05::commit(storage_.rings.k.empty(at.kv));
-    if (at.blocks_left == 1) tcgen05::commit(q_ring.empty(at.q));
+    mma(Tmem<K>::scores(), storage_.tiles.q[tile][at.q.stage()], storage_.tiles.k[at.kv.stage()],
+        layout::Accumulate::no);
+    commit(storage_.scores_ready[buffer]);
+    if (tile == kLastTile) commit(storage_.rings.k.empty(at.kv));
+    if (at.blocks_left == 1) commit(q_ring.empty(at.q));
   }
 
   TCGEN05_DEVICE void issue_output(int tile) {
     const Position& at = output_;
-    const int buffer = at.scores.buffer(tile);
-    if (tile == 0) storage_.rings.v.wait_full(at.kv);
-    storage_.output[tile].wait_empty(at.output);
+    const int buffer = at.block.buffer(tile);
+    if (tile == 0) storage_.rings.v.template wait_full<K::kScope>(at.kv);
+    storage_.output[tile].template wait_empty<K::kScope>(at.output);
+    storage_.weight_ring[tile].template wait_full<K::kScope>(at.block);
+    tcgen05::fence_after_thread_sync();
 
-#pragma unroll
-    for (int part = 0; part < kWeightParts; ++part) {
-      storage_.weights_ready[buffer][part].wait(at.scores.phase());
-      tcgen05::fence_after_thread_sync();
-      const auto accumulate =
-          part == 0 && at.is_first_block ? layout::Accumulate::no : layout::Accumulate::yes;
-      const layout::KRange keys{.begin = part * K::kPartKeys, .end = (part + 1) * K::kPartKeys};
-      const auto& v = storage_.tiles.v[at.kv.stage()];
-      if constexpr (K::kWeightsInTmem) {
-        mma(Tmem<K>::output(tile), Tmem<K>::weights(buffer), v, accumulate, keys);
-      } else {
-        mma(Tmem<K>::output(tile), storage_.weights.of_buffer[buffer], v, accumulate, keys);
-      }
+    const layout::Accumulate accumulate{!at.is_first_block};
+    const auto& v = storage_.tiles.v[at.kv.stage()];
+    if constexpr (K::kWeightsInTmem) {
+      mma(Tmem<K>::output(tile), Tmem<K>::weights(buffer), v, accumulate);
+    } else {
+      mma(Tmem<K>::output(tile), storage_.weights.of_buffer[buffer], v, accumulate);
     }
-    tcgen05::commit(storage_.output[tile].full(at.output));
-    if (tile == kLastTile) tcgen05::commit(storage_.rings.v.empty(at.kv));
+    commit(storage_.weight_ring[tile].empty(at.block));
+    if (tile == kLastTile) commit(storage_.rings.v.empty(at.kv));
+    // Commits arrive in order. This one is awaited, so no other can come after the CTAs' exit.
+    commit(storage_.output[tile].full(at.output));
   }
 
   Storage<K>& storage_;

@@ -47,10 +47,11 @@ class SoftmaxGroup {
 
   TCGEN05_DEVICE void step(Softmax& softmax, const WorkTile& work, int block) {
     const bool is_plain = __any_sync(~0U, needs_preparing(scoring(), work, tile_, block)) == 0;
-    const int buffer = scores_at_.buffer(tile_);
-    storage_.scores_ready[buffer].wait(scores_at_.phase());
+    const int buffer = at_.buffer(tile_);
+    storage_.scores_ready[buffer].template wait<K::kScope>(at_.phase());
     tcgen05::fence_after_thread_sync();
-    auto scores = load_row(Tmem<K>::scores(buffer));
+    auto scores = load_row(Tmem<K>::scores());
+    signal_issuer<K>(storage_.scores_loaded);
 
     if (!is_plain) {
       prepare_scores<Fragment>(scores.values, scoring(), work, tile_, block * K::kKeyTile, 0,
@@ -60,15 +61,21 @@ class SoftmaxGroup {
     softmax.update_max(scores.values, scoring(), factor);
     if (block != work.blocks().last) send_factor(factor[0]);
 
-#pragma unroll
-    for (int part = 0; part < kWeightParts; ++part) {
-      const int first = part * K::kPartKeys;
-      softmax.exponentiate(scores.values, scoring(), first, first + K::kPartKeys);
-      store_weights(buffer, scores.template part<K::kPartKeys>(first), first);
-      tcgen05::fence_before_thread_sync();
-      storage_.weights_ready[buffer][part].arrive();
+    // The P V that last read this buffer may still run, unless it is a narrow TS MMA. But P's
+    // rounding comes after the wait, and needs exponentials to hide among.
+    constexpr int kEarlyKeys = K::kValueSlice > 64 || !K::kWeightsInTmem ? K::kKeyTile / 2 : 0;
+    softmax.exponentiate(scores.values, scoring(), 0, kEarlyKeys);
+    auto& ring = storage_.weight_ring[tile_];
+    ring.template wait_empty<K::kScope>(at_);
+    tcgen05::fence_after_thread_sync();
+    softmax.exponentiate(scores.values, scoring(), kEarlyKeys);
+    if constexpr (K::kWeightsInTmem) {
+      store_row(Tmem<K>::weights(buffer), scores);
+    } else {
+      store_row(storage_.weights.of_buffer[buffer], scores);
     }
-    ++scores_at_;
+    signal_issuer<K>(ring.full(at_));
+    ++at_;
   }
 
   // `carry` is the state of a long row's earlier segments.
@@ -86,16 +93,6 @@ class SoftmaxGroup {
     }
   }
 
-  // The commit that announced these scores also covered the P V that last read this buffer.
-  TCGEN05_DEVICE void store_weights(int buffer, const layout::Row<K::kPartKeys>& weights,
-                                    int first) {
-    if constexpr (K::kWeightsInTmem) {
-      store_row(Tmem<K>::weights(buffer), weights, first);
-    } else {
-      store_row(storage_.weights.of_buffer[buffer], weights, first);
-    }
-  }
-
   // Only a work tile's last factor comes with one for the carry.
   TCGEN05_DEVICE void send_factor(float factor, auto... carry_factor) {
     auto& ring = storage_.factor_ring[tile_];
@@ -109,7 +106,7 @@ class SoftmaxGroup {
   const Params<K>& params_;
   Storage<K>& storage_;
   int tile_;
-  ScoreCursor<K> scores_at_;
+  BlockCursor<K> at_;
   tcgen05::RingCursor<1> factor_at_;
 };
 

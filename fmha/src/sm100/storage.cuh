@@ -10,18 +10,27 @@ struct SharedWeights {};
 
 template <class K>
 struct SharedWeights<K, false> {
-  layout::SmemTile<typename K::Element, K::kSharedP> of_buffer[kScoreBuffers];
+  layout::SmemTile<typename K::Element, K::kSharedP> of_buffer[kWeightBuffers];
+};
+
+template <class K, bool = (K::kStagedColumns > 0)>
+struct OutputStages {};
+
+template <class K>
+struct OutputStages<K, true> {
+  layout::SmemTile<typename K::Element, K::stage_layout()> of_warp[tcgen05::kWarpgroupWarps];
 };
 
 /// A CTA's shared memory.
 template <class K>
 struct Storage : CommonStorage<K> {
   SharedWeights<K> weights;
+  OutputStages<K> stages;
 
-  // No barrier frees a score buffer: the MMA that refills it is issued after the P V that ends its
-  // use.
-  tcgen05::Mbarrier scores_ready[kScoreBuffers];
-  tcgen05::Mbarrier weights_ready[kScoreBuffers][kWeightParts];
+  // The softmax groups cannot share one barrier, since each would skip every other phase.
+  tcgen05::Mbarrier scores_ready[kWeightBuffers];
+  tcgen05::Mbarrier scores_loaded;
+  tcgen05::Ring<kWeightBuffers / K::kQueryTiles> weight_ring[K::kQueryTiles];
 
   // After each P V the output goes to the correction warpgroup, with a factor for each row from the
   // softmax: the rescale for the next key block, or after the last one the normalisation.
@@ -39,16 +48,29 @@ struct Storage : CommonStorage<K> {
     constexpr int kGroup = tcgen05::kWarpgroupThreads;
     constexpr int kIssuerCursors = 2;
     this->init_common(kCommit, kCommit, (K::kQueryTiles + 1) * kGroup + kIssuerCursors);
-    for (int buffer = 0; buffer < kScoreBuffers; ++buffer) {
-      scores_ready[buffer].init(kCommit);
-      for (tcgen05::Mbarrier& part : weights_ready[buffer]) part.init(kGroup);
-    }
+    constexpr int kSignals = K::kIsPair ? 2 * tcgen05::kWarpgroupWarps : kGroup;
+    for (tcgen05::Mbarrier& ready : scores_ready) ready.init(kCommit);
+    scores_loaded.init(kSignals);
     for (int tile = 0; tile < K::kQueryTiles; ++tile) {
-      output[tile].init(kCommit, kGroup);
+      weight_ring[tile].init(kSignals, kCommit);
+      output[tile].init(kCommit, kSignals);
       factor_ring[tile].init(kGroup, kGroup);
     }
     tcgen05::fence_mbarrier_init();
   }
 };
+
+/// Hands what a warpgroup has done with TMEM to the MMA issuer. Called by whole warps.
+template <class K>
+TCGEN05_DEVICE void signal_issuer(tcgen05::Mbarrier& barrier) {
+  tcgen05::fence_before_thread_sync();
+  if constexpr (K::kIsPair) {
+    __syncwarp();  // An arrival from another CTA is a message, so a warp sends only one.
+    if (tcgen05::elect_one()) barrier.in_cta(0).arrive_relaxed();
+    __syncwarp();
+  } else {
+    barrier.arrive();
+  }
+}
 
 }  // namespace fmha::detail::sm100

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <list>
+#include <numbers>
 #include <ranges>
 
 #include "sim/memory/tensor_memory.hpp"
@@ -9,6 +10,9 @@
 
 namespace sim::profile {
 namespace {
+
+constexpr std::uint64_t kSampledClusters = 56;
+constexpr std::uint64_t kMostSampledGroups = 8;
 
 std::vector<Cost> costs_of(std::span<const Sass> code, const Card& card) {
   std::vector<Cost> costs;
@@ -176,10 +180,24 @@ std::vector<std::vector<std::uint64_t>> Placement::replayed_clusters() const {
     some.erase(std::ranges::unique(some).begin(), some.end());
     return some;
   }
-  std::vector<std::uint64_t> chosen;
-  for (std::uint64_t first = 0; first < clusters; first += groups)
-    chosen.push_back(chosen.size() % 2 == 0 ? first : std::min(first + groups, clusters) - 1);
-  return {chosen};
+  const std::uint64_t waves = (clusters - 1) / groups + 1;
+  const std::uint64_t in_last_wave = clusters - (waves - 1) * groups;
+  std::vector<std::vector<std::uint64_t>> chosen(
+      std::clamp<std::uint64_t>(kSampledClusters / waves, 1, std::min(groups, kMostSampledGroups)));
+  const std::uint64_t parts = chosen.size();
+  std::uint64_t count = 0;
+  for (std::uint64_t wave = 0; wave < waves; ++wave) {
+    const std::uint64_t size = wave + 1 < waves ? groups : in_last_wave;
+    for (std::uint64_t part = 0; part < parts; ++part) {
+      const std::uint64_t begin = part * size / parts;
+      const std::uint64_t length = (part + 1) * size / parts - begin;
+      const double place = std::fmod(std::numbers::phi * static_cast<double>(count++), 1);
+      if (length == 0) continue;
+      chosen[wave % 2 == 0 ? part : parts - 1 - part].push_back(
+          wave * groups + begin + static_cast<std::uint64_t>(place * static_cast<double>(length)));
+    }
+  }
+  return chosen;
 }
 
 double Placement::active_sms(std::uint64_t cluster) const {

@@ -28,9 +28,11 @@ struct Placement {
 
   /// For each group that is replayed, its clusters.
   ///
-  /// With several waves that is one group, with a cluster of each wave. The first and the last of a
-  /// wave take turns, which evens out sorted work as the card's dealing to free SMs does. A single
-  /// wave may be a persistent kernel's, whose shares differ, so its first, middle and last count.
+  /// With several waves, each of a few groups gets a cluster from its own part of each wave. The
+  /// parts go back and forth, which evens out sorted work as the card's dealing to free SMs does.
+  /// The place within a part moves by the golden ratio, so it keeps step with no period in the
+  /// grid. A single wave may be a persistent kernel's, whose shares differ, so its first, middle
+  /// and last count.
   [[nodiscard]] std::vector<std::vector<std::uint64_t>> replayed_clusters() const;
   /// The SMs that have work during a cluster's wave.
   [[nodiscard]] double active_sms(std::uint64_t cluster) const;

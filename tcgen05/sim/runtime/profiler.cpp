@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "sim/io/whole_files.hpp"
@@ -26,6 +27,23 @@ bool lets_ctas_communicate(const Op& op) {
   const bool is_strong_load =
       op.mnemonic.starts_with("ld.") && (has(".acquire") || has(".relaxed") || has(".volatile"));
   return (is_strong_load || op.mnemonic.starts_with("atom.")) && !has(".shared");
+}
+
+// In a single wave the slowest SM ends the launch. With more, a card deals the work out evenly, but
+// a last wave that is not full still takes its time.
+const profile::History& typical_of(const std::vector<profile::History>& replays,
+                                   const profile::Placement& placement) {
+  const auto& longest = *std::ranges::max_element(replays, {}, &profile::History::cycles);
+  if (placement.clusters <= placement.groups) return longest;
+  const auto warps_of = [](const profile::History& each) { return each.warps.size(); };
+  const std::size_t most = std::ranges::max(replays | std::views::transform(warps_of));
+  auto whole =
+      replays | std::views::filter([&](const auto& each) { return warps_of(each) == most; });
+  double mean = 0;
+  for (const profile::History& each : whole) mean += each.cycles;
+  mean /= static_cast<double>(std::ranges::distance(whole));
+  return *std::ranges::min_element(whole, {},
+                                   [&](const auto& each) { return std::abs(each.cycles - mean); });
 }
 
 }  // namespace
@@ -90,11 +108,9 @@ void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording
       .megahertz = session_.profile.megahertz,
       .placement = placement,
       .miss_rates = l2_.admit(traces.front(), std::min(placement.groups, placement.clusters))};
-  profile::History history;
-  for (const Trace& trace : traces) {
-    profile::History own = replay(code, trace, setting);
-    if (own.cycles > history.cycles) history = std::move(own);
-  }
+  std::vector<profile::History> replays;
+  for (const Trace& trace : traces) replays.push_back(replay(code, trace, setting));
+  const profile::History& history = typical_of(replays, placement);
   if (static_cast<double>(history.lost_landmarks) >
       kMostLost * static_cast<double>(history.landmarks))
     throw Unsupported("the path that its PTX took cannot be found in its machine code");

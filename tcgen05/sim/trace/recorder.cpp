@@ -170,7 +170,8 @@ class ClusterRecorder final : public Observer {
     const Range& first = access.ranges.front();
     if (first.space == Space::global) {
       // Where a warp's lanes ask for the same bulk store, ptxas issues it once. Not so a reduction.
-      const bool is_store = operation.unit == Unit::bulk_store && access.kind == Access::Kind::write;
+      const bool is_store =
+          operation.unit == Unit::bulk_store && access.kind == Access::Kind::write;
       if (is_store && std::exchange(operation.last_stored, first.begin) == first.begin) return;
       const bool is_bulk = operation.unit != Unit::copy;
       const auto bytes = static_cast<std::uint32_t>(

@@ -55,8 +55,8 @@ struct TracedOperation {
 
   std::uint32_t shared_bytes = 0;  // That a copy moves, in all CTAs together.
   std::uint32_t global_bytes = 0;
-  std::uint32_t lines = 0;       // Of 128 bytes in global memory, counting each row's anew.
-  std::uint64_t allocation = 0;  // The start of the one that it reads or writes.
+  std::uint32_t lines = 0;        // Of 128 bytes in global memory, counting each row's anew.
+  std::uint64_t allocation = 0;   // The start of the one that it reads or writes.
   std::uint64_t last_stored = 0;  // Where its latest lane's store begins.
   std::vector<std::uint32_t> signalled_phases{};
 };

@@ -24,6 +24,7 @@ VARLEN = "--gtest_filter=*SeveralWorkTilesForEachCta/"
 SUBJECTS = {
     "dense-tmem": ("sm_100a", "Dense128", "test-attention", DENSE + "bf16_128_tmem"),
     "dense-smem": ("sm_100a", "Smem128", "test-attention", DENSE + "bf16_128_smem"),
+    "dense-pair": ("sm_100a", "Dense256", "test-attention", DENSE + "bf16_256_tmem"),
     "dense-ping-pong": ("sm_90a", "Dense128", "test-attention", DENSE + "bf16_128"),
     "dense-interleaved": ("sm_90a", "Dense64Interleaved", "test-attention", DENSE + "bf16_64"),
     "dense-split-dim": ("sm_90a", "Dense512", "test-attention", DENSE + "bf16_512"),
@@ -31,7 +32,7 @@ SUBJECTS = {
     "varlen-ping-pong": ("sm_90a", "Varlen128", "test-batches", VARLEN + "128"),
 } | {
     f"gemm-{step}": ("sm_100a", "", f"example-gemm-{step}")
-    for step in ("tile", "tma", "pipeline", "persistent", "pair", "nvfp4")
+    for step in ("tile", "tma", "pipeline", "persistent", "pair", "nvfp4", "stream_k")
 }
 
 
