@@ -22,11 +22,11 @@ SUITES = {"tcgen05": "gemm/(bf16/(p|s)|nvfp4/p).*/4096|moe/256", "fmha": "dim:(6
 UNITS = {"FLOP": (1e12, "TFLOP/s"), "bytes": (1e9, "GB/s")}
 # In cycles: what CUDA 13.0 gives, and 3% more.
 BOUNDS = {
-    "tcgen05": {"gemm/bf16/pair/4096": 0},
+    "tcgen05": {"gemm/bf16/pair/4096": 235_000},
     "fmha": {
-        "prefill/dim:64/seq:1024/causal:0": 0,
-        "prefill/dim:128/seq:1024/causal:1": 0,
-        "prefill/dim:256/seq:1024/causal:0": 0,
+        "prefill/dim:64/seq:1024/causal:0": 283_000,
+        "prefill/dim:128/seq:1024/causal:1": 122_000,
+        "prefill/dim:256/seq:1024/causal:0": 160_000,
     },
 }
 
@@ -49,7 +49,7 @@ def profile(programs: Path, *command: str | Path) -> tuple[list[Launch], str]:
     """A program's launches, and what it printed."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "profile.json"
-        simulator = [programs / "tcgen05-sim", "--profile", file, "--sample", "--"]
+        simulator = [str(programs / "tcgen05-sim"), "--profile", str(file), "--sample", "--"]
         environment = os.environ | {"TCGEN05_BENCH_MODELLED": "1"}
         run = subprocess.run(
             [*simulator, *command], env=environment, capture_output=True, text=True
@@ -85,9 +85,8 @@ def print_comparison(programs: Path, python: Path, cases: list[Case]) -> None:
         if case.name.startswith("prefill")
     }
     theirs, _ = profile(programs, python, HERE / "fmha/fa4_prefill.py", *shapes)
-    print(
-        "\n| Dim, tokens, causal | Ours, in cycles | FlashAttention-4 | Our speed |\n|---|---|---|---|"
-    )
+    print("\n| Dim, tokens, causal | Ours, in cycles | FlashAttention-4 | Our speed |")
+    print("|---|---|---|---|")
     ratios = []
     for (shape, ours), peer in zip(shapes.items(), theirs, strict=True):
         ratios.append(peer.cycles / ours.launch.cycles)

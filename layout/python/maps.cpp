@@ -17,7 +17,7 @@ void write(const TmemPosition& place, std::span<int64_t> values) {
 
 // Fragments and scales answer these alike. `first` gives the fragment of the first copy.
 template <class Map>
-void bind_places(nb::class_<Map>& map, const Fragment& (*first)(const Map&)) {
+void bind_places(nb::class_<Map>& map, Fragment (*first)(const Map&)) {
   map.def(
          "element_at",
          [](const Map& self, int lane, int column, int bit, int cta) {
@@ -34,7 +34,7 @@ void bind_places(nb::class_<Map>& map, const Fragment& (*first)(const Map&)) {
 
 void bind_fragments(nb::module_& module) {
   nb::class_<Fragment> fragment(module, "Fragment", "A matrix in tensor memory.");
-  bind_places<Fragment>(fragment, [](const Fragment& self) -> const Fragment& { return self; });
+  bind_places<Fragment>(fragment, [](const Fragment& self) { return self; });
   fragment.def_prop_ro("m", &Fragment::m)
       .def_prop_ro("n", &Fragment::n)
       .def_prop_ro("type", [](const Fragment& self) { return std::string(name_of(self.type)); })
@@ -93,8 +93,7 @@ void bind_fragments(nb::module_& module) {
 
 void bind_scales(nb::module_& module) {
   nb::class_<ScaleFragment> scales(module, "ScaleFragment", "Scale factors in tensor memory.");
-  bind_places<ScaleFragment>(
-      scales, [](const ScaleFragment& self) -> const Fragment& { return self.first; });
+  bind_places<ScaleFragment>(scales, [](const ScaleFragment& self) { return self.first; });
   scales.def_ro("first", &ScaleFragment::first, "The first copy.")
       .def_ro("copies", &ScaleFragment::copies, "A copy's index to its offset, in bits.")
       .def(

@@ -20,8 +20,8 @@ using tcgen05::Address;
 // Values that every type holds exactly, tf32 too.
 std::vector<float> random_matrix(int rows, int columns, unsigned seed) {
   const auto values = support::random_values<Fp8>(rows * columns, seed);
-  std::vector<float> matrix;
-  for (const Fp8 value : values) matrix.push_back(float{value});
+  std::vector<float> matrix(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) matrix[i] = float{values[i]};
   return matrix;
 }
 

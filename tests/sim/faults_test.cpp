@@ -95,6 +95,21 @@ TEST(TmemOwnership, AnExclusiveAllocationIsAloneAndFreedWhole) {
               StartsWith("tmem-bad-free"));
 }
 
+// A delay lets the second warp come late, but orders nothing.
+TEST(TmemOwnership, AKnownAddressStillNeedsABarrierAfterTheAllocation) {
+  const auto with = [](const string& wait) {
+    return report("setp.lt.u32 p, thread, 32; @p " + alloc(512) + wait +
+                      "@!p tcgen05.st.sync.aligned.32x32b.x1.b32 [0x200000], {r0};"
+                      "tcgen05.wait::st.sync.aligned; bar.sync 0; @p " +
+                      dealloc(0, 512),
+                  64);
+  };
+  EXPECT_EQ(with("bar.sync 0;"), "");
+  EXPECT_THAT(
+      with("mov.u32 r1, 0; delay: add.u32 r1, r1, 1; setp.lt.u32 q, r1, 100000; @q bra delay;"),
+      HasSubstr("nothing orders that after its allocation"));
+}
+
 TEST(TmemOwnership, ReportsEachRule) {
   EXPECT_THAT(
       report(alloc(32) + "tcgen05.ld.sync.aligned.32x32b.x2.b32 {r0, r1}, [31];" + dealloc(0, 32)),

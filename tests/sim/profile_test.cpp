@@ -114,6 +114,11 @@ TEST_F(Profile, UnevenCtasTakeAsLongAsTheirMean) {
   EXPECT_NEAR(work_of(launches("--sample", "profiled sawtooth")[0]), even, 0.1 * even);
 }
 
+TEST_F(Profile, CtasThatTakeOthersOverGetTheirShareOfASample) {
+  const double whole = work_of(launches("", "profiled-take-over")[0]);
+  EXPECT_NEAR(work_of(launches("--sample", "profiled-take-over")[0]), whole, 0.02 * whole);
+}
+
 TEST_F(Profile, CtasThatShareOutWorkAreNotSampled) {
   EXPECT_EQ(launches("--sample", "profiled tickets")[0]["sampled"], false);
 }

@@ -44,6 +44,7 @@ __global__ void copy_pixels(const __grid_constant__ CUtensorMap from, Im2colOrig
 
 // The filter is 3 x 3 with a padding of 1, and has a stride of 2 along the width. So the output is
 // 4 x 5. The copy takes tap (0, 2) for the outputs from 6 on, which reach into the second image.
+// Output 6 is (2, 1), so its window begins at (3, 0).
 TEST(Im2col, GivesOneTapsInputForARunOfOutputs) {
   std::vector<int> input(kCount);
   std::iota(input.begin(), input.end(), 1);
@@ -55,8 +56,7 @@ TEST(Im2col, GivesOneTapsInputForARunOfOutputs) {
   CUtensorMap from_map{}, to_map{};
   ASSERT_EQ(encode_im2col(convolved, from_map).message(), "");
   ASSERT_EQ(encode_im2col(images_at(to.data()), to_map).message(), "");
-  copy_pixels<<<1, 1>>>(from_map, {.at = {4, 2 * 2 - 1, 1 - 1, 0}, .offsets = {0, 2}}, to_map,
-                        {0, 2, 3, 0});
+  copy_pixels<<<1, 1>>>(from_map, {.at = {4, 3, 0, 0}, .offsets = {0, 2}}, to_map, {0, 2, 3, 0});
 
   std::vector<int> expected(kCount, -1);
   for (int pixel = 0; pixel < kPixels; ++pixel) {

@@ -40,7 +40,7 @@ struct MmaOperand {
 };
 
 template <SmemMatrix Tile>
-TCGEN05_DEVICE auto operand(const Tile& tile) {
+TCGEN05_HOST_DEVICE auto operand(const Tile& tile) {
   constexpr SmemLayout kShape = Tile::kShape;
   return MmaOperand<OperandForm{.type = kShape.type,
                                 .rows = kShape.rows,
@@ -50,7 +50,7 @@ TCGEN05_DEVICE auto operand(const Tile& tile) {
 }
 
 template <class T, Fragment kFragment>
-TCGEN05_DEVICE auto operand(TmemTile<T, kFragment> tile) {
+TCGEN05_HOST_DEVICE auto operand(TmemTile<T, kFragment> tile) {
   return MmaOperand<OperandForm{.type = kFragment.type,
                                 .rows = rows_per_cta(kFragment),
                                 .columns = kFragment.n(),
@@ -59,7 +59,7 @@ TCGEN05_DEVICE auto operand(TmemTile<T, kFragment> tile) {
 }
 
 template <OperandForm kForm, class Tile>
-TCGEN05_DEVICE auto operand(const MmaOperand<kForm, Tile>& whole) {
+TCGEN05_HOST_DEVICE auto operand(const MmaOperand<kForm, Tile>& whole) {
   return whole;
 }
 

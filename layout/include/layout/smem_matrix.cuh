@@ -2,7 +2,6 @@
 /// What threads and MMAs see of an SmemTile: its elements, views and rows. Works from sm_90 on.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -100,7 +99,7 @@ struct SmemView {
 
 /// An SmemTile or an SmemView.
 template <class T>
-concept SmemMatrix = std::same_as<decltype(std::remove_cvref_t<T>::kShape), const SmemLayout>;
+concept SmemMatrix = requires { typename std::remove_cvref_t<T>::Value; };
 
 /// `kRows` x `kColumns` of a tile, from an element at which an MMA can begin: see
 /// SmemTile::descriptor(). Any other start traps, as does a part that leaves the tile.

@@ -53,17 +53,20 @@ struct ProductRules {
   static_assert(!kIsScaled || (kA.scales.columns == kA.columns && kB.scales.columns == kA.columns),
                 "the scales of A and of B must be for the columns that A stores");
 
-  static constexpr tcgen05::MmaSpec kSpec{.m = kD.m(),
-                                          .n = kD.n(),
-                                          .a = kA.type,
-                                          .b = kB.type,
-                                          .d = kD.type,
-                                          .a_major = kA.major,
-                                          .b_major = kB.major,
-                                          .cta_group = kD.cta_group,
-                                          .sparse = kA.is_sparse,
-                                          .weight_stationary = kD.weight_stationary,
-                                          .scaling = kA.scales.scaling};
+  static TCGEN05_HOST_DEVICE constexpr tcgen05::MmaSpec spec() {
+    constexpr tcgen05::MmaSpec kSpec{.m = kD.m(),
+                                     .n = kD.n(),
+                                     .a = kA.type,
+                                     .b = kB.type,
+                                     .d = kD.type,
+                                     .a_major = kA.major,
+                                     .b_major = kB.major,
+                                     .cta_group = kD.cta_group,
+                                     .sparse = kA.is_sparse,
+                                     .weight_stationary = kD.weight_stationary,
+                                     .scaling = kA.scales.scaling};
+    return kSpec;
+  }
 };
 
 // Issues the MMA that begins at column `k` of B.
@@ -111,7 +114,8 @@ TCGEN05_DEVICE void mma(TmemTile<D, kD> d, const A& a, const B& b, Accumulate ac
   const auto left = detail::operand(a);
   const auto right = detail::operand(b);
   using Rules = detail::ProductRules<kD, decltype(left)::kForm, decltype(right)::kForm>;
-  constexpr int kStep = mma_k(Rules::kSpec);
+  constexpr tcgen05::MmaSpec kSpec = Rules::spec();
+  constexpr int kStep = mma_k(kSpec);
   detail::check_lanes<kD>(left.tile);
   static_assert(detail::is_accumulator(kD),
                 "D must be laid out as an MMA writes it: use c_fragment");
@@ -121,8 +125,8 @@ TCGEN05_DEVICE void mma(TmemTile<D, kD> d, const A& a, const B& b, Accumulate ac
                    "a KRange must hold one or more whole MMAs, within the tiles");
 #pragma unroll
   for (int k = range.begin; k < range.end; k += kStep) {
-    detail::issue_mma<Rules::kSpec>(d.address(), left, right, k,
-                                    k == range.begin ? accumulate : Accumulate::yes);
+    detail::issue_mma<kSpec>(d.address(), left, right, k,
+                             k == range.begin ? accumulate : Accumulate::yes);
   }
 }
 

@@ -25,8 +25,8 @@ namespace detail {
 
 // The other operands follow the `count` values, so their numbers depend on it.
 // clang-format off
-#define TCGEN05_LOAD(count, text)                                                                  \
-  TCGEN05_ASM_FOR(Feature::sm107a, text                                                            \
+#define TCGEN05_LOAD(count, ...)                                                                   \
+  TCGEN05_ASM_FOR(Feature::sm107a, __VA_ARGS__                                                     \
       : TCGEN05_EACH_##count(TCGEN05_FIRST_OUT, TCGEN05_NEXT_OUT), "=r"(words[0]), "=r"(words[1]), \
         "=r"(words[2]), "=r"(words[3]), "=f"(result)                                               \
       : TCGEN05_TEXT(kOpcode), "r"(address.bits) : "memory")

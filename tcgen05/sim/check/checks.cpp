@@ -34,7 +34,7 @@ class Checker::LaunchChecks final : public LaunchObserver, private GlobalLog::Si
     Observers observers;
     if (auto inspector = checker_.inspection_.observer_for(cluster, *shadow))
       observers.push_back(std::move(inspector));
-    observers.push_back(make_tmem_ownership_check(cluster));
+    observers.push_back(make_tmem_ownership_check(cluster, *ordering));
     observers.push_back(make_barrier_use_check(cluster));
     observers.push_back(make_wgmma_result_check(cluster));
     observers.push_back(make_cta_lifetime_check(cluster, *ordering));

@@ -49,8 +49,9 @@ class Grid {
     const std::uint64_t all = volume(launch_.clusters());
     const auto room =
         std::clamp<std::uint64_t>(launch_.options.sms / volume(launch_.cluster), 1, all);
-    // A sample of several waves is one SM's, whose first cluster may take the others' work over.
-    return launch_.sample.empty() || room == all ? room : 1;
+    if (launch_.sample.empty()) return room;
+    // Only the sample's share of the first wave starts, since it may take the others' work over.
+    return std::ranges::count_if(launch_.sample, [&](std::uint64_t index) { return index < room; });
   }
 
   void admit() {

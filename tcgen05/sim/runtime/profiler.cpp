@@ -60,6 +60,7 @@ std::unique_ptr<Profiler::Recording> Profiler::prepare(Kernel& kernel, Launch& l
   const auto groups = placement.replayed_clusters();
   std::vector<std::uint64_t> clusters;
   std::ranges::copy(groups | std::views::join, std::back_inserter(clusters));
+  std::ranges::sort(clusters);
   const std::uint64_t room =
       kSharedAndL1Bytes / std::min<std::uint64_t>(placement.ctas_per_sm, groups.front().size());
   const std::uint64_t shared = launch.program->static_shared_end + launch.dynamic_shared_bytes;
@@ -109,6 +110,7 @@ void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording
       .placement = placement,
       .miss_rates = l2_.admit(traces.front(), std::min(placement.groups, placement.clusters))};
   std::vector<profile::History> replays;
+  replays.reserve(traces.size());
   for (const Trace& trace : traces) replays.push_back(replay(code, trace, setting));
   const profile::History& history = typical_of(replays, placement);
   if (static_cast<double>(history.lost_landmarks) >

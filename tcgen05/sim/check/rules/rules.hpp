@@ -18,7 +18,7 @@ std::unique_ptr<Observer> make_barrier_use_check(Cluster& cluster);
 std::unique_ptr<Observer> make_cta_lifetime_check(Cluster& cluster, Ordering& ordering);
 std::unique_ptr<Observer> make_mbarrier_phase_check(Cluster& cluster, Ordering& ordering);
 std::unique_ptr<Observer> make_tensor_map_check(Cluster& cluster, Ordering& ordering);
-std::unique_ptr<Observer> make_tmem_ownership_check(Cluster& cluster);
+std::unique_ptr<Observer> make_tmem_ownership_check(Cluster& cluster, Ordering& ordering);
 std::unique_ptr<Observer> make_wgmma_result_check(Cluster& cluster);
 /// It must hear each access after `shadow` does.
 std::unique_ptr<Observer> make_unwritten_read_check(Cluster& cluster, ShadowMemory& shadow,

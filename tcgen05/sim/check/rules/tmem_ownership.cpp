@@ -11,8 +11,8 @@ namespace {
 
 class TmemOwnership final : public Observer {
  public:
-  explicit TmemOwnership(Cluster& cluster)
-      : cluster_(cluster), allocations_(cluster.ctas().size()) {}
+  TmemOwnership(Cluster& cluster, Ordering& ordering)
+      : cluster_(cluster), ordering_(ordering), allocations_(cluster.ctas().size()) {}
 
   [[nodiscard]] bool watches(Space space) const override { return space == Space::tensor; }
 
@@ -27,6 +27,7 @@ class TmemOwnership final : public Observer {
              "allocate enough columns, and add the address that tcgen05.alloc returns",
              access.site);
     }
+    check_follows_first_allocation(access.site);
   }
 
   void on_tmem_request(const TmemRequest& request) override {
@@ -51,6 +52,7 @@ class TmemOwnership final : public Observer {
     std::vector<TmemRequest> held;
     std::optional<TmemRequest> latest;
     std::optional<Site> relinquished;
+    std::optional<std::pair<Site, Epoch>> first;
 
     [[nodiscard]] bool covers(std::uint64_t begin, std::uint64_t end) const {
       std::uint64_t covered = 0;
@@ -62,7 +64,19 @@ class TmemOwnership final : public Observer {
     }
   };
 
+  // A kernel that takes all the columns knows their address, so no read of it orders their use.
+  void check_follows_first_allocation(const Site& site) {
+    const auto& first = allocations_[site.cta()].first;
+    if (!first || first->first.warp == site.warp ||
+        ordering_.clock(*site.warp).covers(first->second))
+      return;
+    report(
+        "tmem-unallocated", "tensor memory is used, but nothing orders that after its allocation",
+        "put a barrier between tcgen05.alloc and the other warps' first use", site, first->first);
+  }
+
   void allocate(Allocations& allocations, const TmemRequest& request) {
+    if (!allocations.first) allocations.first = {request.site, ordering_.now(*request.site.warp)};
     if (allocations.relinquished) {
       report("tmem-allocation", "the CTA allocates after it has relinquished its permit",
              "relinquish after the last allocation", request.site, allocations.relinquished);
@@ -114,13 +128,14 @@ class TmemOwnership final : public Observer {
   }
 
   Cluster& cluster_;
+  Ordering& ordering_;
   std::vector<Allocations> allocations_;
 };
 
 }  // namespace
 
-std::unique_ptr<Observer> make_tmem_ownership_check(Cluster& cluster) {
-  return std::make_unique<TmemOwnership>(cluster);
+std::unique_ptr<Observer> make_tmem_ownership_check(Cluster& cluster, Ordering& ordering) {
+  return std::make_unique<TmemOwnership>(cluster, ordering);
 }
 
 }  // namespace sim
