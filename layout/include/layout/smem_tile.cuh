@@ -2,6 +2,8 @@
 /// A typed tile in shared memory, with its moves by TMA. Works from sm_90 on.
 #pragma once
 
+#include <type_traits>
+
 #include <layout/smem_matrix.cuh>
 #include <tcgen05/store_map.hpp>
 #include <tcgen05/tma.cuh>
@@ -23,6 +25,13 @@ template <SmemLayout kLayout>
 TCGEN05_DEVICE void* line_of(void* panel, int line) {
   constexpr int kBytes = row_bytes(kLayout.swizzle);
   return static_cast<std::byte*>(panel) + line * kBytes;
+}
+
+template <class Map>
+TCGEN05_DEVICE const CUtensorMap& for_stores(const Map& map) {
+  static_assert(std::is_same_v<Map, tcgen05::StoreMap>,
+                "a store needs a tcgen05::StoreMap, whose rows it cannot overrun");
+  return map.map();
 }
 
 }  // namespace detail
@@ -64,26 +73,26 @@ TCGEN05_DEVICE void load(SmemTile<T, kLayout>& tile, const CUtensorMap& map, Bar
   load_lines(tile, 0, map, loaded, origin, options...);
 }
 
-/// Stores a tile by TMA, with an optional CachePolicy. Called by one thread, once each writer has
-/// called `fence_proxy_async`; it then calls `bulk_commit_group`.
-template <class T, SmemLayout kLayout, int kRank = 2>
-TCGEN05_DEVICE void store(const SmemTile<T, kLayout>& tile, const tcgen05::StoreMap& map,
+/// Stores a tile by TMA through a tcgen05::StoreMap, with an optional CachePolicy. Called by one
+/// thread, once each writer has called `fence_proxy_async`; it then calls `bulk_commit_group`.
+template <class T, SmemLayout kLayout, class Map, int kRank = 2>
+TCGEN05_DEVICE void store(const SmemTile<T, kLayout>& tile, const Map& map,
                           tcgen05::Coordinates<kRank> origin = {}, auto... policy) {
   detail::for_each_panel<kLayout>(origin, [&](int panel, tcgen05::Coordinates<kRank> at) {
-    tcgen05::tma_store(map.map(), at, tile.panel(panel), policy...);
+    tcgen05::tma_store(detail::for_stores(map), at, tile.panel(panel), policy...);
   });
 }
 
 /// A store() that combines each element with the tensor's atomically.
-template <tcgen05::TmaReduce kOperation, class T, SmemLayout kLayout, int kRank = 2>
-TCGEN05_DEVICE void reduce(const SmemTile<T, kLayout>& tile, const tcgen05::StoreMap& map,
+template <tcgen05::TmaReduce kOperation, class T, SmemLayout kLayout, class Map, int kRank = 2>
+TCGEN05_DEVICE void reduce(const SmemTile<T, kLayout>& tile, const Map& map,
                            tcgen05::Coordinates<kRank> origin = {}, auto... policy) {
   static_assert(kLayout.type == Type::s32 ||
                     (sizeof(T) == 2 && kOperation <= tcgen05::TmaReduce::max) ||
                     (sizeof(T) == 4 && kOperation == tcgen05::TmaReduce::add),
                 "TMA reduces s32 in every way, 16-bit floats by add, min or max, and fp32 by add");
   detail::for_each_panel<kLayout>(origin, [&](int panel, tcgen05::Coordinates<kRank> at) {
-    tcgen05::tma_reduce<kOperation>(map.map(), at, tile.panel(panel), policy...);
+    tcgen05::tma_reduce<kOperation>(detail::for_stores(map), at, tile.panel(panel), policy...);
   });
 }
 

@@ -20,7 +20,7 @@ struct Inputs {
   std::uint32_t d, tmem_a, metadata, scale_a, scale_b, word, remote, lanes[8], *out;
   int at[5];
   float x, y, z;
-  std::uint16_t ctas, offsets[3];
+  std::uint16_t ctas;
   bool accumulate;
 };
 struct alignas(128) Shared {
@@ -66,7 +66,7 @@ INPUTS = {
     **{f"lanes{i}": f'"r"(in.lanes[{i}])' for i in range(8)},
     **{name: f'"f"(in.{name})' for name in ("x", "y", "z")},
     **{f"at{i}": f'"r"(in.at[{i}])' for i in range(5)},
-    **{f"offsets{i}": f'"h"(in.offsets[{i}])' for i in range(3)},
+    **{f"offsets{i}": f'"h"(std::uint16_t(in.lanes[{i}]))' for i in range(3)},
     "accumulate": '"r"(static_cast<int>(in.accumulate))',
     "ctas": '"h"(in.ctas)',
     "global": '"l"(__cvta_generic_to_global(in.out))',

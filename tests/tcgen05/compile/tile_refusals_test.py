@@ -87,7 +87,8 @@ PRODUCTS = {
         sums(f".m = 128, .n = 16, {PAIR}"),
         "smem<float, 32, 16>()",
     ): ("A must be packed"),
-    mma(a=operand(".m = 64, .n = 16")): "A must have the rows of D",
+    mma(a=operand(".m = 64, .n = 16")): "A must have a row for each",
+    mma(a=operand(f".m = 256, .n = 16, {PAIR}")): "A must have the rows of D",
     mma("sums<64, 64>()", operand(".m = 64, .n = 16, .lane = 16")): "begin at the same lane",
     mma(sums(".m = 64, .n = 64, .weight_stationary = true"), operand(".m = 64, .n = 16")): (
         "A must be .ws if D is"
@@ -126,7 +127,7 @@ MOVES = {
     f"load({A}, map, barrier, tcgen05::Coordinates{{0}})": "a coordinate for each",
     "gather_lines(smem<Bf16, 8, 8>(), 0, map, barrier, {})": "needs a swizzle",
     "reduce<tcgen05::TmaReduce::max>(smem<float, 8, 16>(), out)": "fp32 by add",
-    f"store({A}, map)": "tcgen05::StoreMap",
+    f"store({A}, map)": "needs a tcgen05::StoreMap",
     f"copy({operand('.m = 64, .n = 16')}, {B})": "uses all 128 lanes",
     f"copy({P}, {B})": "this CTA's extents",
     f"copy({P}, {HALF_A})": "with the tile's type",

@@ -27,7 +27,8 @@ class TmemOwnership final : public Observer {
              "allocate enough columns, and add the address that tcgen05.alloc returns",
              access.site);
     }
-    check_follows_first_allocation(access.site);
+    if (std::ranges::count(access.ranges, Space::tensor, &Range::space) > 0)
+      check_follows_first_allocation(access.site);
   }
 
   void on_tmem_request(const TmemRequest& request) override {
