@@ -121,7 +121,7 @@ def bulk_copies():
 def im2col():
     for rank in (3, 4, 5):
         at = ", ".join(f"in.at[{i}]" for i in range(rank))
-        offsets = ", ".join(f"std::uint16_t(in.lanes[{i}])" for i in range(rank - 2))
+        offsets = ", ".join(f"in.apart[{i + 1}][0]" for i in range(rank - 2))
         origin = f"Im2colOrigin<{rank}>{{{{{at}}}, {{{offsets}}}}}"
         tensor = "[$map, {" + ", ".join(f"$at{i}" for i in range(rank)) + "}]"
         taps = "{" + ", ".join(f"$offsets{i}" for i in range(rank - 2)) + "}"

@@ -22,6 +22,7 @@ struct Inputs {
   float x, y, z;
   std::uint16_t ctas;
   bool accumulate;
+  std::uint16_t apart[4][8];  // Far enough apart that the compiler never joins their loads.
 };
 struct alignas(128) Shared {
   std::uint64_t box[16], barrier;
@@ -66,7 +67,7 @@ INPUTS = {
     **{f"lanes{i}": f'"r"(in.lanes[{i}])' for i in range(8)},
     **{name: f'"f"(in.{name})' for name in ("x", "y", "z")},
     **{f"at{i}": f'"r"(in.at[{i}])' for i in range(5)},
-    **{f"offsets{i}": f'"h"(std::uint16_t(in.lanes[{i}]))' for i in range(3)},
+    **{f"offsets{i}": f'"h"(in.apart[{i + 1}][0])' for i in range(3)},
     "accumulate": '"r"(static_cast<int>(in.accumulate))',
     "ctas": '"h"(in.ctas)',
     "global": '"l"(__cvta_generic_to_global(in.out))',
