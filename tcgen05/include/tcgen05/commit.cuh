@@ -2,8 +2,8 @@
 /// The completion of mma(), cp() and shift_down(). The thread that issued them commits them.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include <tcgen05/detail/refusal.cuh>
 #include <tcgen05/mbarrier.cuh>
@@ -54,7 +54,8 @@ struct WideCtaMask {
 /// @endcond
 
 /// commit() with `.multicast::cluster::32b`. Needs sm_107.
-template <CtaGroup kGroup = CtaGroup::one, std::same_as<WideCtaMask> Mask>
+template <CtaGroup kGroup = CtaGroup::one, class Mask>
+  requires std::is_same_v<Mask, WideCtaMask>
 TCGEN05_DEVICE void commit(Mbarrier& done, Mask receivers) {
   TCGEN05_COMMIT("", ".multicast::cluster::32b", "[%1], %2", "r"(done.address()),
                  "r"(receivers.bits));
@@ -75,7 +76,8 @@ TCGEN05_DEVICE void commit_a_read(Mbarrier& done, CtaMask receivers) {
 }
 
 /// The same for more than 16 CTAs.
-template <CtaGroup kGroup = CtaGroup::one, std::same_as<WideCtaMask> Mask>
+template <CtaGroup kGroup = CtaGroup::one, class Mask>
+  requires std::is_same_v<Mask, WideCtaMask>
 TCGEN05_DEVICE void commit_a_read(Mbarrier& done, Mask receivers) {
   TCGEN05_COMMIT(TCGEN05_A_READ, ".multicast::cluster::32b", "[%1], %2", "r"(done.address()),
                  "r"(receivers.bits));

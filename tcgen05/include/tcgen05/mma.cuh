@@ -2,7 +2,6 @@
 /// The matrix product in all its forms. One thread issues it, for its CTA or its pair.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <type_traits>
 
@@ -214,8 +213,9 @@ TCGEN05_DEVICE void mma(Address d, A a, SmemDescriptor b, InstructionDescriptor<
 }
 
 /// mma() with `.decompress::lut::b`. Needs sm_107.
-template <MmaOptions kOptions = MmaOptions{}, MmaSpec kSpec, class A, std::same_as<Compressed> B,
+template <MmaOptions kOptions = MmaOptions{}, MmaSpec kSpec, class A, class B,
           class Last = detail::Absent>
+  requires std::is_same_v<B, Compressed>
 TCGEN05_DEVICE void mma(Address d, A a, B b, InstructionDescriptor<kSpec> instruction,
                         Accumulate accumulate, Last last = {}) {
   static_cast<void>(detail::MmaForm<kOptions, kSpec, A, Last>{});

@@ -63,8 +63,10 @@ def test_16_bit_operators_sum_in_fp32():
     out, mean, _ = torch.native_layer_norm(x.cuda(), [4096], None, None, 1e-5)
     assert mean.dtype == torch.float32
     assert_close(out.cpu(), functional.layer_norm(x.double(), [4096]).half())
-    wide = torch.mm(x.cuda(), x.cuda().T, out_dtype=torch.float32)
-    assert_close(wide.cpu(), (x.double() @ x.double().T).float())
+    # These sums stay below 2^24, so fp32 holds them exactly in whatever order a CPU adds.
+    whole = x.round()
+    wide = torch.mm(whole.cuda(), whole.cuda().T, out_dtype=torch.float32)
+    assert wide.cpu().double().equal(whole.double() @ whole.double().T)
 
 
 def test_a_seed_repeats_its_draws_and_leaves_the_cpus_alone():
