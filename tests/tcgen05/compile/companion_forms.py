@@ -61,6 +61,16 @@ def with_each_policy(call, opcode, operands, targets=FROM_HOPPER):
     yield Form(f"{call}, CachePolicy{{in.a}})", f"{opcode}.L2::cache_hint {operands}, $a", targets)
 
 
+def tensor_loads(wrapper, origin, load, tensor, taps=""):
+    for barrier, group, targets in BARRIERS:
+        call = f"{wrapper}(box, map, {origin}, {barrier}"
+        operands = f"[$box], {tensor}, [${barrier}]{taps}"
+        yield from with_each_policy(call, load + group, operands, targets)
+        yield from with_each_policy(
+            f"{call}, ctas", f"{load}.multicast::cluster{group}", f"{operands}, $ctas", targets
+        )
+
+
 def bulk_copies():
     to_shared = "shared::cluster.global.mbarrier::complete_tx::bytes"
     to_global = "global.shared::cta"
@@ -85,13 +95,7 @@ def bulk_copies():
         origin = "Coordinates{" + ", ".join(f"in.at[{i}]" for i in range(rank)) + "}"
         tensor = "[$map, {" + ", ".join(f"$at{i}" for i in range(rank)) + "}]"
         load = f"cp.async.bulk.tensor.{rank}d.{to_shared}"
-        for barrier, group, targets in BARRIERS:
-            call = f"tma_load(box, map, {origin}, {barrier}"
-            operands = f"[$box], {tensor}, [${barrier}]"
-            yield from with_each_policy(call, load + group, operands, targets)
-            yield from with_each_policy(
-                f"{call}, ctas", f"{load}.multicast::cluster{group}", f"{operands}, $ctas", targets
-            )
+        yield from tensor_loads("tma_load", origin, load, tensor)
         yield from with_each_policy(
             f"tma_store(map, {origin}, box",
             f"cp.async.bulk.tensor.{rank}d.{to_global}.bulk_group",
@@ -127,13 +131,7 @@ def im2col():
         taps = "{" + ", ".join(f"$offsets{i}" for i in range(rank - 2)) + "}"
         copy = f"cp.async.bulk.tensor.{rank}d"
         load = f"{copy}.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-        for barrier, group, targets in BARRIERS:
-            call = f"tma_load_im2col(box, map, {origin}, {barrier}"
-            operands = f"[$box], {tensor}, [${barrier}], {taps}"
-            yield from with_each_policy(call, load + group, operands, targets)
-            yield from with_each_policy(
-                f"{call}, ctas", f"{load}.multicast::cluster{group}", f"{operands}, $ctas", targets
-            )
+        yield from tensor_loads("tma_load_im2col", origin, load, tensor, f", {taps}")
         yield from with_each_policy(
             f"tma_store_im2col(map, Coordinates{{{at}}}, box",
             f"{copy}.global.shared::cta.im2col_no_offs.bulk_group",
