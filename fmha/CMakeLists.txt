@@ -58,6 +58,7 @@ tcgen05_add_library(fmha
   $<TARGET_OBJECTS:fmha_sm100>
   $<TARGET_OBJECTS:fmha_portable>)
 target_link_libraries(fmha PUBLIC tcgen05 PRIVATE layout $<BUILD_INTERFACE:fmha_internals>)
+add_subdirectory(src/backward)
 if(TCGEN05_FMHA_SM110)
   target_compile_definitions(fmha PRIVATE FMHA_HAS_SM110)
 endif()

@@ -18,6 +18,7 @@ FMHA_FOLDERS = [
     "sm90",
     "sm100",
     "api",
+    "backward",
     "mla",
 ]
 SIM_FOLDERS = [

@@ -8,6 +8,7 @@
 
 #include <stdexcept>
 
+#include <fmha/backward.hpp>
 #include <fmha/cache.hpp>
 #include <fmha/fmha.hpp>
 
@@ -48,11 +49,40 @@ Masks read_masks(const TensorReader& reader, const nb::tuple& given) {
           .alibi_slopes = view("alibi_slopes", 6)};
 }
 
+Dropout read_dropout(const TensorReader& reader, nb::handle given) {
+  if (given.is_none() || given[1].is_none()) return {};
+  // Two int32, since that is a type which the reader knows.
+  const void* seed = reader.array<std::int32_t>("seed", given[1], {2});
+  return {.probability = nb::cast<float>(given[0]), .seed = static_cast<const std::uint64_t*>(seed)};
+}
+
+void read_arrays(const TensorReader& reader, nb::handle lse, nb::handle sinks, nb::handle sequences,
+                 nb::handle masks, Arguments& arguments) {
+  const Shape& shape = arguments.q.shape;
+  arguments.lse = reader.array<float>("lse", lse, {shape.batch, shape.heads, shape.seq});
+  arguments.sinks = reader.array<float>("sinks", sinks, {shape.heads});
+  if (!sequences.is_none())
+    arguments.sequences = read_sequences(reader, nb::cast<nb::tuple>(sequences), shape.batch);
+  if (!masks.is_none()) arguments.masks = read_masks(reader, nb::cast<nb::tuple>(masks));
+}
+
+// The workspace may be freed at once: PyTorch reuses it only later on the same stream.
+void enqueue(const TensorReader& reader, Arguments& arguments, std::size_t bytes, const auto& call) {
+  nb::object workspace;
+  if (bytes != 0) {
+    workspace = reader.allocate(bytes);
+    arguments.workspace = {.data = address_of(workspace), .bytes = bytes};
+  }
+  CUstream_st* stream = reader.current_stream();
+  const nb::gil_scoped_release unlocked;
+  raise_unless_ok(call(stream));
+}
+
 void attend(nb::handle q, nb::handle k, nb::handle v, nb::handle out, bool heads_first, int mask,
             std::optional<float> scale, nb::handle lse, std::optional<int64_t> left,
             std::optional<int64_t> right, std::optional<float> softcap, nb::handle sinks,
-            std::optional<int> splits, bool batch_invariant, nb::handle sequences,
-            nb::handle masks) {
+            std::optional<int> splits, bool batch_invariant, nb::handle sequences, nb::handle masks,
+            nb::handle dropout) {
   const TensorReader reader("q", q);
   Arguments arguments{.q = reader.floats("q", q, heads_first),
                       .k = reader.floats("k", k, heads_first),
@@ -64,22 +94,45 @@ void attend(nb::handle q, nb::handle k, nb::handle v, nb::handle out, bool heads
                       .softcap = softcap,
                       .splits = splits,
                       .batch_invariant = batch_invariant};
-  const Shape& shape = arguments.q.shape;
-  arguments.lse = reader.array<float>("lse", lse, {shape.batch, shape.heads, shape.seq});
-  arguments.sinks = reader.array<float>("sinks", sinks, {shape.heads});
-  if (!sequences.is_none())
-    arguments.sequences = read_sequences(reader, nb::cast<nb::tuple>(sequences), shape.batch);
-  if (!masks.is_none()) arguments.masks = read_masks(reader, nb::cast<nb::tuple>(masks));
-
-  // The workspace may be freed at once: PyTorch reuses it only later on the same stream.
-  nb::object workspace;
-  if (const std::size_t bytes = workspace_bytes(arguments); bytes != 0) {
-    workspace = reader.allocate(bytes);
-    arguments.workspace = {.data = address_of(workspace), .bytes = bytes};
+  read_arrays(reader, lse, sinks, sequences, masks, arguments);
+  if (const Dropout dropped = read_dropout(reader, dropout); dropped.seed != nullptr) {
+    enqueue(reader, arguments, dropout_workspace_bytes(arguments),
+            [&](CUstream_st* stream) { return forward_with_dropout(arguments, dropped, stream); });
+  } else {
+    enqueue(reader, arguments, workspace_bytes(arguments),
+            [&](CUstream_st* stream) { return forward(arguments, stream); });
   }
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(forward(arguments, stream));
+}
+
+void differentiate(nb::handle q, nb::handle k, nb::handle v, nb::handle out, nb::handle lse, int mask,
+                   std::optional<float> scale, std::optional<int64_t> left,
+                   std::optional<int64_t> right, std::optional<float> softcap, nb::handle sinks,
+                   bool batch_invariant, nb::handle sequences, nb::handle masks, nb::handle dropout,
+                   const nb::tuple& given) {
+  const TensorReader reader("q", q);
+  Arguments arguments{.q = reader.floats("q", q, false),
+                      .k = reader.floats("k", k, false),
+                      .v = reader.floats("v", v, false),
+                      .out = reader.floats("out", out, false),
+                      .mask = static_cast<Mask>(mask),
+                      .window = {.left = left, .right = right},
+                      .scale = scale,
+                      .softcap = softcap,
+                      .batch_invariant = batch_invariant};
+  read_arrays(reader, lse, sinks, sequences, masks, arguments);
+  const Shape& shape = arguments.q.shape;
+  const Gradients gradients{
+      .dout = reader.floats("dout", given[0], false),
+      .dlse = reader.array<float>("dlse", given[1], {shape.batch, shape.heads, shape.seq}),
+      .dq = reader.floats("dq", given[2], false),
+      .dk = reader.floats("dk", given[3], false),
+      .dv = reader.floats("dv", given[4], false),
+      .dsinks = reader.array<float>("dsinks", given[5], {shape.heads}),
+      .dbias = given[6].is_none() ? Output{} : reader.floats("dbias", given[6], true),
+      .dropout = read_dropout(reader, dropout),
+      .are_keys_partial = nb::cast<bool>(given[7])};
+  enqueue(reader, arguments, backward_workspace_bytes(arguments, gradients),
+          [&](CUstream_st* stream) { return backward(arguments, gradients, stream); });
 }
 
 void merge_parts(const std::vector<std::pair<nb::handle, nb::handle>>& given, nb::handle out,
@@ -136,7 +189,11 @@ void define(nb::module_& module) {
   module.def("forward", attend, "q"_a, "k"_a, "v"_a, "out"_a, "heads_first"_a, "mask"_a,
              "scale"_a.none(), "lse"_a = none, "left"_a = none, "right"_a = none,
              "softcap"_a = none, "sinks"_a = none, "splits"_a = none, "batch_invariant"_a = false,
-             "sequences"_a = none, "masks"_a = none);
+             "sequences"_a = none, "masks"_a = none, "dropout"_a = none);
+  module.def("backward", differentiate, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a, "mask"_a,
+             "scale"_a.none(), "left"_a.none(), "right"_a.none(), "softcap"_a.none(),
+             "sinks"_a.none(), "batch_invariant"_a, "sequences"_a.none(), "masks"_a.none(),
+             "dropout"_a.none(), "gradients"_a);
   module.def("merge", merge_parts, "parts"_a, "out"_a, "lse"_a);
   module.def("append", append_to_cache, "k"_a, "v"_a, "k_cache"_a, "v_cache"_a, "key_lengths"_a,
              "new_key_lengths"_a, "page_table"_a.none(), "rotary"_a.none());

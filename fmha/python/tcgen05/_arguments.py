@@ -123,6 +123,7 @@ def autocast(tensor: Tensor) -> Tensor:
     return tensor.to(torch.get_autocast_dtype(kind)) if is_cast else tensor
 
 
-def refuse_dropout(value: object) -> None:
-    if number("dropout", value):
-        raise NotImplementedError("tcgen05.fmha is for inference, and has no dropout")
+def dropout(value: Any) -> float:
+    if not 0 <= (number("dropout", value) or 0) <= 1:
+        raise _refusal("dropout", value, "a number from 0 to 1")
+    return float(value or 0)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 import torch
 from torch import Tensor
 
-from tcgen05 import _arguments, _operators
+from tcgen05 import _arguments, _gradients, _operators  # noqa: F401 (it adds the derivatives)
 
 
 class Result(NamedTuple):
@@ -58,7 +58,7 @@ class Options(TypedDict, total=False):
     faults: Tensor | None
     """One int32, in which a bad offset, length or page also sets a bit of C++'s fmha::Fault."""
     dropout: float
-    """Must be 0."""
+    """The odds that a weight is zeroed after the softmax. PyTorch's generator gives the seed."""
 
 
 _OPTIONS = tuple(Options.__annotations__)
@@ -151,8 +151,9 @@ def merge(
     out_dtype = _arguments.out_dtype(out_dtype)
     if outs[0].dim() != len(_PACKED):
         _require_axes(_DENSE, out=outs[0])
-        return Result(*_operators.merge(outs, lses, out_dtype))
-    out, lse = _operators.merge([x[None] for x in outs], [x[None] for x in lses], out_dtype)
+        return Result(*_operators.call("merge", outs, lses, out_dtype))
+    outs, lses = [x[None] for x in outs], [x[None] for x in lses]
+    out, lse = _operators.call("merge", outs, lses, out_dtype)
     return Result(out[0], lse[0])
 
 
@@ -173,7 +174,7 @@ _CHECKS: dict[str, Any] = {
     "out_dtype": _arguments.out_dtype,
     "splits": _arguments.splits,
     "batch_invariant": lambda x: _arguments.flag("batch_invariant", x),
-    "dropout": lambda x: _arguments.refuse_dropout(x) or {},  # type: ignore[func-returns-value]
+    "dropout": _arguments.dropout,
 }
 
 
@@ -206,6 +207,8 @@ def _attend(
             tensors.append(value)
     if torch.is_autocast_enabled("cuda") or not q.is_cuda:
         q, k, v = _arguments.autocast(q), _arguments.autocast(k), _arguments.autocast(v)
+    if given.get("dropout"):
+        given["seed"] = torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device=q.device)
 
     out = given.pop("out", None)
     if out is not None:

@@ -79,9 +79,11 @@ def readable_bias(
 
 def readable_masks(
     q: Tensor,
-    count: int,
-    keys: int,
-    knows_keys: bool,
+    k: Tensor,
+    query_offsets: Tensor | None,
+    key_offsets: Tensor | None,
+    key_lengths: Tensor | None,
+    page_table: Tensor | None,
     key_ranges: Tensor | None,
     bias: Tensor | None,
     block_mask: Tensor | None,
@@ -90,8 +92,11 @@ def readable_masks(
     tree: Tensor | None,
     alibi_slopes: Tensor | None,
 ) -> "_native.Masks":
-    """q is (batch, seq, heads, dim), and has `count` sequences."""
+    """The arguments are those of torch.ops.tcgen05.attention."""
     batch, queries, heads, _ = q.shape
+    count = batch if query_offsets is None else max(query_offsets.numel() - 1, 0)
+    keys = k.shape[1] * (1 if page_table is None else page_table.shape[-1])
+    knows_keys = key_offsets is None and key_lengths is None
     if key_ranges is not None:
         _require_type("key_ranges", key_ranges, torch.int32)
         key_ranges = _broadcast("key_ranges", key_ranges, "batch, queries, 2", (batch, queries, 2))

@@ -10,6 +10,8 @@ _Sequences: TypeAlias = tuple[_Array, _Array, _Array, _Array, _Array]
 # key_ranges, bias, block_mask, a block's queries and keys, tree and alibi_slopes. Each tensor has
 # four axes, with heads before queries.
 Masks: TypeAlias = tuple[_Array, _Array, _Array, int, int, _Array, _Array]
+# The probability and the seed.
+_Dropout: TypeAlias = tuple[float, _Array]
 
 def forward(
     q: Tensor,
@@ -28,6 +30,26 @@ def forward(
     batch_invariant: bool = False,
     sequences: _Sequences | None = None,
     masks: Masks | None = None,
+    dropout: _Dropout | None = None,
+) -> None: ...
+def backward(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    out: Tensor,
+    lse: Tensor,
+    mask: int,
+    scale: float | None,
+    left: int | None,
+    right: int | None,
+    softcap: float | None,
+    sinks: _Array,
+    batch_invariant: bool,
+    sequences: _Sequences | None,
+    masks: Masks | None,
+    dropout: _Dropout | None,
+    # dout, dlse, dq, dk, dv, dsinks, dbias and are_keys_partial.
+    gradients: tuple[Tensor, _Array, Tensor, Tensor, Tensor, _Array, _Array, bool],
 ) -> None: ...
 def merge(parts: Sequence[tuple[Tensor, Tensor]], out: Tensor, lse: Tensor) -> None: ...
 def append(

@@ -1,10 +1,10 @@
 """The operators under torch.ops.tcgen05.
 
-Each tells PyTorch's transforms how to trace it and map it, and that it has no derivative. A call
-that no transform watches skips them, since the dispatcher costs more than the launch.
+Each tells PyTorch's transforms how to trace it, map it and differentiate it. A call that no
+transform watches skips them, since the dispatcher costs more than the launch.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -72,6 +72,8 @@ def run_attention(
     block_keys: int = 128,
     tree: Tensor | None = None,
     alibi_slopes: Tensor | None = None,
+    dropout: float = 0.0,
+    seed: Tensor | None = None,
     *,
     faults: Tensor | None = None,
     out: Tensor | None = None,
@@ -83,15 +85,14 @@ def run_attention(
     lse = q.new_empty((batch, heads, seq), dtype=torch.float32)
     masks = None
     if not key_ranges is bias is block_mask is tree is alibi_slopes is None:
-        count = batch if query_offsets is None else max(query_offsets.numel() - 1, 0)
-        keys = k.shape[1] * (1 if page_table is None else page_table.shape[-1])
-        knows_keys = key_offsets is None and key_lengths is None
-        given = key_ranges, bias, block_mask, block_queries, block_keys, tree, alibi_slopes
-        masks = _masks.readable_masks(q, count, keys, knows_keys, *given)
+        masks = _masks.readable_masks(
+            q, k, query_offsets, key_offsets, key_lengths, page_table, key_ranges, bias, block_mask,
+            block_queries, block_keys, tree, alibi_slopes,
+        )  # fmt: skip
     sequences = query_offsets, key_offsets, key_lengths, page_table, faults
     _native.forward(
         q, k, v, out, False, MASKS[mask], scale, lse, left, right, softcap, sinks, splits,
-        batch_invariant, sequences, masks,
+        batch_invariant, sequences, masks, None if seed is None else (dropout, seed),
     )  # fmt: skip
     return out, lse
 
@@ -125,25 +126,23 @@ def _tensors(arguments: tuple[Any, ...]) -> Iterator[Tensor]:
             yield from argument
 
 
-def needs_derivatives(tensors: Iterable[Tensor]) -> bool:
-    return any(
-        (x.requires_grad and torch.is_grad_enabled())
-        or forward_ad.unpack_dual(x).tangent is not None
-        for x in tensors
-    )
+def needs_gradients(tensors: Iterable[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
 
-def _refuse_derivatives(arguments: tuple[Any, ...]) -> None:
-    for tensor in _tensors(arguments):
-        if tensor.requires_grad and torch.is_grad_enabled():
-            raise NotImplementedError(
-                "tcgen05.fmha computes no gradients, but an input requires them; "
-                "call it under torch.no_grad() or torch.inference_mode()"
-            )
-        if forward_ad.unpack_dual(tensor).tangent is not None:
-            raise NotImplementedError(
-                "tcgen05.fmha computes no forward-mode derivatives, but an input has a tangent"
-            )
+def has_tangents(tensors: Iterable[Tensor]) -> bool:
+    return any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
+
+
+# The operators that have a derivative, each as a call that records it. _gradients.py fills it in.
+DIFFERENTIABLE: dict[str, Callable[..., _Results]] = {}
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """torch.func can record a derivative only outside the dispatcher."""
+    if not _is_compiling() and name in DIFFERENTIABLE and needs_gradients(_tensors(arguments)):
+        return DIFFERENTIABLE[name](*arguments)
+    return getattr(torch.ops.tcgen05, name).default(*arguments)
 
 
 def _select(argument: Any, axis: Any, index: int) -> Any:
@@ -156,31 +155,42 @@ _LIBRARY = torch.library.Library("tcgen05", "DEF")
 
 
 def define(
-    name: str, parameters: str, run: Callable[..., _Results], empty: Callable[..., _Results]
+    name: str, parameters: str, run: Callable[..., Any], empty: Callable[..., Any], results: int = 2
 ) -> Any:
     """Does the work of torch.library.custom_op, which would silently drop a forward tangent."""
-    schema = f"{name}({parameters}) -> (Tensor, Tensor)"
+    schema = f"{name}({parameters}) -> ({', '.join(['Tensor'] * results)})"
     _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides])
     operator = getattr(torch.ops.tcgen05, name).default
 
     def autograd(keys: Any, *arguments: Any) -> Any:
-        _refuse_derivatives(arguments)
+        if has_tangents(_tensors(arguments)):
+            raise NotImplementedError(
+                "tcgen05.fmha computes no forward-mode derivatives, but an input has a tangent"
+            )
+        if needs_gradients(_tensors(arguments)):
+            if name in DIFFERENTIABLE and not _is_transforming():
+                return DIFFERENTIABLE[name](*arguments)
+            where = "within this transform" if name in DIFFERENTIABLE else f"for {name}"
+            raise NotImplementedError(
+                f"tcgen05.fmha computes no gradients {where}, but an input requires them; "
+                "call it under torch.no_grad() or torch.inference_mode()"
+            )
         with torch._C._AutoDispatchBelowAutograd():
             return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
 
-    def fake(*arguments: Any) -> _Results:
+    def fake(*arguments: Any) -> Any:
         # One meta tensor among real ones leads here too, and must not get uninitialised results.
         devices = sorted({str(tensor.device) for tensor in _tensors(arguments)})
         if len(devices) > 1:
             raise ValueError(f"the tensors are on {' and '.join(devices)} but must share a device")
         return empty(*arguments)
 
-    def vmap(info: Any, axes: tuple[Any, ...], *arguments: Any) -> tuple[_Results, tuple[int, int]]:
+    def vmap(info: Any, axes: tuple[Any, ...], *arguments: Any) -> Any:
         calls = [
             operator(*(_select(*pair, index) for pair in zip(arguments, axes, strict=True)))
             for index in range(info.batch_size)
         ]
-        return (torch.stack([x for x, _ in calls]), torch.stack([x for _, x in calls])), (0, 0)
+        return tuple(torch.stack(x) for x in zip(*calls, strict=True)), (0,) * results
 
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     _LIBRARY.impl(name, autograd, "Autograd", with_keyset=True)
@@ -206,7 +216,7 @@ _OPTIONS = {
     "batch_invariant": ("bool", False),
 }
 # These have defaults in the schema, so that a program exported without them still loads.
-_MASK_OPTIONS = {
+_LATER_OPTIONS = {
     "key_ranges": ("Tensor?", None),
     "bias": ("Tensor?", None),
     "block_mask": ("Tensor?", None),
@@ -214,11 +224,15 @@ _MASK_OPTIONS = {
     "block_keys": ("int", 128),
     "tree": ("Tensor?", None),
     "alibi_slopes": ("Tensor?", None),
+    "dropout": ("float", 0.0),
+    "seed": ("Tensor?", None),
 }
+OPTIONS = {name: off for name, (_, off) in (_OPTIONS | _LATER_OPTIONS).items()}
 _FIRST = "Tensor q, Tensor k, Tensor v, " + ", ".join(f"{x[0]} {n}" for n, x in _OPTIONS.items())
-_LAST = ", ".join(f"{kind} {name}={off}" for name, (kind, off) in _MASK_OPTIONS.items())
+_LAST = ", ".join(f"{kind} {name}={off}" for name, (kind, off) in _LATER_OPTIONS.items())
+ATTENTION_PARAMETERS = f"{_FIRST}, {_LAST}"
 
-attention = define("attention", f"{_FIRST}, {_LAST}", run_attention, empty_attention)
+attention = define("attention", ATTENTION_PARAMETERS, run_attention, empty_attention)
 # This one stands apart because several transforms refuse any operator that may write to an input.
 attention_with_faults = define(
     "attention_with_faults",
@@ -231,10 +245,13 @@ merge = define("merge", "Tensor[] outs, Tensor[] lses, ScalarType? out_dtype", _
 
 def dispatch_attention(q: Tensor, k: Tensor, v: Tensor, given: dict[str, Any]) -> _Results:
     """run_attention() by way of PyTorch's dispatcher."""
-    first = [given.get(name, off) for name, (_, off) in _OPTIONS.items()]
-    last = [given.get(name, off) for name, (_, off) in _MASK_OPTIONS.items()]
+    options = [given.get(name, off) for name, off in OPTIONS.items()]
     if "faults" in given:
-        out, lse = attention_with_faults(q, k, v, *first, given["faults"], *last)
-    else:
-        out, lse = attention(q, k, v, *first, *last)
+        options.insert(len(_OPTIONS), given["faults"])
+    out, lse = call("attention_with_faults" if "faults" in given else "attention", q, k, v, *options)
     return out, lse
+
+
+def by_name(options: Sequence[Any]) -> dict[str, Any]:
+    """The dispatcher leaves out the last of OPTIONS if they have their defaults."""
+    return OPTIONS | dict(zip(OPTIONS, options, strict=False))

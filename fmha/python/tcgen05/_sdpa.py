@@ -26,14 +26,13 @@ def scaled_dot_product_attention(
     """Takes the arguments of torch.nn.functional.scaled_dot_product_attention.
 
     The tensors are (..., heads, seq, dim), in 16 bits or under autocast, with any strides and any
-    dim up to 512. Gradients and dropout raise NotImplementedError.
+    dim up to 512. Gradients and dropout serve dims up to 256.
     """
     if not dropout_p and _operators.is_plain(query, key, value, attn_mask):
         out = _launch(query, key, value, attn_mask, is_causal, scale, enable_gqa)
         if out is not None:
             return out
-    _arguments.refuse_dropout(dropout_p)
-    return _adapt_and_attend(query, key, value, attn_mask, is_causal, scale, enable_gqa)
+    return _adapt_and_attend(query, key, value, attn_mask, is_causal, scale, enable_gqa, dropout_p)
 
 
 def _launch(
@@ -75,6 +74,7 @@ def _adapt_and_attend(
     is_causal: bool,
     scale: float | None,
     enable_gqa: bool,
+    dropout: float = 0.0,
 ) -> Tensor:
     for name, tensor in (("query", q), ("key", k), ("value", v)):
         if _arguments.tensor(name, tensor).dim() < 2:
@@ -109,9 +109,8 @@ def _adapt_and_attend(
         return x.expand(*batch, heads, -1, -1).flatten(0, -4).transpose(1, 2)
 
     inputs = tokens_first(q, heads), tokens_first(k), tokens_first(v)
-    out: Tensor = _strides.attend(_attention.attention, *inputs, mask=mask, scale=scale, bias=bias)[
-        0
-    ]
+    options = {"mask": mask, "scale": scale, "bias": bias, "dropout": dropout}
+    out: Tensor = _strides.attend(_attention.attention, *inputs, **options)[0]
     return out.transpose(1, 2).unflatten(0, batch)[(0,) * max(4 - axes, 0)]
 
 
@@ -124,7 +123,8 @@ def _is_served(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
         and min(q.dim(), k.dim(), v.dim()) >= 2
         and max(q.shape[-1], v.shape[-1]) <= _strides.MAX_DIM
         and all(x.device == q.device and not x.is_nested and x.numel() != 0 for x in tensors)
-        and not _operators.needs_derivatives(tensors)
+        and not _operators.needs_gradients(tensors)
+        and not _operators.has_tangents(tensors)
     )
 
 

@@ -1,8 +1,7 @@
 """FlashAttention-2's Python functions on our kernels: `from tcgen05 import flash_attn`.
 
-They take its arguments, with any head dim up to 512 and any strides. They are for inference, so
-gradients and dropout raise NotImplementedError. A query that sees no key gets an LSE of minus
-infinity, as in FlashAttention-3.
+They take its arguments, with any head dim up to 512 and any strides. Gradients and dropout serve
+dims up to 256. A query that sees no key gets an LSE of minus infinity, as in FlashAttention-3.
 """
 
 import operator
@@ -54,7 +53,7 @@ def _options(
 
 
 def _result(out: Tensor, lse: Tensor, return_attn_probs: bool) -> Any:
-    """FlashAttention's third result is also empty without dropout."""
+    """FlashAttention's third result, its weights after dropout, is empty here."""
     return (out, lse, out.new_empty(0)) if return_attn_probs else out
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from tcgen05 import _arguments, _strides, fmha
+from tcgen05 import _strides, fmha
 from tcgen05._transformers_mask import CAUSAL, FULL, Mask, VisibleKeys, make_mask
 
 __all__ = ["register"]
@@ -176,7 +176,6 @@ def _attend(
     for name, other in others.items():
         if other is not None and name not in _IGNORED:
             raise NotImplementedError(f"tcgen05 does not serve the attention argument `{name}`")
-    _arguments.refuse_dropout(dropout)
     if output_attentions:
         raise NotImplementedError("tcgen05 keeps no attention weights for output_attentions")
 
@@ -214,6 +213,7 @@ def _attend(
         bias=_joined(bias, position_bias),
         scale=scaling,
         softcap=softcap,
+        dropout=dropout,
         sinks=None if s_aux is None else s_aux.float(),
     )
     if sinks is not None:

@@ -34,8 +34,8 @@ struct MaskArrays {
   MaskArray blocks;
   MaskArray tree;
   MaskArray slopes;
-  Divisor block_queries;
-  Divisor block_keys;
+  Divisor block_queries{1};
+  Divisor block_keys{1};
   int tree_words;
   int max_keys;  // Of a sequence: those that the bias and the blocks have columns for.
   Type bias_type;

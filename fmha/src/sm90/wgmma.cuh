@@ -84,6 +84,7 @@ TCGEN05_DEVICE void warp_mma(float* d, const std::uint32_t* a, std::uint32_t b0,
         "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kTransposeB))    \
   }
 
+FMHA_DEFINE_WGMMA(8, 4, 5, 6, 7, 8, 9, 10)
 FMHA_DEFINE_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
 FMHA_DEFINE_WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
 FMHA_DEFINE_WGMMA(128, 64, 65, 66, 67, 68, 69, 70)

@@ -81,7 +81,7 @@ def operator(
             raise ValueError(
                 f"{name}.dim is {x.shape[3]} but must be a multiple of 8 from 8 to 512"
             )
-    _masks.readable_masks(q, len(q), k.shape[1], True, key_ranges, bias, None, 1, 1, None, None)
+    _masks.readable_masks(q, k, None, None, None, None, key_ranges, bias, None, 1, 1, None, None)
     options = {"mask": mask, "window": (left, right), "scale": scale, "softcap": softcap}
     out, lse = expect(q, k, v, sinks=sinks, key_ranges=key_ranges, bias=bias, **options)
     return out.to(out_dtype or q.dtype).contiguous(), lse.float()

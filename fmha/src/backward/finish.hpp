@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backward/pass.hpp"
+
+// The kernels that follow the passes. Each adds in a fixed order.
+namespace fmha::detail::backward {
+
+/// Adds up the dense fp32 parts that a split pass wrote, and rounds them into `gradient`.
+Status add_splits(const Target& parts, int splits, const Output& gradient, CUstream_st* stream);
+
+Status write_sink_gradients(const Problem& problem, float* dsinks, CUstream_st* stream);
+
+Status write_bias_gradient(const Problem& problem, const Arguments& arguments,
+                           const Gradients& gradients, CUstream_st* stream);
+
+}  // namespace fmha::detail::backward

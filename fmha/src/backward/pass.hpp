@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "backward/problem.hpp"
+
+// A pass keeps a tile of one side stationary, and streams the other side's blocks past it.
+//
+//             stationary   streamed   S                 dP                 sums
+//   dq        Q, dO        K, V       Q K^T             dO V^T             dQ += dS K
+//   dk, dv    K, V         Q, dO      K Q^T             V dO^T             dK += dS Q, dV += P dO
+//   out       Q            K, V       Q K^T                                O  += P V
+//
+// So in every pass S comes from the two first operands, dP from the two second ones, dS multiplies
+// the first streamed operand and P the second. Each sum has one owner, so its order is fixed.
+namespace fmha::detail::backward {
+
+/// At a width of 256 there is no room for both dK and dV. `out` is the forward pass with dropout.
+enum class Pass : std::uint8_t { dq, dk_dv, dk, dv, out };
+
+TCGEN05_HOST_DEVICE constexpr bool is_by_keys(Pass pass) {
+  return pass != Pass::dq && pass != Pass::out;
+}
+TCGEN05_HOST_DEVICE constexpr bool sums_gradients(Pass pass) { return pass <= Pass::dk; }
+TCGEN05_HOST_DEVICE constexpr bool sums_weights(Pass pass) {
+  return pass == Pass::dk_dv || pass >= Pass::dv;
+}
+
+/// Where a pass writes one of its sums.
+struct Target {
+  Output tensor;
+  std::int64_t split_stride;  // In elements.
+};
+
+struct PassParams {
+  CUtensorMap stationary[2];
+  CUtensorMap streamed[2];
+  Problem problem;
+  Target of_gradients;
+  Target of_weights;
+  Launch launch;
+  int work_tiles;
+  int splits;         // Among which a tile's streamed blocks are dealt.
+  int section_heads;  // Those that are worked on together, so that L2 holds what they stream.
+};
+
+/// A compiled pass.
+struct PassKernel {
+  void (*function)(PassParams);
+  int threads;
+  int shared_bytes;
+  int stationary_rows;  // Of one TMA copy, as is the next.
+  int step_rows;
+};
+
+/// Each architecture's kernels, for one type. They have a file each, to spread the build.
+PassKernel hopper_bf16_kernel(Pass pass, int width);
+PassKernel hopper_fp16_kernel(Pass pass, int width);
+PassKernel blackwell_bf16_kernel(Pass pass, int width);
+PassKernel blackwell_fp16_kernel(Pass pass, int width);
+
+/// `Compiled<Pass, width>::kernel()` for a pass and a width that are known at run time.
+template <template <Pass, int> class Compiled>
+PassKernel select_kernel(Pass pass, int width) {
+  const auto of_width = [&]<int kWidth>() {
+    if (pass == Pass::dq) return Compiled<Pass::dq, kWidth>::kernel();
+    if (pass == Pass::out) return Compiled<Pass::out, kWidth>::kernel();
+    if constexpr (kWidth < kMaxWidth) {
+      return Compiled<Pass::dk_dv, kWidth>::kernel();
+    } else {
+      return pass == Pass::dk ? Compiled<Pass::dk, kWidth>::kernel()
+                              : Compiled<Pass::dv, kWidth>::kernel();
+    }
+  };
+  if (width == 64) return of_width.template operator()<64>();
+  return width == 128 ? of_width.template operator()<128>()
+                      : of_width.template operator()<kMaxWidth>();
+}
+
+}  // namespace fmha::detail::backward

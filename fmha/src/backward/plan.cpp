@@ -1,0 +1,143 @@
+#include "backward/plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cuda/cmath>
+#include <numbers>
+
+namespace fmha::detail::backward {
+namespace {
+
+// tiles.cuh says why a packed batch has this many.
+double count_tiles(const Shape& shape, bool is_packed, std::int64_t sequences) {
+  return static_cast<double>(is_packed ? shape.seq / kTileRows + sequences + 2
+                                       : shape.batch * cuda::ceil_div(shape.seq, kTileRows));
+}
+
+void describe_scores(const Arguments& arguments, const Dropout& dropout, Problem& problem) {
+  const double scale =
+      arguments.scale.value_or(1 / std::sqrt(static_cast<double>(arguments.q.shape.dim)));
+  problem.scale = static_cast<float>(scale);
+  problem.log2_scale = static_cast<float>(scale * std::numbers::log2e);
+  problem.cap = arguments.softcap.value_or(0);
+  problem.inverse_cap = 1 / arguments.softcap.value_or(1);
+  if (dropout.probability > 0) {
+    problem.seed = dropout.seed;
+    problem.drop_below = static_cast<std::uint32_t>(
+        std::min<double>(std::ldexp(dropout.probability, 32), UINT32_MAX));
+    problem.keep_scale = dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0;
+  }
+  const MaskArrays& masks = problem.masks;
+  problem.has_features_everywhere =
+      arguments.softcap || problem.seed != nullptr || masks.slopes.is_given() ||
+      masks.tree.is_given() || (masks.bias.is_given() && !masks.blocks.is_given());
+}
+
+// Few tiles of keys, as with one KV head, would leave SMs idle. Their queries are then split.
+int choose_key_splits(const Call& call, const Problem& problem) {
+  constexpr int kFewestBlocks = 16;  // Fewer would not pay for writing and adding a part.
+  constexpr int kMaxKeySplits = 32;
+  // Causal tiles differ in length, and the longest should not outlast all the others.
+  const int waves = problem.mask.right == MaskRule::kUnlimited ? 1 : 2;
+  const std::int64_t tiles = std::int64_t{problem.keys.tile_count} * problem.keys.heads;
+  if (tiles == 0 || call.arguments.batch_invariant) return 1;
+  const std::int64_t blocks = std::int64_t{problem.queries.tile_count} * kTileBlocks *
+                              problem.group() / std::max(problem.sequences, 1);
+  const std::int64_t wanted = (std::int64_t{waves} * call.device.sms + tiles / 8) / tiles;
+  return static_cast<int>(
+      std::clamp<std::int64_t>(std::min(wanted, blocks / kFewestBlocks), 1, kMaxKeySplits));
+}
+
+Target target_of(const Output& gradient, int splits, WorkspaceArena& workspace) {
+  if (splits == 1) return {.tensor = gradient, .split_stride = 0};
+  const Shape& shape = gradient.shape;
+  const std::int64_t elements = shape.batch * shape.seq * shape.heads * shape.dim;
+  return {.tensor = bshd(workspace.take<float>(splits * elements), shape), .split_stride = elements};
+}
+
+void share_workspace(Problem& problem, WorkspaceArena& workspace) {
+  const std::size_t query_tiles = std::int64_t{problem.queries.tile_count} * problem.queries.heads;
+  const std::size_t key_tiles = std::int64_t{problem.keys.tile_count} * problem.keys.heads;
+  problem.control = workspace.take<Control>(1);
+  problem.queries.tiles = workspace.take<Tile>(problem.queries.tile_count);
+  problem.keys.tiles = workspace.take<Tile>(problem.keys.tile_count);
+  problem.terms = workspace.take<RowTerms>(query_tiles * kTileBlocks);
+  problem.extras = workspace.take<RowExtras>(query_tiles * kTileBlocks);
+  problem.summaries = workspace.take<BlockSummary>(query_tiles * kTileBlocks);
+  problem.keys_need_scrubbing = workspace.take<bool>(key_tiles * kTileBlocks);
+  problem.key_sums = workspace.take<float>(key_tiles * kTileBlocks * (problem.width + kKeySumExtra));
+  problem.is_listed = workspace.take<int>(query_tiles);
+  problem.repeat_list = workspace.take<int>(query_tiles);
+}
+
+}  // namespace
+
+Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& dropout) {
+  const Arguments& arguments = call.arguments;
+  const Sequences& given = arguments.sequences;
+  const Shape& q = arguments.q.shape;
+  const Shape& k = arguments.k.shape;
+  const std::int64_t sequences = given.query_offsets != nullptr ? given.count : q.batch;
+  const double query_tiles = count_tiles(q, given.query_offsets != nullptr, sequences);
+  const double key_tiles = count_tiles(k, given.key_offsets != nullptr, sequences);
+  const Shape dbias = gradients != nullptr ? gradients->dbias.shape : Shape{};
+  const double bias_blocks = static_cast<double>(dbias.heads) * static_cast<double>(dbias.dim) /
+                             kBlockRows * (dbias.seq == 1 ? static_cast<double>(dbias.batch) : query_tiles);
+  Plan plan{};
+  if (std::max({query_tiles * static_cast<double>(std::max<std::int64_t>(q.heads, 1)),
+                key_tiles * static_cast<double>(std::max<std::int64_t>(k.heads, 1)), bias_blocks}) >
+      kMaxCount / 8) {
+    plan.status = {Status::Code::unsupported, "the batch has more than 2^27 tiles; divide it"};
+    return plan;
+  }
+
+  const auto side = [](const Shape& shape, const std::int32_t* offsets, double tiles) {
+    return Side{.offsets = offsets,
+                .tokens = static_cast<int>(shape.seq),
+                .heads = static_cast<int>(shape.heads),
+                .tile_count = static_cast<int>(tiles),
+                .tiles = nullptr};
+  };
+  Problem& problem = plan.problem;
+  problem.queries = side(q, given.query_offsets, query_tiles);
+  problem.keys = side(k, given.key_offsets, key_tiles);
+  problem.sequences = static_cast<int>(sequences);
+  problem.key_lengths = given.key_lengths;
+  problem.faults = given.faults;
+  const auto dim = static_cast<unsigned>(std::max(q.dim, arguments.v.shape.dim));
+  problem.width = static_cast<int>(std::max(std::bit_ceil(dim), 64U));
+  problem.mask = call.problem.mask;
+  problem.masks = make_mask_arrays(arguments.masks);
+
+  WorkspaceArena workspace(arguments.workspace.data);
+  share_workspace(problem, workspace);
+  if (!is_empty(q)) {
+    Tiling tiling{};
+    tiling.keys = kTileRows;
+    plan.bias_blocks.plan(call, tiling, workspace, problem.masks);
+  }
+  describe_scores(arguments, dropout, problem);
+  if (gradients != nullptr) {
+    problem.dlse = gradients->dlse;
+    problem.are_keys_partial = gradients->are_keys_partial;
+    plan.key_splits = choose_key_splits(call, problem);
+    plan.dk = target_of(gradients->dk, plan.key_splits, workspace);
+    plan.dv = target_of(gradients->dv, plan.key_splits, workspace);
+  }
+  plan.workspace_bytes = workspace.used();
+  return plan;
+}
+
+int section_heads(const Problem& problem, bool by_keys) {
+  // What may be streamed at once. Each half of an H100's L2 has 25 MiB.
+  constexpr double kBytes = 16 << 20;
+  const Side& stationary = by_keys ? problem.keys : problem.queries;
+  const Side& streamed = by_keys ? problem.queries : problem.keys;
+  const double tokens = 1.0 * streamed.tile_count * kTileRows / std::max(problem.sequences, 1);
+  const double head_bytes = 4 * tokens * problem.width / (by_keys ? 1 : problem.group());
+  int heads = static_cast<int>(std::clamp<double>(kBytes / std::max(head_bytes, 1.0), 1, stationary.heads));
+  while (stationary.heads % heads != 0) --heads;
+  return heads;
+}
+
+}  // namespace fmha::detail::backward

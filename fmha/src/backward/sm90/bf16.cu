@@ -1,0 +1,9 @@
+#include "backward/sm90/kernel.cuh"
+
+namespace fmha::detail::backward {
+
+PassKernel hopper_bf16_kernel(Pass pass, int width) {
+  return select_kernel<hopper::Kernels<__nv_bfloat16>::Compiled>(pass, width);
+}
+
+}  // namespace fmha::detail::backward

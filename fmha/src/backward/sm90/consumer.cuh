@@ -1,0 +1,262 @@
+#pragma once
+
+#include "backward/sm90/config.cuh"
+#include "backward/weights.cuh"
+#include "sm90/epilogue.cuh"
+
+namespace fmha::detail::backward::hopper {
+
+/// A warpgroup's work on its half of one work tile. The exponentials run beside its own dP, and dS
+/// beside its own P dO. The other consumer's MMAs fill what gaps are left.
+template <class K>
+class Consumer {
+  using Element = typename K::Element;
+  using Scores = Fragment<K::kStepRows>;
+  using Sums = Fragment<K::kWidth>;
+  using Words = std::uint32_t[Scores::kValues / 2];
+  using Accumulator = float[Sums::kValues];
+  static constexpr int kRows = Scores::kRows;
+
+ public:
+  TCGEN05_DEVICE Consumer(const PassParams& params, Storage<K>& storage, Cursors<K>& at,
+                          const WorkTile& work, int part)
+      : params_(params),
+        storage_(storage),
+        at_(at),
+        work_(work),
+        part_(part),
+        weights_(params.problem, work) {}
+
+  TCGEN05_DEVICE void run() {
+#pragma unroll
+    for (int i = 0; i < Sums::kValues; ++i) of_gradients_[i] = of_weights_[i] = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) row_sums_[i] = 0;
+    if (__any_sync(~0U, work_.has_steps) != 0) {
+      take_stationary();
+      run_steps();
+      if constexpr (K::kPass == Pass::dq) correct();
+    }
+    const float unit = params_.problem.control->is_faulty ? NAN : 1;
+    if constexpr (K::kSumsWeights) write(of_weights_, params_.of_weights, unit);
+    if constexpr (K::kSumsGradients)
+      write(of_gradients_, params_.of_gradients, unit * params_.problem.scale);
+  }
+
+ private:
+  // A warp's wait covers only its own part of a wgmma, so each warp releases a stage for itself.
+  TCGEN05_DEVICE static void release(auto& ring, auto at, bool condition = true) {
+    ring.empty(at).arrive_if(condition && tcgen05::lane_index() == 0);
+  }
+
+  TCGEN05_DEVICE auto& stationary(int operand) const {
+    return storage_.stationary[at_.stationary.stage()][operand][part_];
+  }
+
+  TCGEN05_DEVICE void take_stationary() {
+    storage_.stationary_ring.wait_full(at_.stationary);
+    if constexpr (K::kStationaryInRegisters) {
+#pragma unroll
+      for (int operand = 0; operand < K::kStationaryOperands; ++operand) {
+#pragma unroll
+        for (int k = 0; k < K::kWidth; k += wgmma::kDepth) {
+          std::uint32_t words[wgmma::kOperandWords];
+          layout::load_fragment(words, stationary(operand), sm90::warp_row(), k);
+#pragma unroll
+          for (int i = 0; i < wgmma::kOperandWords; ++i) held_[operand][k / 4 + i] = words[i];
+        }
+      }
+      __syncwarp();
+      release(storage_.stationary_ring, at_.stationary);
+    }
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE Step next_step() const {
+    storage_.first_ring.wait_full(at_.first);
+    return storage_.steps[at_.first.stage()];
+  }
+
+  // The votes show ptxas that the whole warp goes the same way.
+  TCGEN05_DEVICE void run_steps() {
+    constexpr bool kIsAlwaysFeatured = K::kPass == Pass::out;
+    Step step;
+    do {
+      step = next_step();
+      if (!kIsAlwaysFeatured && __all_sync(~0U, step.kind == StepKind::plain) != 0) [[likely]] {
+        run_step<StepKind::plain>(step);
+      } else if (!kIsAlwaysFeatured && __all_sync(~0U, step.kind == StepKind::masked) != 0) {
+        run_step<StepKind::masked>(step);
+      } else {
+        run_step<StepKind::featured>(step);
+      }
+      __syncwarp();  // All lanes have read the step and its terms.
+      release(storage_.first_ring, at_.first);
+      if constexpr (K::kSumsWeights) release(storage_.second_ring, at_.second);
+      ++at_.first;
+      ++at_.second;
+    } while (__any_sync(~0U, step.is_last) == 0);
+    ++at_.stationary;
+  }
+
+  TCGEN05_DEVICE void multiply(float (&product)[Scores::kValues], int operand,
+                               const typename K::Streamed& streamed) {
+    if constexpr (K::kStationaryInRegisters) {
+      wgmma::mma(product, held_[operand], streamed, false);
+    } else {
+      wgmma::mma(product, stationary(operand), streamed, false);
+    }
+  }
+
+  // Comes once S and dP are complete.
+  TCGEN05_DEVICE void release_factors(const Step& step) const {
+    if constexpr (!K::kSumsWeights) release(storage_.second_ring, at_.second);
+    if constexpr (!K::kStationaryInRegisters)
+      release(storage_.stationary_ring, at_.stationary, step.is_last);
+  }
+
+  TCGEN05_DEVICE static void pack(const float (&values)[Scores::kValues], Words& words) {
+#pragma unroll
+    for (int i = 0; i < Scores::kValues / 2; ++i)
+      words[i] = layout::pack<Element>(values[2 * i], values[2 * i + 1]);
+  }
+
+  template <StepKind kKind>
+  TCGEN05_DEVICE void run_step(const Step& step) {
+    constexpr bool kIsFeatured = kKind == StepKind::featured;
+    const auto& first = storage_.first[at_.first.stage()];
+    const auto& second = storage_.second[at_.second.stage()];
+    const RowTerms* terms = storage_.terms[K::kByKeys ? at_.first.stage() : 0];
+    float s[Scores::kValues];
+    float dp[Scores::kValues];
+    Words p;
+    Words ds;
+
+    if (VARIANT & 64) tcgen05::bar_sync(1 + part_, 256);
+    multiply(s, 0, first);
+    storage_.second_ring.wait_full(at_.second);
+    if constexpr (K::kSumsGradients) {
+      multiply(dp, 1, second);
+    } else {
+#pragma unroll
+      for (int i = 0; i < Scores::kValues; ++i) dp[i] = 0;
+    }
+    if (VARIANT & 64) tcgen05::bar_arrive(2 - part_, 256);
+    if constexpr (kIsFeatured || !K::kSumsGradients) {
+      wgmma::wait_group<0>(s);
+      if constexpr (K::kSumsGradients) wgmma::pin(dp);
+      release_factors(step);
+    } else {
+      wgmma::wait_group<1>(s);
+    }
+
+    if (VARIANT & 16) tcgen05::bar_sync(1 + part_, 256);
+    if constexpr (kIsFeatured) {
+      weights_.apply_features(s, dp, step);
+    } else {
+      if (VARIANT & 16) wgmma::pin(s);
+      weights_.template exponentiate<kKind>(s, step, terms);
+    }
+    if (VARIANT & 16) { wgmma::pin(s); tcgen05::bar_arrive(2 - part_, 256); }
+    if constexpr (K::kSumsWeights) {
+      pack(s, p);
+      wgmma::mma(of_weights_, p, transposed(second), true);
+    }
+    if constexpr (K::kSumsGradients) {
+      if constexpr (!kIsFeatured) {
+        if constexpr (!K::kSumsWeights) wgmma::pin(s);  // Or the exponentials sink past the wait.
+        wgmma::wait_group<K::kSumsWeights ? 1 : 0>(dp);
+        release_factors(step);
+        weights_.template differentiate<kKind>(s, dp, terms);
+      }
+      pack(dp, ds);
+      wgmma::mma(of_gradients_, ds, transposed(first), true);
+      if constexpr (K::kPass == Pass::dq && !(VARIANT & 4)) add_up(ds);
+      wgmma::wait_group<0>(of_gradients_, ds);
+      if constexpr (K::kPass == Pass::dq) wgmma::pin(row_sums_);
+    }
+    if constexpr (K::kSumsWeights) wgmma::wait_group<0>(of_weights_, p);
+  }
+
+  // The tensor core adds the rounded values for less than it would cost to widen them again.
+  TCGEN05_DEVICE void add_up(const Words& ds) {
+#if VARIANT & 8
+#pragma unroll
+    for (int i = 0; i < Scores::kValues / 2; ++i) {
+      const float2 pair = unpack<Element>(ds[i]);
+      row_sums_[i % 2 * 2] += pair.x;
+      row_sums_[i % 2 * 2 + 1] += pair.y;
+    }
+#else
+#pragma unroll
+    for (int i = 0; i < Scores::kValues / 2; i += wgmma::kOperandWords)
+      wgmma::step(row_sums_, &ds[i], storage_.ones, 0, 0, true);
+    wgmma::commit_group();
+#endif
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      weights_.sums[slot].magnitude +=
+          rough_magnitude<Element, Scores::kValues / 2 / kRows, kRows>(ds + slot);
+    }
+  }
+
+  TCGEN05_DEVICE void correct() {
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      RowSums& sums = weights_.sums[slot];
+#if VARIANT & 8
+      sums.gradient = row_sums_[2 * slot] + row_sums_[2 * slot + 1];
+#endif
+      sums.each_with(sums, [](float& own, float /*same*/) {
+        own = sum_of_lanes<Scores::kThreadsPerRow>(own);
+      });
+#if !(VARIANT & 8)
+      sums.gradient = row_sums_[2 * slot];
+#endif
+    }
+    const RowCorrection rows[] = {weights_.correction(0), weights_.correction(1)};
+    __syncwarp();
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      if (Sums::first_column() == 0) rows[slot].update_terms(params_.problem);
+      const MeanKey excess = rows[slot].excess(params_.problem, work_);
+#pragma unroll
+      for (int i = 2 * slot; i < Sums::kValues; i += 2 * kRows) {
+        const auto pair = excess.at<2>(Sums::first_column() + Sums::key(i));
+        of_gradients_[i] -= pair[0];
+        of_gradients_[i + 1] -= pair[1];
+      }
+    }
+    RowCorrection::ask_for_repeat<Element>(params_, work_, rows);
+  }
+
+  TCGEN05_DEVICE void write(const Accumulator& sums, const Target& target, float factor) const {
+    if (target.tensor.type == Type::fp32) {
+      write_as<float>(sums, target, factor);
+    } else {
+      write_as<Element>(sums, target, factor);
+    }
+  }
+
+  template <class Written>
+  TCGEN05_DEVICE void write_as(const Accumulator& sums, const Target& target, float factor) const {
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      sm90::write_row<Written>(sums, slot, factor, [&](int column) {
+        return target_row<Written, K::kByKeys>(target, work_, Sums::row(slot), column);
+      });
+    }
+  }
+
+  const PassParams& params_;
+  Storage<K>& storage_;
+  Cursors<K>& at_;
+  const WorkTile& work_;
+  int part_;
+  Weights<K, Scores> weights_;
+  std::uint32_t held_[K::kStationaryOperands][K::kWidth / 4];
+  Accumulator of_gradients_;
+  Accumulator of_weights_;
+  float row_sums_[4];
+};
+
+}  // namespace fmha::detail::backward::hopper

@@ -1,0 +1,9 @@
+#include "backward/sm90/kernel.cuh"
+
+namespace fmha::detail::backward {
+
+PassKernel hopper_fp16_kernel(Pass pass, int width) {
+  return select_kernel<hopper::Kernels<__half>::Compiled>(pass, width);
+}
+
+}  // namespace fmha::detail::backward

@@ -1,0 +1,164 @@
+#pragma once
+
+#include "backward/correction.cuh"
+#include "backward/features.cuh"
+#include "backward/storage.cuh"
+
+namespace fmha::detail::backward {
+
+/// Turns a thread's part of S into P, and its part of dP into dS, in place. softmax/mask.cuh
+/// describes a `Fragment`, whose `key` is here a streamed row. It also has `row(slot)` in the
+/// stationary tile, and `first_column()`.
+template <class K, class Fragment>
+class Weights {
+  using Element = typename K::Element;
+  static constexpr int kValues = Fragment::kValues;
+  static constexpr int kRows = Fragment::kRows;
+
+ public:
+  using Values = float[kValues];
+
+  TCGEN05_DEVICE Weights(const Problem& problem, const WorkTile& work)
+      : problem_(problem), work_(work) {
+    if constexpr (!K::kByKeys) {
+#pragma unroll
+      for (int slot = 0; slot < kRows; ++slot) {
+        const int query = stationary_row(slot);
+        const RowTerms& terms = problem.terms[of(work.head).block(query)];
+        const unsigned row = static_cast<unsigned>(query) % kBlockRows;
+        log2_sums_[slot] = terms.log2_sum[row];
+        deltas_[slot] = terms.delta[row];
+        ranges_[slot] = {terms.begin[row], terms.end[row]};
+      }
+    }
+  }
+
+  /// For a plain or a masked step. `streamed` are its terms, if the queries are streamed.
+  template <StepKind kKind>
+  TCGEN05_DEVICE void exponentiate(Values& scores, const Step& step,
+                                   const RowTerms* streamed) const {
+#pragma unroll
+    for (int i = 0; i < kValues; i += 2) {
+      const int slot = Fragment::slot(i);
+      const float2 log2_sum =
+          K::kByKeys ? pair<float2>(streamed, &RowTerms::log2_sum, i) : both(log2_sums_[slot]);
+      const float2 x = tcgen05::fma_f32x2({scores[i], scores[i + 1]}, both(problem_.log2_scale),
+                                          {-log2_sum.x, -log2_sum.y});
+      scores[i] = tcgen05::ex2_approx(x.x);
+      scores[i + 1] = tcgen05::ex2_approx(x.y);
+      if constexpr (kKind == StepKind::masked) {
+        const auto hide = [](float& weight, int key, int begin, int end) {
+          if (key < begin || key >= end) weight = 0;
+        };
+        if constexpr (K::kByKeys) {
+          const int2 begin = pair<int2>(streamed, &RowTerms::begin, i);
+          const int2 end = pair<int2>(streamed, &RowTerms::end, i);
+          hide(scores[i], stationary_row(slot), begin.x, end.x);
+          hide(scores[i + 1], stationary_row(slot), begin.y, end.y);
+        } else {
+          const int first = step.first + Fragment::first_column();
+          const KeyRange range{ranges_[slot].begin - first, ranges_[slot].end - first};
+          hide(scores[i], Fragment::key(i), range.begin, range.end);
+          hide(scores[i + 1], Fragment::key(i + 1), range.begin, range.end);
+        }
+      }
+    }
+  }
+
+  /// Follows exponentiate().
+  template <StepKind kKind>
+  TCGEN05_DEVICE void differentiate(const Values& weights, Values& dp,
+                                    const RowTerms* streamed) const {
+#pragma unroll
+    for (int i = 0; i < kValues; i += 2) {
+      const float2 delta =
+          K::kByKeys ? pair<float2>(streamed, &RowTerms::delta, i) : both(deltas_[Fragment::slot(i)]);
+      const float2 gradient = tcgen05::mul_f32x2(
+          {weights[i], weights[i + 1]}, tcgen05::add_f32x2({dp[i], dp[i + 1]}, {-delta.x, -delta.y}));
+      // A hidden key's dP may be NaN.
+      dp[i] = kKind == StepKind::masked && weights[i] == 0 ? 0 : gradient.x;
+      dp[i + 1] = kKind == StepKind::masked && weights[i + 1] == 0 ? 0 : gradient.y;
+    }
+  }
+
+  /// Does the work of both for a featured step. Unrolled whole, it would be most of a kernel's code.
+  /// Registers cannot be indexed, so each lap takes the first few values, and rotates the rest.
+  TCGEN05_DEVICE void apply_features(Values& scores, Values& dp, const Step& step) {
+    constexpr int kCount = 8;
+    constexpr int kLapColumns = Fragment::key(kCount);
+#pragma unroll 1
+    for (int lap = 0; lap < kValues / kCount; ++lap) {
+      const int first = step.first + Fragment::first_column() + lap * kLapColumns;
+      Place places[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        const int own = stationary_row(Fragment::slot(i));
+        const int other = first + Fragment::key(i);
+        places[i] = K::kByKeys ? Place{other, own} : Place{own, other};
+      }
+      const auto result = featured_weights<Element>(of(step.head), places, scores, dp);
+#pragma unroll
+      for (int i = 0; i < kValues - kCount; ++i) {
+        scores[i] = scores[i + kCount];
+        dp[i] = dp[i + kCount];
+      }
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        scores[kValues - kCount + i] = result.kept[i];
+        dp[kValues - kCount + i] = result.gradient[i] * result.slope[i];
+        if constexpr (K::kPass == Pass::dq) {
+          RowSums& row = sums[Fragment::slot(i)];
+          row.weight += result.weight[i];
+          row.capped_weight += result.weight[i] * (1 - result.slope[i]);
+          row.capped_gradient += result.gradient[i] * (1 - result.slope[i]);
+        }
+      }
+    }
+  }
+
+  /// For the dq pass, once `sums` are those of the whole row.
+  [[nodiscard]] TCGEN05_DEVICE RowCorrection correction(int slot) const {
+    return {problem_, work_, Fragment::row(slot), sums[slot], deltas_[slot], ranges_[slot]};
+  }
+
+  /// The dq pass's. The caller adds `gradient` and `magnitude`, since it rounds dS.
+  RowSums sums[kRows];
+
+ private:
+  [[nodiscard]] TCGEN05_DEVICE HeadOfSequence of(int head) const { return {problem_, work_, head}; }
+  [[nodiscard]] TCGEN05_DEVICE int stationary_row(int slot) const {
+    return work_.first_row() + Fragment::row(slot);
+  }
+
+  // A term of the streamed queries of values i and i + 1. Those of one thread either begin with a
+  // block, or lie in the same place in each.
+  template <class Pair, class Term>
+  TCGEN05_DEVICE static Pair pair(const RowTerms* streamed, Term RowTerms::* term, int i) {
+    const auto first = static_cast<unsigned>(Fragment::first_column());
+    const RowTerms& terms = streamed[first / kBlockRows + Fragment::key(i) / kBlockRows];
+    return reinterpret_cast<const Pair&>(
+        (terms.*term)[first % kBlockRows + Fragment::key(i) % kBlockRows]);
+  }
+
+  const Problem& problem_;
+  const WorkTile& work_;
+  // The terms of stationary queries.
+  float log2_sums_[kRows];
+  float deltas_[kRows];
+  KeyRange ranges_[kRows];
+};
+
+/// Where a stationary row's sums go, from `column` on. A row past the tile's end has no columns.
+template <class Written, bool kByKeys>
+TCGEN05_DEVICE OutputRow<Written> target_row(const Target& target, const WorkTile& work, int row,
+                                             int column) {
+  const Span& span = kByKeys ? work.keys : work.queries;
+  const Output& tensor = target.tensor;
+  const TensorRow at{
+      .batch = span.batch, .token = span.first + work.first_row() + row, .head = work.head};
+  return {.columns = row < work.rows ? static_cast<int>(tensor.shape.dim) - column : 0,
+          .start = static_cast<Written*>(tensor.data) + work.split * target.split_stride +
+                   offset_of(tensor.strides, at) + column};
+}
+
+}  // namespace fmha::detail::backward
