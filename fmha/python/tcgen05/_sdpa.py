@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tcgen05 import _arguments, _attention, _masks, _native, _operators, _strides
+from tcgen05 import _arguments, _attention, _gradients, _masks, _native, _operators, _strides
 
 _HALVES = (torch.bfloat16, torch.float16)
+# Below this, the backward pass's launches cost more than its kernels gain.
+_FEWEST_TRAINING_TOKENS = 1024
 _TOP_LEFT = _operators.MASKS["causal_top_left"]
 
 
@@ -114,6 +116,16 @@ def _adapt_and_attend(
     return out.transpose(1, 2).unflatten(0, batch)[(0,) * max(4 - axes, 0)]
 
 
+def _trains_faster(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
+    """Within torch.func, a kernel of the dispatcher cannot record a derivative."""
+    return (
+        bias is None
+        and max(q.shape[-1], v.shape[-1]) <= _gradients.MAX_DIM
+        and min(q.shape[-2], k.shape[-2]) >= _FEWEST_TRAINING_TOKENS
+        and not torch._C._are_functorch_transforms_active()
+    )
+
+
 def _is_served(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
     """For a call that _launch() has not taken."""
     tensors = (q, k, v) if bias is None else (q, k, v, bias)
@@ -123,7 +135,8 @@ def _is_served(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
         and min(q.dim(), k.dim(), v.dim()) >= 2
         and max(q.shape[-1], v.shape[-1]) <= _strides.MAX_DIM
         and all(x.device == q.device and not x.is_nested and x.numel() != 0 for x in tensors)
-        and not _operators.needs_gradients(tensors)
+        and not any(type(x).__name__ == "DTensor" for x in tensors)
+        and (not _operators.needs_gradients(tensors) or _trains_faster(q, k, v, bias))
         and not _operators.has_tangents(tensors)
     )
 
@@ -131,8 +144,8 @@ def _is_served(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
 class SdpaOverride:
     """While it lasts, PyTorch's own scaled_dot_product_attention runs our kernels.
 
-    Calls that they do not serve go to PyTorch's: those with gradients, dropout, fp32, a dim above
-    512, or another GPU. It lasts until remove(), or the end of its `with` block.
+    Calls that they do not serve, or serve more slowly, go to PyTorch's: those with dropout, fp32, a
+    dim above 512 or another GPU, and short or masked ones that need gradients. It lasts until remove(), or the end of its `with` block.
     """
 
     def __init__(self) -> None:

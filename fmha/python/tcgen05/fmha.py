@@ -1,4 +1,4 @@
-"""Flash attention on PyTorch's CUDA tensors, for inference on Hopper and Blackwell.
+"""Flash attention on PyTorch's CUDA tensors, with gradients, on Hopper and Blackwell.
 
 A call runs on its tensors' device and that device's current stream. It does not synchronise, and
 works under torch.compile and in CUDA graphs. Under torch.autocast, q, k and v are first cast to its
@@ -16,6 +16,7 @@ except ModuleNotFoundError as error:
     raise
 
 from tcgen05._attention import Options, Result, attention, merge, packed_attention, paged_attention
+from tcgen05._flash_operators import register_flash_attention
 from tcgen05._latent import (
     CacheFormat,
     Pool,
@@ -37,6 +38,7 @@ __all__ = [
     "override_sdpa",
     "packed_attention",
     "paged_attention",
+    "register_flash_attention",
     "scaled_dot_product_attention",
     "sparse_attention",
     "write_latent_cache",

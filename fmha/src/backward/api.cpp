@@ -60,7 +60,7 @@ class PassLaunch {
     params_.splits = by_keys ? plan.key_splits : 1;
     params_.work_tiles = side.tile_count * side.heads * params_.splits;
     if (params_.work_tiles == 0) return {};
-    params_.section_heads = section_heads(plan.problem, by_keys);
+    params_.section_heads = section_heads(plan.problem, pass);
 
     const Input of_queries[] = {arguments.q, gradients.dout};
     const Input of_keys[] = {arguments.k, arguments.v};
@@ -108,15 +108,22 @@ Status enqueue_backward(const Call& call, const Plan& plan, const Gradients& gra
   const bool is_wide = problem.width == kMaxWidth;
   const bool is_split = plan.key_splits > 1;
   const Status done;
+  PassLaunch fused;
   PassLaunch queries;
   PassLaunch keys;
   PassLaunch values;
   return in_turn(
+      [&] { return plan.is_fused ? fused.prepare(call, plan, gradients, Pass::fused) : done; },
       [&] { return queries.prepare(call, plan, gradients, Pass::dq); },
       [&] { return keys.prepare(call, plan, gradients, is_wide ? Pass::dk : Pass::dk_dv); },
       [&] { return is_wide ? values.prepare(call, plan, gradients, Pass::dv) : done; },
       [&] { return plan.bias_blocks.launch(call, problem.masks); },
       [&] { return prepare(problem, call.arguments, gradients.dout, call.stream); },
+      [&] { return fused.enqueue(call, Launch::fused); },
+      [&] {
+        if (!plan.is_fused) return done;
+        return finish_fused_dq(problem, call.arguments.q.type, gradients.dq, call.stream);
+      },
       [&] { return queries.enqueue(call, Launch::queries); },
       [&] { return queries.enqueue(call, Launch::queries_again); },
       [&] { return keys.enqueue(call, Launch::keys); },

@@ -15,6 +15,10 @@
 //   - and if it is large beside the row's dS, sends the work tile through the pass once more.
 namespace fmha::detail::backward {
 
+/// A relative error of dS that is no more than rounding it to its type may cause.
+template <class Element>
+inline constexpr float kTolerance = std::is_same_v<Element, __half> ? 0x1p-11F : 0x1p-8F;
+
 /// Sums over a query's keys.
 struct RowSums {
   float gradient = 0;   // Of what multiplied K: dS times the cap's slope, rounded.
@@ -34,36 +38,50 @@ struct RowSums {
   }
 };
 
-/// The sum of the magnitudes in every `kStride`th word, in the elements' own type.
-template <class Element, int kCount, int kStride>
-TCGEN05_DEVICE float rough_magnitude(const std::uint32_t* words) {
-  const auto at = [&](int i) {
-    return __habs2(reinterpret_cast<const PairOf<Element>&>(words[i * kStride]));
-  };
-  PairOf<Element> sum = at(0);
+/// An estimate of the sum of the values' magnitudes, from half of them: the first and the last of
+/// every four. In a wgmma's fragment those have different rows and different columns.
+template <int kValues>
+TCGEN05_DEVICE float2 magnitudes_of(const float (&values)[kValues]) {
+  float2 sums{fabsf(values[0]), fabsf(values[3])};
 #pragma unroll
-  for (int i = 1; i < kCount; ++i) sum = __hadd2(sum, at(i));
-  return __low2float(sum) + __high2float(sum);
+  for (int i = 4; i < kValues; i += 4) sums = {sums.x + fabsf(values[i]), sums.y + fabsf(values[i + 3])};
+  return {2 * sums.x, 2 * sums.y};
 }
 
 /// The mean of about those keys that a query sees, times a factor: the difference of two running
-/// sums.
+/// sums, or else one key.
+template <class Element>
 struct MeanKey {
   const float* upper;
   const float* lower;
   float upper_factor;
   float lower_factor;
+  const Element* key;
+  int key_columns;  // 0 unless it is one key.
 
-  /// `kCount` columns, as one vector.
+  /// Subtracts it from groups of `kCount` values. `each(subtract)` calls `subtract(values, column)`
+  /// for each group.
   template <int kCount>
-  [[nodiscard]] TCGEN05_DEVICE layout::Row<kCount> at(int column) const {
-    struct alignas(4 * kCount) Vector : layout::Row<kCount> {};
-    const Vector a = *reinterpret_cast<const Vector*>(upper + column);
-    const Vector b = *reinterpret_cast<const Vector*>(lower + column);
-    layout::Row<kCount> mean;
+  TCGEN05_DEVICE void subtract_from(const auto& each) const {
+    if (key_columns == 0) {
+      each([&](float* values, int column) {
+        struct alignas(4 * kCount) Vector : layout::Row<kCount> {};
+        const Vector a = *reinterpret_cast<const Vector*>(upper + column);
+        const Vector b = *reinterpret_cast<const Vector*>(lower + column);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) mean[i] = fmaf(a[i], upper_factor, -b[i] * lower_factor);
-    return mean;
+        for (int i = 0; i < kCount; ++i) values[i] -= fmaf(a[i], upper_factor, -b[i] * lower_factor);
+      });
+    } else {
+      each([&](float* values, int column) {
+#pragma unroll
+        for (int i = 0; i < kCount; i += 2) {
+          const auto* word = reinterpret_cast<const std::uint32_t*>(key + column + i);
+          const float2 pair = unpack<Element>(column < key_columns ? *word : 0);
+          values[i] -= pair.x * upper_factor;
+          values[i + 1] -= pair.y * upper_factor;
+        }
+      });
+    }
   }
 };
 
@@ -96,7 +114,14 @@ class RowCorrection {
     excess_ = error_ * (total_ - sink_weight - sums.capped_weight);
     delta_ = delta + error_;
     sink_weight_ = sink_weight;
+    // A block that is only partly in the range may hold another document's keys.
+    const MaskArrays& masks = problem.masks;
+    takes_one_key_ = !has_whole_block() && masks.ranges.is_given() && !masks.bias.is_given() &&
+                     !masks.blocks.is_given() && !masks.tree.is_given();
   }
+
+  /// How far delta was off. That matters more where one key stands for their mean.
+  [[nodiscard]] TCGEN05_DEVICE float error() const { return fabsf(error_) * (takes_one_key_ ? 2.F : 1.F); }
 
   /// Called by one of the row's threads, once none of them will read the terms again.
   TCGEN05_DEVICE void update_terms(const Problem& problem) const {
@@ -108,23 +133,28 @@ class RowCorrection {
   }
 
   /// What dS K holds too much of.
-  [[nodiscard]] TCGEN05_DEVICE MeanKey excess(const Problem& problem, const WorkTile& work) const {
-    // Whole blocks within the range are sure to hold no other document's keys.
-    int first = cuda::ceil_div(keys_.begin, kBlockRows);
-    int end = keys_.end / kBlockRows;
-    if (first >= end) {
-      first = keys_.begin / kBlockRows;
-      end = max(cuda::ceil_div(keys_.end, kBlockRows), 1);
+  template <class Element>
+  [[nodiscard]] TCGEN05_DEVICE MeanKey<Element> excess(const Problem& problem, const WorkTile& work) const {
+    const int kv_head = work.head / problem.group();
+    if (takes_one_key_) {
+      const TensorRow row{.batch = work.keys.batch, .token = work.keys.first + keys_.end - 1, .head = kv_head};
+      return {.upper_factor = excess_,
+              .key = static_cast<const Element*>(problem.k.data) + offset_of(problem.k.strides, row),
+              .key_columns = static_cast<int>(problem.k.shape.dim)};
     }
+    const KeyRange blocks = has_whole_block()
+        ? KeyRange{cuda::ceil_div(keys_.begin, kBlockRows), keys_.end / kBlockRows}
+        : KeyRange{keys_.begin / kBlockRows, max(cuda::ceil_div(keys_.end, kBlockRows), 1)};
     const auto sums = [&](int block) {
-      return problem.key_sums + problem.keys.block(work.keys, work.head / problem.group(), block) *
+      return problem.key_sums + problem.keys.block(work.keys, kv_head, block) *
                                     (problem.width + kKeySumExtra);
     };
-    const float* upper = sums(end - 1);
+    const int first = blocks.begin;
+    const float* upper = sums(blocks.end - 1);
     const float* lower = first > 0 ? sums(first - 1) : upper;
     const float count = upper[problem.width] - (first > 0 ? lower[problem.width] : 0);
     const float factor = count > 0 ? __fdividef(excess_, count) : 0;
-    return {upper, lower, factor, first > 0 ? factor : 0};
+    return {upper, lower, factor, first > 0 ? factor : 0, nullptr, 0};
   }
 
   /// Lists the work tile for the second launch if the warp's rows call for that. Called by a whole
@@ -132,26 +162,25 @@ class RowCorrection {
   template <class Element, int kRows>
   TCGEN05_DEVICE static void ask_for_repeat(const PassParams& params, const WorkTile& work,
                                             const RowCorrection (&rows)[kRows]) {
-    // A relative error of dS that is no more than rounding it to its type may cause.
-    constexpr float kTolerance = std::is_same_v<Element, __half> ? 0x1p-11F : 0x1p-8F;
     if (params.launch == Launch::queries_again) return;
     float balance = 0;
     bool is_misweighted = false;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      balance += fabsf(rows[i].error_) - kTolerance * rows[i].magnitude_;
-      is_misweighted |= fabsf(rows[i].total_ - 1) > kTolerance / 2;
+      balance += rows[i].error() - kTolerance<Element> * rows[i].magnitude_;
+      is_misweighted |= fabsf(rows[i].total_ - 1) > kTolerance<Element> / 2;
     }
     balance = sum_of_lanes<tcgen05::kWarpThreads>(balance);
-    if (__any_sync(~0U, is_misweighted || balance > 0) != 0 && tcgen05::lane_index() == 0) {
-      const Problem& problem = params.problem;
-      if (atomicExch(&problem.is_listed[work.ticket], 1) == 0)
-        problem.repeat_list[atomicAdd(&problem.control->repeats, 1)] = work.ticket;
-    }
+    if (__any_sync(~0U, is_misweighted || balance > 0) != 0 && tcgen05::lane_index() == 0)
+      add_to_list(params.problem, Launch::queries_again, work.id);
     __syncwarp();
   }
 
  private:
+  [[nodiscard]] TCGEN05_DEVICE bool has_whole_block() const {
+    return cuda::ceil_div(keys_.begin, kBlockRows) < keys_.end / kBlockRows;
+  }
+
   std::int64_t block_;
   int row_;
   KeyRange keys_;
@@ -161,6 +190,7 @@ class RowCorrection {
   float excess_ = 0;
   float delta_ = 0;
   float sink_weight_ = 0;
+  bool takes_one_key_ = false;
 };
 
 }  // namespace fmha::detail::backward

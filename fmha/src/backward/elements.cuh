@@ -12,9 +12,6 @@
 namespace fmha::detail::backward {
 
 template <class Element>
-using PairOf = std::conditional_t<std::is_same_v<Element, __half>, __half2, __nv_bfloat162>;
-
-template <class Element>
 TCGEN05_DEVICE float2 unpack(std::uint32_t word) {
   float values[2];
   layout::detail::from_cell<Element>(word, values);

@@ -15,15 +15,21 @@
 // the first streamed operand and P the second. Each sum has one owner, so its order is fixed.
 namespace fmha::detail::backward {
 
-/// At a width of 256 there is no room for both dK and dV. `out` is the forward pass with dropout.
-enum class Pass : std::uint8_t { dq, dk_dv, dk, dv, out };
+enum class Pass : std::uint8_t {
+  dq,
+  dk_dv,
+  dk,     // At a width of 256 there is no room for both.
+  dv,
+  out,    // The forward pass with dropout.
+  fused,  // dk_dv that also adds up dQ, which saves computing S and dP twice. Only Hopper has it.
+};
 
 TCGEN05_HOST_DEVICE constexpr bool is_by_keys(Pass pass) {
   return pass != Pass::dq && pass != Pass::out;
 }
-TCGEN05_HOST_DEVICE constexpr bool sums_gradients(Pass pass) { return pass <= Pass::dk; }
+TCGEN05_HOST_DEVICE constexpr bool sums_gradients(Pass pass) { return pass != Pass::dv && pass != Pass::out; }
 TCGEN05_HOST_DEVICE constexpr bool sums_weights(Pass pass) {
-  return pass == Pass::dk_dv || pass >= Pass::dv;
+  return pass != Pass::dq && pass != Pass::dk;
 }
 
 /// Where a pass writes one of its sums.
@@ -60,12 +66,15 @@ PassKernel blackwell_bf16_kernel(Pass pass, int width);
 PassKernel blackwell_fp16_kernel(Pass pass, int width);
 
 /// `Compiled<Pass, width>::kernel()` for a pass and a width that are known at run time.
-template <template <Pass, int> class Compiled>
+template <template <Pass, int> class Compiled, bool kHasFused = false>
 PassKernel select_kernel(Pass pass, int width) {
   const auto of_width = [&]<int kWidth>() {
     if (pass == Pass::dq) return Compiled<Pass::dq, kWidth>::kernel();
     if (pass == Pass::out) return Compiled<Pass::out, kWidth>::kernel();
     if constexpr (kWidth < kMaxWidth) {
+      if constexpr (kHasFused) {
+        if (pass == Pass::fused) return Compiled<Pass::fused, kWidth>::kernel();
+      }
       return Compiled<Pass::dk_dv, kWidth>::kernel();
     } else {
       return pass == Pass::dk ? Compiled<Pass::dk, kWidth>::kernel()

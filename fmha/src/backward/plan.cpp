@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cuda/cmath>
+#include <memory>
 #include <numbers>
 
 namespace fmha::detail::backward {
@@ -66,8 +67,37 @@ void share_workspace(Problem& problem, WorkspaceArena& workspace) {
   problem.summaries = workspace.take<BlockSummary>(query_tiles * kTileBlocks);
   problem.keys_need_scrubbing = workspace.take<bool>(key_tiles * kTileBlocks);
   problem.key_sums = workspace.take<float>(key_tiles * kTileBlocks * (problem.width + kKeySumExtra));
-  problem.is_listed = workspace.take<int>(query_tiles);
-  problem.repeat_list = workspace.take<int>(query_tiles);
+}
+
+// With few keys, the round trip of dQ in fp32 costs more than computing S and dP again. A mask that
+// skips blocks would leave gaps in the order of dQ's shares.
+bool gains_by_fusing(const Call& call, const Problem& problem) {
+  constexpr int kFewestKeys = 257;
+  const Shape& k = call.arguments.k.shape;
+  const bool is_long = k.batch * k.seq >= std::int64_t{kFewestKeys} * problem.sequences;
+  return call.device.is_hopper() && problem.width < kMaxWidth && is_long &&
+         !is_empty(call.arguments.q.shape) && !call.arguments.batch_invariant &&
+         !problem.has_features_everywhere && !problem.masks.blocks.is_given();
+}
+
+void reserve_for_gradients(Problem& problem, bool is_fused, WorkspaceArena& workspace) {
+  const auto reserve_list = [&](Launch launch, const Side& side) {
+    const std::size_t tiles = std::int64_t{side.tile_count} * side.heads;
+    problem.lists[static_cast<int>(launch)] = {workspace.take<int>(tiles), workspace.take<int>(tiles)};
+  };
+  reserve_list(Launch::queries_again, problem.queries);
+  if (!is_fused) return;
+  reserve_list(Launch::queries, problem.queries);
+  reserve_list(Launch::keys, problem.keys);
+  const std::size_t blocks =
+      std::int64_t{problem.queries.tile_count} * problem.queries.heads * kTileBlocks;
+  problem.dq_turns = workspace.take<int>(blocks);
+  // Reductions are fastest on whole lines of L2.
+  constexpr std::size_t kLine = 128;
+  const std::size_t bytes = blocks * (problem.width == 64 ? sizeof(DqSums<64>) : sizeof(DqSums<128>));
+  std::size_t room = bytes + kLine;
+  problem.dq_sums = workspace.take<std::byte>(room);
+  std::align(kLine, bytes, problem.dq_sums, room);
 }
 
 }  // namespace
@@ -101,6 +131,7 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   Problem& problem = plan.problem;
   problem.queries = side(q, given.query_offsets, query_tiles);
   problem.keys = side(k, given.key_offsets, key_tiles);
+  problem.k = arguments.k;
   problem.sequences = static_cast<int>(sequences);
   problem.key_lengths = given.key_lengths;
   problem.faults = given.faults;
@@ -120,6 +151,8 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   if (gradients != nullptr) {
     problem.dlse = gradients->dlse;
     problem.are_keys_partial = gradients->are_keys_partial;
+    plan.is_fused = gains_by_fusing(call, problem);
+    reserve_for_gradients(problem, plan.is_fused, workspace);
     plan.key_splits = choose_key_splits(call, problem);
     plan.dk = target_of(gradients->dk, plan.key_splits, workspace);
     plan.dv = target_of(gradients->dv, plan.key_splits, workspace);
@@ -128,13 +161,16 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   return plan;
 }
 
-int section_heads(const Problem& problem, bool by_keys) {
+int section_heads(const Problem& problem, Pass pass) {
+  const bool by_keys = is_by_keys(pass);
   // What may be streamed at once. Each half of an H100's L2 has 25 MiB.
-  constexpr double kBytes = 16 << 20;
+  const double kBytes = (getenv("MB") ? atoi(getenv("MB")) : 16) << 20;
   const Side& stationary = by_keys ? problem.keys : problem.queries;
   const Side& streamed = by_keys ? problem.queries : problem.keys;
   const double tokens = 1.0 * streamed.tile_count * kTileRows / std::max(problem.sequences, 1);
-  const double head_bytes = 4 * tokens * problem.width / (by_keys ? 1 : problem.group());
+  // Two operands of 16 bits, and if fused dQ in 32.
+  const double head_bytes =
+      (pass == Pass::fused ? 8 : 4) * tokens * problem.width / (by_keys ? 1 : problem.group());
   int heads = static_cast<int>(std::clamp<double>(kBytes / std::max(head_bytes, 1.0), 1, stationary.heads));
   while (stationary.heads % heads != 0) --heads;
   return heads;

@@ -11,6 +11,7 @@ struct Plan {
   Status status;
   Problem problem;
   BiasBlocks bias_blocks;
+  bool is_fused;
   int key_splits;
   /// Where the passes over keys write: the caller's tensors, or if split, the workspace.
   Target dk;
@@ -22,6 +23,6 @@ struct Plan {
 Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& dropout);
 
 /// How many heads' tiles a pass works on together.
-int section_heads(const Problem& problem, bool by_keys);
+int section_heads(const Problem& problem, Pass pass);
 
 }  // namespace fmha::detail::backward

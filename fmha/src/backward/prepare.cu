@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(1024) cut_into_tiles(const __grid_constant__ P
   for (int i = thread; i < problem.sequences; i += threads) faults |= Tiler::faults_of(problem, i);
   if (faults != 0 && problem.faults != nullptr) atomicOr(problem.faults, faults);
   const bool is_faulty = __syncthreads_or(static_cast<int>(faults)) != 0;
-  if (thread == 0) *problem.control = {.taken = {}, .repeats = 0, .is_faulty = is_faulty};
+  if (thread == 0) *problem.control = {.taken = {}, .listed = {}, .is_faulty = is_faulty};
 
   const Tiler tiler(problem, is_faulty);
   for (int i = thread; i < problem.queries.tile_count; i += threads)
@@ -75,6 +75,12 @@ struct Block {
         head(cta % side.heads),
         first(tile.index * kTileRows + cta / side.heads % kTileBlocks * kBlockRows),
         index(std::int64_t{head} * side.tile_count * kTileBlocks + cta / side.heads) {}
+
+  TCGEN05_DEVICE void leave_off_list(const Problem& problem, Launch launch) const {
+    int* is_listed = problem.lists[static_cast<int>(launch)].is_listed;
+    if (is_listed != nullptr && index % kTileBlocks == 0 && threadIdx.x == 0)
+      is_listed[index / kTileBlocks] = 0;
+  }
 };
 
 // Fills in a block of queries' terms, extras and summary. Four lanes share each row.
@@ -89,9 +95,10 @@ class QueryBlock {
         at_(HeadOfSequence{problem_, block_.tile, block_.head}.row(query_)) {}
 
   TCGEN05_DEVICE void run() const {
-    if (block_.first % kTileRows == 0 && threadIdx.x == 0)
-      problem_.is_listed[block_.index / kTileBlocks] = 0;
     if (block_.tile.rows == 0) return;
+    block_.leave_off_list(problem_, Launch::queries);
+    block_.leave_off_list(problem_, Launch::queries_again);
+    if (problem_.dq_turns != nullptr && threadIdx.x == 0) problem_.dq_turns[block_.index] = 0;
     const bool exists = query_ < block_.tile.queries.length;
     const float lse = exists ? job_.lse[problem_.lse_index(at_)] : -INFINITY;
     const float product = sum_of_lanes<kLanes>(exists && has_dout() ? own_product() : 0);
@@ -132,18 +139,38 @@ class QueryBlock {
 
   // This lane's part of dO . O
   [[nodiscard]] TCGEN05_DEVICE float own_product() const {
+    const auto dim = static_cast<int>(job_.dout.shape.dim);
+    const Element* dout = row_of<Element>(job_.dout, at_);
     float sum = 0;
-#pragma unroll 4
-    for (int column = first_column(); column < job_.dout.shape.dim; column += kLanes * kPiece) {
-      struct alignas(16) Floats : layout::Row<kPiece> {};
-      const layout::Row<kPiece> dout = unpack<Element>(load_piece<Element>(job_.dout, at_, column));
-      const layout::Row<kPiece> out =
-          job_.out.type == Type::fp32
-              ? Floats{*reinterpret_cast<const Floats*>(row_of<float>(job_.out, at_) + column)}
-              : unpack<Element>(load_piece<Element>(job_.out, at_, column));
-#pragma unroll
-      for (int i = 0; i < kPiece; ++i) sum = fmaf(dout[i], out[i], sum);
+    if (job_.out.type == Type::fp32) {
+      const float* out = row_of<float>(job_.out, at_);
+#pragma unroll 2
+      for (int column = first_column(); column < dim; column += kLanes * kPiece) {
+        struct alignas(16) Floats : layout::Row<kPiece> {};
+        sum += dot(unpack<Element>(*reinterpret_cast<const uint4*>(dout + column)),
+                   Floats{*reinterpret_cast<const Floats*>(out + column)});
+      }
+      return sum;
     }
+    const Element* out = row_of<Element>(job_.out, at_);
+    // Every width has an even number of laps, so two laps' loads are in flight together.
+#pragma unroll 1
+    for (int column = first_column(); column < dim; column += 2 * kLanes * kPiece) {
+      const auto load = [&](const Element* row, int lap) {
+        const int own = column + lap * kLanes * kPiece;
+        return own < dim ? *reinterpret_cast<const uint4*>(row + own) : uint4{};
+      };
+      const uint4 pieces[] = {load(dout, 0), load(out, 0), load(dout, 1), load(out, 1)};
+      sum += dot(unpack<Element>(pieces[0]), unpack<Element>(pieces[1])) +
+             dot(unpack<Element>(pieces[2]), unpack<Element>(pieces[3]));
+    }
+    return sum;
+  }
+
+  TCGEN05_DEVICE static float dot(const layout::Row<kPiece>& a, const layout::Row<kPiece>& b) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) sum = fmaf(a[i], b[i], sum);
     return sum;
   }
 
@@ -215,6 +242,7 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
   const Problem& problem = job.problem;
   const Block block(problem.keys, cta);
   if (block.tile.rows == 0) return;
+  block.leave_off_list(problem, Launch::keys);
   const auto thread = static_cast<int>(threadIdx.x);
   if (thread < kBlockRows) is_used[thread] = is_in_use<Element>(problem, block, block.first + thread);
   const int count = __syncthreads_count(thread < kBlockRows && is_used[thread] ? 1 : 0);
@@ -224,20 +252,26 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
   const int column = thread % pieces * kPiece;
   layout::Row<kPiece> sums{};
   bool all_are_finite = true;
-#pragma unroll 4
-  for (int row = thread / pieces; row < kBlockRows; row += kThreads / pieces) {
+  const auto load = [&](int row) {
     const TensorRow at{.batch = block.tile.keys.batch,
                        .token = block.tile.keys.first + block.first + row,
                        .head = block.head};
     const bool exists = at.token < problem.keys.tokens && column < tensor.shape.dim;
-    const uint4 piece = exists ? load_piece<Element>(tensor, at, column) : uint4{};
+    return exists ? load_piece<Element>(tensor, at, column) : uint4{};
+  };
+  const auto add = [&](uint4 piece, int row) {
     all_are_finite &= is_finite<Element>(piece);
     const layout::Row<kPiece> values = unpack<Element>(piece);
     // Larger ones could make the running sums overflow.
-    constexpr float kLargest = 0x1p90F;
+    const float limit = is_used[row] ? 0x1p90F : 0;
 #pragma unroll
-    for (int i = 0; i < kPiece; ++i)
-      sums[i] += is_used[row] && fabsf(values[i]) < kLargest ? values[i] : 0;
+    for (int i = 0; i < kPiece; ++i) sums[i] += fabsf(values[i]) < limit ? values[i] : 0;
+  };
+  constexpr int kHalf = kBlockRows / 2;
+  for (int row = thread / pieces; row < kHalf; row += kThreads / pieces) {
+    const uint4 two[] = {load(row), load(row + kHalf)};
+    add(two[0], row);
+    add(two[1], row + kHalf);
   }
 #pragma unroll
   for (int i = 0; i < kPiece; ++i) partial[thread * kPiece + i] = sums[i];
@@ -256,7 +290,7 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
 }
 
 template <class Element>
-__global__ void __launch_bounds__(kThreads) read_blocks(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kThreads, 5) read_blocks(const __grid_constant__ Job job) {
   wait_for_previous_kernel();
   const auto cta = static_cast<int>(blockIdx.x);
   if (cta < job.query_blocks) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector_types.h>
+
 #include <cstdint>
 
 #include <fmha/backward.hpp>
@@ -74,18 +76,36 @@ struct BlockSummary {
 /// A row of key sums ends with the number of keys in it, and is padded to 16 bytes.
 inline constexpr int kKeySumExtra = 4;
 
-/// The launches that take work tiles from a counter.
-enum class Launch : std::uint8_t { queries, queries_again, keys, values, count };
+/// The fused pass's sums for a block of queries, as the threads of a warpgroup hold them.
+template <int kWidth>
+struct DqSums {
+  static constexpr int kThreads = 128;
+
+  float4 values[kWidth / 8][kThreads];
+  /// A thread's first or, if it is odd, second row's sum of dS; and a part of the block's sum of |dS|.
+  float2 checks[kThreads];
+};
+
+/// The launches of passes, in their order. A call has some of them.
+enum class Launch : std::uint8_t { fused, queries, queries_again, keys, values, count };
+inline constexpr int kLaunches = static_cast<int>(Launch::count);
+
+/// The tiles that an earlier kernel has found a launch to be needed for, by WorkTile::id.
+struct TileList {
+  int* is_listed;  // Null if the launch takes every tile.
+  int* ids;
+};
 
 struct Control {
-  int taken[static_cast<int>(Launch::count)];
-  int repeats;  // The entries of Problem::repeat_list.
+  int taken[kLaunches];
+  int listed[kLaunches];
   bool is_faulty;
 };
 
 struct Problem {
   Side queries;
   Side keys;
+  Input k;
   int sequences;
   const std::int32_t* key_lengths;
   std::uint32_t* faults;
@@ -109,12 +129,12 @@ struct Problem {
   RowTerms* terms;
   RowExtras* extras;
   BlockSummary* summaries;
+  void* dq_sums;  // DqSums, if the call has a fused pass.
+  int* dq_turns;  // How many tiles of keys have added to those.
   // For each block of keys.
   bool* keys_need_scrubbing;
   float* key_sums;  // Over its sequence's blocks up to this one.
-  // For each tile of queries.
-  int* is_listed;
-  int* repeat_list;  // The work tiles whose dQ must be computed again.
+  TileList lists[kLaunches];
 
   [[nodiscard]] TCGEN05_HOST_DEVICE int group() const { return queries.heads / keys.heads; }
   [[nodiscard]] TCGEN05_HOST_DEVICE std::int64_t lse_index(TensorRow row) const {

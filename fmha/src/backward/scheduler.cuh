@@ -1,25 +1,31 @@
 #pragma once
 
+#include "backward/scrub.cuh"
 #include "backward/storage.cuh"
 #include "problem/launch.cuh"
 
 namespace fmha::detail::backward {
 
 /// The warp that takes work tiles, loads their stationary operands, and lists their steps for the
-/// loaders.
+/// loader.
 template <class K>
 class Scheduler {
  public:
   TCGEN05_DEVICE Scheduler(const PassParams& params, CommonStorage<K>& storage)
-      : params_(params), storage_(storage) {}
+      : params_(params), storage_(storage), scrubber_(storage.stationary_to_scrub) {}
 
   TCGEN05_DEVICE void run() {
     wait_for_previous_kernel();
     const Problem& problem = params_.problem;
-    const bool repeats = params_.launch == Launch::queries_again;
-    const int count = repeats ? problem.control->repeats : params_.work_tiles;
-    for (int index = static_cast<int>(blockIdx.x); index < count; index = take_index())
-      schedule(repeats ? problem.repeat_list[index] : index);
+    const auto launch = static_cast<int>(params_.launch);
+    const int count = problem.lists[launch].ids != nullptr
+                          ? problem.control->listed[launch] * params_.splits
+                          : params_.work_tiles;
+    // Every ticket comes from the counter, so the CTAs of all earlier ones have started.
+    const auto take_ticket = [&] {
+      return __shfl_sync(~0U, is_leader() ? atomicAdd(&problem.control->taken[launch], 1) : 0, 0);
+    };
+    for (int ticket = 0; count > 0 && (ticket = take_ticket()) < count;) schedule(ticket);
     WorkTile& work = claim(storage_.work, storage_.work_ring, work_at_);
     StepList& list = claim(storage_.lists, storage_.list_ring, list_at_);
     if (is_leader()) work.rows = list.count = 0;
@@ -29,11 +35,6 @@ class Scheduler {
 
  private:
   TCGEN05_DEVICE static bool is_leader() { return tcgen05::lane_index() == 0; }
-
-  [[nodiscard]] TCGEN05_DEVICE int take_index() const {
-    int* taken = &params_.problem.control->taken[static_cast<int>(params_.launch)];
-    return static_cast<int>(gridDim.x) + __shfl_sync(~0U, is_leader() ? atomicAdd(taken, 1) : 0, 0);
-  }
 
   TCGEN05_DEVICE static auto& claim(auto& stages, const auto& ring, auto at) {
     ring.wait_empty(at);
@@ -70,6 +71,7 @@ class Scheduler {
       if (is_leader()) {
         list.count = count;
         list.span = K::kByKeys ? work.queries : work.keys;
+        list.tile = work.index;
         list.kv_head = work.head / params_.problem.group();
       }
       publish(storage_.list_ring, list_at_);
@@ -82,18 +84,21 @@ class Scheduler {
   TCGEN05_DEVICE void load_stationary(const WorkTile& work) {
     const Span& span = K::kByKeys ? work.keys : work.queries;
     auto& operands = claim(storage_.stationary, storage_.stationary_ring, stationary_at_);
-    tcgen05::Mbarrier& loaded = storage_.stationary_ring.full(stationary_at_);
-    ++stationary_at_;
-    if (tcgen05::elect_one()) {
-      loaded.arrive_expect(sizeof operands);
+    bool scrubs = false;
+    if constexpr (K::kIsFused) {  // There dS multiplies the stationary keys too.
+      const bool* flags = params_.problem.keys_need_scrubbing + std::int64_t{work.id} * kTileBlocks;
+      scrubs = flags[0] || flags[1];
+    }
+    const auto copy = [&](tcgen05::Mbarrier& loaded) {
 #pragma unroll 1
       for (int i = 0; i < K::kStationaryOperands * K::kParts; ++i) {
         const int row = work.first_row() + i % K::kParts * (kTileRows / K::kParts);
         layout::load(operands[i / K::kParts][i % K::kParts], params_.stationary[i / K::kParts],
                      loaded, tcgen05::Coordinates{0, span.first + row, work.head, span.batch});
       }
-    }
-    __syncwarp();
+    };
+    scrubber_.fill(operands, storage_.stationary_ring.full(stationary_at_), scrubs, copy);
+    ++stationary_at_;
   }
 
   const PassParams& params_;
@@ -101,6 +106,7 @@ class Scheduler {
   tcgen05::RingCursor<kWorkStages> work_at_;
   tcgen05::RingCursor<kListStages> list_at_;
   tcgen05::RingCursor<K::kStationaryStages> stationary_at_;
+  Scrubber<typename K::Element> scrubber_;
   unsigned tiles_ = 0;
 };
 

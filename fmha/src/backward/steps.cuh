@@ -10,25 +10,35 @@ namespace fmha::detail::backward {
 
 /// A stationary tile of one head.
 struct WorkTile : Tile {
+  int id;  // Counts the tiles of all heads.
   int head;
   int split;
-  int ticket;
   bool has_steps;
 
   [[nodiscard]] TCGEN05_DEVICE int first_row() const { return index * kTileRows; }
 };
 
+TCGEN05_DEVICE WorkTile work_tile(const Side& side, int id, int split = 0) {
+  return {side.tiles[id % side.tile_count], id, id / side.tile_count, split, false};
+}
+
 /// Within a section of heads the longest causal tiles come first, so that the CTAs end together.
 template <bool kByKeys>
 TCGEN05_DEVICE WorkTile work_tile(const PassParams& params, int ticket) {
   const Side& side = kByKeys ? params.problem.keys : params.problem.queries;
+  const int* listed = params.problem.lists[static_cast<int>(params.launch)].ids;
   const int whole = ticket / params.splits;
   const int tiles_before = whole / params.section_heads;
   const int tile = tiles_before % side.tile_count;
-  const int section = tiles_before / side.tile_count;
-  return {side.tiles[kByKeys ? tile : side.tile_count - 1 - tile],
-          section * params.section_heads + whole % params.section_heads, ticket % params.splits,
-          ticket, false};
+  const int head = tiles_before / side.tile_count * params.section_heads + whole % params.section_heads;
+  const int id = head * side.tile_count + (kByKeys ? tile : side.tile_count - 1 - tile);
+  return work_tile(side, listed != nullptr ? listed[whole] : id, ticket % params.splits);
+}
+
+TCGEN05_DEVICE void add_to_list(const Problem& problem, Launch launch, int id) {
+  const TileList& list = problem.lists[static_cast<int>(launch)];
+  if (atomicExch(&list.is_listed[id], 1) == 0)
+    list.ids[atomicAdd(&problem.control->listed[static_cast<int>(launch)], 1)] = id;
 }
 
 enum class StepKind : unsigned {  // NOLINT(performance-enum-size): it shares a word
@@ -53,6 +63,7 @@ struct StepList {
   int count;
   Span span;    // Of the streamed rows.
   int kv_head;  // If those are keys.
+  int tile;     // The stationary one, within its sequence.
 };
 
 /// Finds a work tile's steps of `kRows` streamed rows. A whole warp makes each call.
@@ -60,22 +71,21 @@ template <bool kByKeys, int kRows>
 class Steps {
  public:
   TCGEN05_DEVICE Steps(const PassParams& params, const WorkTile& work)
-      : problem_(params.problem), work_(work) {
+      : problem_(params.problem), work_(work), splits_(params.splits) {
     const KeyRange rows = kByKeys ? queries_of_tile() : summary(work.head, work.first_row()).any;
     if (rows.begin >= rows.end) return;
-    first_ = rows.begin / kRows;
-    per_head_ = cuda::ceil_div(rows.end, kRows) - first_;
-    const int count = per_head_ * (kByKeys ? problem_.group() : 1);
-    const int share = cuda::ceil_div(count, params.splits);
-    next_ = work.split * share;
-    end_ = min(next_ + share, count);
+    const int first = rows.begin / kRows;
+    const int end = cuda::ceil_div(rows.end, kRows);
+    start_ = kByKeys ? end - 1 : first;
+    next_ = work.split;
+    end_ = (end - first) * (kByKeys ? problem_.group() : 1);
   }
 
   /// Gives each lane a candidate, and returns the lanes whose own is not hidden: 0 after the last.
   TCGEN05_DEVICE unsigned next(Step& own) {
     unsigned lanes = 0;
-    for (; lanes == 0 && next_ < end_; next_ += tcgen05::kWarpThreads) {
-      const int candidate = next_ + tcgen05::lane_index();
+    for (; lanes == 0 && next_ < end_; next_ += tcgen05::kWarpThreads * splits_) {
+      const int candidate = next_ + tcgen05::lane_index() * splits_;
       own = candidate < end_ ? classify(candidate) : Step{.kind = StepKind::hidden};
       lanes = __ballot_sync(~0U, own.kind != StepKind::hidden);
     }
@@ -106,13 +116,13 @@ class Steps {
             .needs_scrubbing = a.needs_scrubbing || b.needs_scrubbing};
   }
 
-  // Queries go from the last to the first, so that under a causal mask all tiles begin with the
-  // same ones, and find them in L2.
+  // Queries go from the last to the first, each for all its heads. Under a causal mask every tile
+  // then takes the same ones in the same order, so it finds them in L2, and its turn at dQ has come.
   [[nodiscard]] TCGEN05_DEVICE Step classify(int candidate) const {
-    Step step{.first = (first_ + candidate) * kRows, .head = work_.head, .kind = StepKind::hidden};
+    Step step{.first = (start_ + candidate) * kRows, .head = work_.head, .kind = StepKind::hidden};
     if constexpr (kByKeys) {
-      step.first = (first_ + per_head_ - 1 - candidate % per_head_) * kRows;
-      step.head = work_.head * problem_.group() + candidate / per_head_;
+      step.first = (start_ - candidate / problem_.group()) * kRows;
+      step.head = work_.head * problem_.group() + candidate % problem_.group();
     }
     const int first_query = kByKeys ? step.first : work_.first_row();
     const int first_key = kByKeys ? work_.first_row() : step.first;
@@ -146,8 +156,8 @@ class Steps {
 
   const Problem& problem_;
   const WorkTile& work_;
-  int first_ = 0;  // The first candidate's place among the sequence's steps.
-  int per_head_ = 0;
+  int splits_;     // They take the candidates in turn.
+  int start_ = 0;  // The first candidate's place among the sequence's steps.
   int next_ = 0;
   int end_ = 0;
 };

@@ -26,6 +26,7 @@ struct CommonConfig {
   static constexpr bool kByKeys = is_by_keys(kPass);
   static constexpr bool kSumsGradients = sums_gradients(kPass);
   static constexpr bool kSumsWeights = sums_weights(kPass);
+  static constexpr bool kIsFused = kPass == Pass::fused;
   static constexpr int kStepRows = kTheShape.step_rows;
   static constexpr int kStationaryStages = kTheShape.stationary_stages;
   static constexpr int kFirstStages = kTheShape.first_stages;
@@ -61,7 +62,8 @@ struct CommonStorage {
   tcgen05::Ring<K::kSecondStages> second_ring;
   tcgen05::Ring<kListStages> list_ring;
   tcgen05::Mbarrier nearly_loaded;  // A work tile's steps.
-  tcgen05::Mbarrier loaded_to_scrub[2];
+  tcgen05::Mbarrier streamed_to_scrub;
+  tcgen05::Mbarrier stationary_to_scrub;
 
   /// The counts are the arrivals that release a stage. Called by one thread.
   TCGEN05_DEVICE void init_common(int work_readers, int first_readers, int operand_readers) {
@@ -69,8 +71,8 @@ struct CommonStorage {
     stationary_ring.init(1, operand_readers);
     first_ring.init(1, first_readers);
     second_ring.init(1, operand_readers);
-    list_ring.init(1, 2);
-    tcgen05::init_barriers(1, nearly_loaded, loaded_to_scrub[0], loaded_to_scrub[1]);
+    list_ring.init(1, K::kIsFused ? 1 + K::kParts : 1);
+    tcgen05::init_barriers(1, nearly_loaded, streamed_to_scrub, stationary_to_scrub);
   }
 };
 

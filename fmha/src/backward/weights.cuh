@@ -6,6 +6,20 @@
 
 namespace fmha::detail::backward {
 
+/// Calls `run<kind>()`. The fused pass has no featured steps, and what it makes of huge rows is
+/// computed again. Called by a whole warp, whose votes show ptxas that it all goes the same way.
+template <class K>
+TCGEN05_DEVICE void with_kind(const Step& step, const auto& run) {
+  constexpr auto kRarest = K::kIsFused ? StepKind::masked : StepKind::featured;
+  if constexpr (K::kPass != Pass::out) {
+    if (__all_sync(~0U, step.kind == StepKind::plain) != 0) [[likely]]
+      return run.template operator()<StepKind::plain>();
+    if (!K::kIsFused && __all_sync(~0U, step.kind == StepKind::masked) != 0)
+      return run.template operator()<StepKind::masked>();
+  }
+  run.template operator()<kRarest>();
+}
+
 /// Turns a thread's part of S into P, and its part of dP into dS, in place. softmax/mask.cuh
 /// describes a `Fragment`, whose `key` is here a streamed row. It also has `row(slot)` in the
 /// stationary tile, and `first_column()`.
@@ -147,18 +161,5 @@ class Weights {
   float deltas_[kRows];
   KeyRange ranges_[kRows];
 };
-
-/// Where a stationary row's sums go, from `column` on. A row past the tile's end has no columns.
-template <class Written, bool kByKeys>
-TCGEN05_DEVICE OutputRow<Written> target_row(const Target& target, const WorkTile& work, int row,
-                                             int column) {
-  const Span& span = kByKeys ? work.keys : work.queries;
-  const Output& tensor = target.tensor;
-  const TensorRow at{
-      .batch = span.batch, .token = span.first + work.first_row() + row, .head = work.head};
-  return {.columns = row < work.rows ? static_cast<int>(tensor.shape.dim) - column : 0,
-          .start = static_cast<Written*>(tensor.data) + work.split * target.split_stride +
-                   offset_of(tensor.strides, at) + column};
-}
 
 }  // namespace fmha::detail::backward

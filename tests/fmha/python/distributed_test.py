@@ -6,21 +6,33 @@ from pathlib import Path
 
 from conftest import is_simulated
 
-EXAMPLE = Path(__file__).parents[3] / "fmha/python/examples/split_context.py"
+EXAMPLES = Path(__file__).parents[3] / "fmha/python/examples"
 
 
-def test_two_processes_share_a_context(gpu):
+def on_two_ranks(example, option):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    keys = 300 if is_simulated() else 16384
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     run = subprocess.run(
-        [*torchrun, EXAMPLE, f"--keys-per-rank={keys}"],
+        [*torchrun, EXAMPLES / example, option],
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
         text=True,
     )
     print(run.stdout)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.count(f"relative error over {2 * keys} keys") == 2
+    return run.stdout
+
+
+def test_two_processes_share_a_context(gpu):
+    keys = 300 if is_simulated() else 16384
+    printed = on_two_ranks("split_context.py", f"--keys-per-rank={keys}")
+    assert printed.count(f"relative error over {2 * keys} keys") == 2
+
+
+def test_two_processes_train_as_one_does(real_gpu):
+    """The simulator runs PyTorch's attention on the CPU, and never reaches its flash operators."""
+    tokens = 4096
+    printed = on_two_ranks("context_parallel.py", f"--tokens-per-rank={tokens}")
+    assert printed.count(f"over {2 * tokens} tokens, the updates differ") == 2

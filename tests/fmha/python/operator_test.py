@@ -103,7 +103,7 @@ def test_empty_tensors():
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"dropout": 0.1}, NotImplementedError, "no dropout"),
+        ({"dropout": 2}, ValueError, "from 0 to 1"),
         ({"causal": True}, TypeError, "causal is no option"),
         ({"mask": "up"}, ValueError, "mask is 'up'"),
         ({"mask": True}, ValueError, "mask is True but must be 'none', 'causal' or"),
@@ -175,17 +175,12 @@ def test_takes_other_libraries_spellings_of_off(theirs, ours):
     assert_matches(on_gpu(fmha.attention, q, k, v, **theirs), expect(q, k, v, **ours))
 
 
-def test_refuses_host_tensors_and_gradients():
+def test_refuses_host_tensors():
     x = random(1, 8, 2, 64)
     with pytest.raises(ValueError, match="q is on cpu"):
         fmha.attention(x, x, x)
     with pytest.raises(ValueError, match="k is on cpu"):
         fmha.attention(x.cuda(), x, x)
-    learnt = x.cuda().requires_grad_()
-    with pytest.raises(NotImplementedError, match="no gradients"):
-        fmha.attention(learnt, learnt, learnt)
-    with torch.no_grad():
-        assert_matches(fmha.attention(learnt, learnt, learnt), expect(x, x, x))
 
 
 def test_runs_on_the_current_stream(real_gpu):

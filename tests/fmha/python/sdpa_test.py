@@ -76,10 +76,8 @@ def test_names_what_it_refuses():
         attend(q[..., :31], k[..., :30], v)
     with pytest.raises(ValueError, match="must be bf16 or fp16"):
         attend(q.float(), k.float(), v.float())
-    with pytest.raises(NotImplementedError, match="no dropout"):
-        attend(q, k, v, dropout_p=0.1)
-    with pytest.raises(NotImplementedError, match="no gradients"):
-        attend(q.requires_grad_(), k, v)
+    with pytest.raises(ValueError, match="dropout .* from 0 to 1"):
+        attend(q, k, v, dropout_p=1.1)
 
 
 @pytest.fixture
@@ -112,6 +110,13 @@ def test_the_override_serves_modules_autocast_and_compiled_code(launches):
     compiled = torch.compile(lambda *x: pytorchs(*x), fullgraph=True, backend="aot_eager")
     assert_is_sdpa(on_gpu(compiled, *tensors), *tensors)
     assert len(launches) == 2
+
+
+def test_the_override_trains_long_sequences(launches):
+    q, k, v = (random(1, 1, 1024, 64).cuda().requires_grad_() for _ in "qkv")
+    pytorchs(q, k, v, is_causal=True).sum().backward()
+    assert v.grad.float().sum().item() == pytest.approx(q.numel(), rel=0.002)
+    assert len(launches) == 1
 
 
 def test_the_override_leaves_the_rest_to_pytorch(launches):

@@ -67,33 +67,53 @@ def with_tangent(function, x):
         return function(forward_ad.make_dual(x, torch.ones_like(x)))
 
 
-DERIVATIVES = {
-    "autograd": lambda f, x: f(x.requires_grad_()),
+def by_autograd(function, x):
+    return torch.autograd.grad(function(x.requires_grad_()), x)[0]
+
+
+GRADIENTS = {
+    "func.grad": lambda f, x: torch.func.grad(f)(x),
+    "func.vjp": lambda f, x: torch.func.vjp(f, x)[1](x.new_ones((), dtype=torch.float32))[0],
+    "func.jacrev": lambda f, x: torch.func.jacrev(f)(x),
+    "vmap of grad": lambda f, x: torch.vmap(torch.func.grad(f))(x[None])[0],
+    "autograd of vmap": lambda f, x: by_autograd(lambda x: torch.vmap(f)(x[None])[0], x),
+    "compile": lambda f, x: by_autograd(torch.compile(f, backend="aot_eager"), x),
+}
+REFUSED = {
     "forward AD": with_tangent,
-    "func.grad": lambda f, x: torch.func.grad(lambda x: f(x).sum())(x),
-    "func.vjp": torch.func.vjp,
     "func.jvp": lambda f, x: torch.func.jvp(f, (x,), (x,)),
     "func.jacfwd": lambda f, x: torch.func.jacfwd(f)(x),
-    "grad of vmap": lambda f, x: torch.func.grad(lambda x: torch.vmap(f)(x).sum())(x[None]),
     "jvp of vmap": lambda f, x: torch.func.jvp(torch.vmap(f), (x[None],), (x[None],)),
-    "vmap of grad": lambda f, x: torch.vmap(torch.func.grad(lambda x: f(x).sum()))(x[None]),
-    "compile": lambda f, x: torch.compile(f, backend="aot_eager")(x.requires_grad_()),
+    "grad of vmap": lambda f, x: torch.func.grad(lambda x: torch.vmap(f)(x).sum())(x[None]),
 }
 
 
+def functions_of_one_tensor(device):
+    x, y = (random(1, 2, 1, 8).to(device) for _ in range(2))
+    sinks, lse = torch.zeros(1, device=device), torch.zeros(1, 1, 2, device=device)
+    return (
+        (lambda v: (fmha.attention(x, x, v).out * y).float().sum(), x),
+        (lambda sinks: fmha.attention(x, x, x, sinks=sinks).out.float().sum(), sinks),
+        (lambda own: fmha.merge([(x, own), (y, lse)]).out.float().sum(), lse),
+    )
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", DERIVATIVES)
-def test_derivatives_are_refused(name, device):
-    x, sinks = random(1, 2, 1, 8).to(device), torch.zeros(1, device=device)
-    lse = torch.zeros(1, 1, 2, device=device)
-    for function, argument in (
-        (lambda v: fmha.attention(x, x, v).out, x),
-        (lambda sinks: fmha.attention(x, x, x, sinks=sinks).out, sinks),
-        (lambda lse: torch.ops.tcgen05.merge([x], [lse], None)[0], lse),
-    ):
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_transforms_give_autograds_gradient(name, device):
+    for function, argument in functions_of_one_tensor(device):
         torch.compiler.reset()
-        with pytest.raises(RuntimeError, match=r"computes no (gradients|forward-mode)"):
-            DERIVATIVES[name](function, argument.clone())
+        expected = by_autograd(function, argument.clone())
+        assert expected.ne(0).any()
+        assert GRADIENTS[name](function, argument.clone()).equal(expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", REFUSED)
+def test_other_derivatives_are_refused(name, device):
+    for function, argument in functions_of_one_tensor(device):
+        with pytest.raises(RuntimeError, match=r"computes no (gradients within|forward-mode)"):
+            REFUSED[name](function, argument.clone())
 
 
 def test_a_constant_inside_a_derivative_is_served(device):

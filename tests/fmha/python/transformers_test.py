@@ -167,8 +167,6 @@ def test_packed_positions_holes_and_a_callers_own_mask(device):
         models.judge(run(models.ours), run)
     mask[0, 5] = 0
     models.judge_prefill(tokens, mask)
-    with pytest.raises(NotImplementedError, match="no gradients"):
-        models.ours.requires_grad_()(tokens)
 
 
 @pytest.mark.parametrize("kind", ["mistral", "modernbert"])

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backward/loader.cuh"
+#include "backward/scheduler.cuh"
 #include "backward/sm100/mma_issuer.cuh"
 #include "backward/sm100/weight_group.cuh"
 
@@ -38,9 +39,11 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     WeightGroup<K>(params, storage).run();
   } else {
     tcgen05::setmaxnreg_dec<kIssuerRegisters>();
-    if (warp < kWeightWarps + kProducerWarps) {
-      produce(warp - kWeightWarps, params, storage);
-    } else if (tcgen05::elect_one()) {
+    if (warp == kWeightWarps) {
+      Scheduler<K>(params, storage).run();
+    } else if (warp == kWeightWarps + 1) {
+      Loader<K>(params, storage).run();
+    } else if (warp == kWeightWarps + 2 && tcgen05::elect_one()) {
       MmaIssuer<K>(storage).run();
     }
     __syncwarp();

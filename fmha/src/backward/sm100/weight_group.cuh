@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backward/sm100/config.cuh"
+#include "backward/target.cuh"
 #include "backward/weights.cuh"
 
 namespace fmha::detail::backward::blackwell {
@@ -43,7 +44,7 @@ class WeightGroup {
   TCGEN05_DEVICE void run_tile(const WorkTile& work) {
     const Problem& problem = params_.problem;
     const bool has_steps = __any_sync(~0U, work.has_steps) != 0;
-    MeanKey excess{};
+    MeanKey<Element> excess{};
     if (has_steps) {
       TileWeights weights(problem, work);
       run_steps(weights);
@@ -64,20 +65,12 @@ class WeightGroup {
     }
   }
 
-  // The votes show ptxas that the whole warp goes the same way.
   TCGEN05_DEVICE void run_steps(TileWeights& weights) {
-    constexpr bool kIsAlwaysFeatured = K::kPass == Pass::out;
     Step step;
     do {
       storage_.first_ring.wait_full(at_.first);
       step = storage_.steps[at_.first.stage()];
-      if (!kIsAlwaysFeatured && __all_sync(~0U, step.kind == StepKind::plain) != 0) [[likely]] {
-        run_step<StepKind::plain>(weights, step);
-      } else if (!kIsAlwaysFeatured && __all_sync(~0U, step.kind == StepKind::masked) != 0) {
-        run_step<StepKind::masked>(weights, step);
-      } else {
-        run_step<StepKind::featured>(weights, step);
-      }
+      with_kind<K>(step, [&]<StepKind kKind>() { run_step<kKind>(weights, step); });
       ++at_.first;
       parity_ ^= 1;
     } while (__any_sync(~0U, step.is_last) == 0);
@@ -121,19 +114,19 @@ class WeightGroup {
   }
 
   TCGEN05_DEVICE static void add_up(const Half& ds, RowSums& sums) {
-    std::uint32_t words[K::kHalfRows / 2];
     float2 chains[2] = {};
 #pragma unroll
     for (int i = 0; i < K::kHalfRows / 2; ++i) {
-      words[i] = layout::pack<Element>(ds[2 * i], ds[2 * i + 1]);
-      chains[i % 2] = tcgen05::add_f32x2(chains[i % 2], unpack<Element>(words[i]));
+      const std::uint32_t rounded = layout::pack<Element>(ds[2 * i], ds[2 * i + 1]);
+      chains[i % 2] = tcgen05::add_f32x2(chains[i % 2], unpack<Element>(rounded));
     }
     sums.gradient += chains[0].x + chains[0].y + (chains[1].x + chains[1].y);
-    sums.magnitude += rough_magnitude<Element, K::kHalfRows / 2, 1>(words);
+    const float2 magnitudes = magnitudes_of(ds.values);
+    sums.magnitude += magnitudes.x + magnitudes.y;
   }
 
   // A row's two threads share a lane of TMEM, and swap their sums through columns that it has spare.
-  TCGEN05_DEVICE MeanKey correct(TileWeights& weights, const WorkTile& work) const {
+  TCGEN05_DEVICE MeanKey<Element> correct(TileWeights& weights, const WorkTile& work) const {
     constexpr int kBarrier = 1;
     RowSums& own = weights.sums[0];
     store_row(Tmem<K>::row_sums(),
@@ -154,13 +147,13 @@ class WeightGroup {
       RowCorrection::ask_for_repeat<Element>(params_, work, rows);
     }
     __syncwarp();
-    return rows[0].excess(params_.problem, work);
+    return rows[0].excess<Element>(params_.problem, work);
   }
 
   // Each of a row's threads writes half of its columns.
   TCGEN05_DEVICE static void write(typename Tmem<K>::Sum sum, const Target& target,
                                    const WorkTile& work, bool has_steps, float factor,
-                                   const MeanKey& excess) {
+                                   const MeanKey<Element>& excess) {
     constexpr int kColumns = K::kWidth / kHalves;
 #pragma unroll 1
     for (int done = 0; done < kColumns; done += kChunk) {
@@ -168,11 +161,11 @@ class WeightGroup {
       layout::Row<kChunk> values{};
       if (has_steps) {
         values = layout::load_row<kChunk>(sum, column);
+        if constexpr (K::kPass == Pass::dq) {
+          excess.template subtract_from<4>([&](const auto& subtract) {
 #pragma unroll
-        for (int first = 0; K::kPass == Pass::dq && first < kChunk; first += 4) {
-          const auto part = excess.at<4>(column + first);
-#pragma unroll
-          for (int i = 0; i < 4; ++i) values[first + i] -= part[i];
+            for (int i = 0; i < kChunk; i += 4) subtract(values.values + i, column + i);
+          });
         }
       }
 #pragma unroll

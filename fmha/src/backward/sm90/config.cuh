@@ -12,12 +12,13 @@ namespace fmha::detail::backward::hopper {
 /// The fastest of the shapes that were measured.
 constexpr PassShape shape_of(Pass pass, int width) {
   if (width == kMaxWidth) return {.step_rows = 64, .second_stages = sums_gradients(pass) ? 1 : 2};
-  if (pass == Pass::dq && (VARIANT & 1)) {
-    if (width == 128) return {.step_rows = 128};
-    return {.step_rows = 128, .stationary_stages = 2, .first_stages = 4, .second_stages = 4};
-  }
-  if (pass == Pass::dk_dv && width == 64 && (VARIANT & 1)) return {.step_rows = 128, .stationary_stages = 2, .first_stages = 4, .second_stages = 4};
-  return {.step_rows = 64, .first_stages = 4, .second_stages = 4};
+  if (pass == Pass::fused && width == 128) return {.step_rows = 64, .first_stages = 3};
+  if (pass == Pass::fused) return {.step_rows = 64, .stationary_stages = 2, .first_stages = 4, .second_stages = 2};
+  if (pass == Pass::dq && width == 128) return {.step_rows = 128};
+  return {.step_rows = pass == Pass::dq ? 128 : 64,
+          .stationary_stages = width == 64 ? 2 : 1,
+          .first_stages = 4,
+          .second_stages = 4};
 }
 
 /// Warpgroup 0 holds the producer. Each of the two consumers has 64 rows of the stationary tile.
@@ -25,19 +26,39 @@ template <class Element, Pass kPass, int kWidth>
 struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), wgmma::kRows> {
   static constexpr int kConsumerWarps = Config::kParts * tcgen05::kWarpgroupWarps;
   static constexpr int kThreads = (1 + Config::kParts) * tcgen05::kWarpgroupThreads;
-  /// With A in shared memory, an MMA of 64 columns would take all of its bandwidth.
-  static constexpr bool kStationaryInRegisters =
-      Config::kStepRows == 64 && kWidth <= (kPass == Pass::dq ? 128 : 64) && !(VARIANT & 2);
+  /// That is a sixth faster where there are registers for it.
+  static constexpr bool kStationaryInRegisters = Config::kByKeys && kWidth == 64;
+  // For the fused pass.
+  /// Whether there are registers for the product for dQ to run beside the arithmetic of dS.
+  static constexpr bool kHidesShares = Config::kIsFused && kWidth == 64;
+  static constexpr int kDsStages = kWidth == 64 ? 4 : 2;
+  static constexpr int kShareStages = kWidth == 64 ? 2 : 1;
+};
+
+template <class K>
+struct StorageWithOnes : CommonStorage<K> {
+  using Element = typename K::Element;
+  /// The B of the MMAs that add up the rows of dS.
+  layout::SmemTile<Element, layout::smem_tile<Element>(8, wgmma::kDepth, layout::Major::k)> ones;
 };
 
 template <class K, Pass = K::kPass>
 struct Storage : CommonStorage<K> {};
 
 template <class K>
-struct Storage<K, Pass::dq> : CommonStorage<K> {
+struct Storage<K, Pass::dq> : StorageWithOnes<K> {};
+
+/// dq_shares.cuh explains the members.
+template <class K>
+struct Storage<K, Pass::fused> : StorageWithOnes<K> {
   using Element = typename K::Element;
-  /// The B of the MMAs that add up the rows of dS.
-  layout::SmemTile<Element, layout::smem_tile<Element>(8, wgmma::kDepth, layout::Major::k)> ones;
+  static constexpr auto kDs = layout::smem_tile<Element>(K::kStepRows, wgmma::kRows, layout::Major::k);
+
+  tcgen05::Ring<K::kDsStages> ds_ring;
+  tcgen05::Ring<K::kParts> share_ring;
+  layout::SmemTile<Element, kDs> ds[K::kDsStages][K::kParts];
+  DqSums<K::kWidth> shares[K::kShareStages];
+  float magnitudes[K::kDsStages][K::kParts][tcgen05::kWarpgroupThreads];
 };
 
 /// What a consumer's thread holds of 64 x `kColumns` values.

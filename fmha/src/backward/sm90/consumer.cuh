@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backward/sm90/config.cuh"
+#include "backward/sm90/dq_shares.cuh"
+#include "backward/sm90/epilogue.cuh"
 #include "backward/weights.cuh"
-#include "sm90/epilogue.cuh"
 
 namespace fmha::detail::backward::hopper {
 
@@ -19,10 +19,11 @@ class Consumer {
 
  public:
   TCGEN05_DEVICE Consumer(const PassParams& params, Storage<K>& storage, Cursors<K>& at,
-                          const WorkTile& work, int part)
+ DqShares<K>& shares,                          const WorkTile& work, int part)
       : params_(params),
         storage_(storage),
         at_(at),
+        shares_(shares),
         work_(work),
         part_(part),
         weights_(params.problem, work) {}
@@ -67,7 +68,7 @@ class Consumer {
         }
       }
       __syncwarp();
-      release(storage_.stationary_ring, at_.stationary);
+      if constexpr (!K::kIsFused) release(storage_.stationary_ring, at_.stationary);
     }
   }
 
@@ -76,26 +77,39 @@ class Consumer {
     return storage_.steps[at_.first.stage()];
   }
 
-  // The votes show ptxas that the whole warp goes the same way.
   TCGEN05_DEVICE void run_steps() {
-    constexpr bool kIsAlwaysFeatured = K::kPass == Pass::out;
-    Step step;
-    do {
-      step = next_step();
-      if (!kIsAlwaysFeatured && __all_sync(~0U, step.kind == StepKind::plain) != 0) [[likely]] {
-        run_step<StepKind::plain>(step);
-      } else if (!kIsAlwaysFeatured && __all_sync(~0U, step.kind == StepKind::masked) != 0) {
-        run_step<StepKind::masked>(step);
+    for (bool is_first = true;; is_first = false) {
+      const Step step = next_step();
+      // The product for dQ is that of the step before.
+      const bool has_share = K::kIsFused && !is_first && shares_.is_own();
+      if (K::kHidesShares && __any_sync(~0U, has_share) != 0) {
+        with_kind<K>(step, [&]<StepKind kKind>() { run_step<kKind, K::kHidesShares>(step); });
       } else {
-        run_step<StepKind::featured>(step);
+        with_kind<K>(step, [&]<StepKind kKind>() { run_step<kKind, false>(step); });
       }
       __syncwarp();  // All lanes have read the step and its terms.
       release(storage_.first_ring, at_.first);
       if constexpr (K::kSumsWeights) release(storage_.second_ring, at_.second);
       ++at_.first;
       ++at_.second;
-    } while (__any_sync(~0U, step.is_last) == 0);
+      if (!K::kHidesShares && has_share) multiply_share();
+      if (!is_first) shares_.advance();
+      if (__any_sync(~0U, step.is_last) != 0) break;
+    }
+    if constexpr (K::kIsFused) {
+      if (shares_.is_own()) multiply_share();
+      shares_.advance();
+      release(storage_.stationary_ring, at_.stationary);
+    }
     ++at_.stationary;
+  }
+
+  TCGEN05_DEVICE void multiply_share() {
+    if constexpr (K::kIsFused) {
+      typename DqShares<K>::Product share;
+      shares_.issue(share, at_.stationary.stage());
+      shares_.finish(share);
+    }
   }
 
   TCGEN05_DEVICE void multiply(float (&product)[Scores::kValues], int operand,
@@ -110,7 +124,7 @@ class Consumer {
   // Comes once S and dP are complete.
   TCGEN05_DEVICE void release_factors(const Step& step) const {
     if constexpr (!K::kSumsWeights) release(storage_.second_ring, at_.second);
-    if constexpr (!K::kStationaryInRegisters)
+    if constexpr (!K::kStationaryInRegisters && !K::kIsFused)
       release(storage_.stationary_ring, at_.stationary, step.is_last);
   }
 
@@ -120,7 +134,7 @@ class Consumer {
       words[i] = layout::pack<Element>(values[2 * i], values[2 * i + 1]);
   }
 
-  template <StepKind kKind>
+  template <StepKind kKind, bool kHasShare>
   TCGEN05_DEVICE void run_step(const Step& step) {
     constexpr bool kIsFeatured = kKind == StepKind::featured;
     const auto& first = storage_.first[at_.first.stage()];
@@ -130,6 +144,7 @@ class Consumer {
     float dp[Scores::kValues];
     Words p;
     Words ds;
+    [[maybe_unused]] typename DqShares<K>::Product share;
 
     if (VARIANT & 64) tcgen05::bar_sync(1 + part_, 256);
     multiply(s, 0, first);
@@ -149,14 +164,11 @@ class Consumer {
       wgmma::wait_group<1>(s);
     }
 
-    if (VARIANT & 16) tcgen05::bar_sync(1 + part_, 256);
     if constexpr (kIsFeatured) {
       weights_.apply_features(s, dp, step);
     } else {
-      if (VARIANT & 16) wgmma::pin(s);
       weights_.template exponentiate<kKind>(s, step, terms);
     }
-    if (VARIANT & 16) { wgmma::pin(s); tcgen05::bar_arrive(2 - part_, 256); }
     if constexpr (K::kSumsWeights) {
       pack(s, p);
       wgmma::mma(of_weights_, p, transposed(second), true);
@@ -164,13 +176,16 @@ class Consumer {
     if constexpr (K::kSumsGradients) {
       if constexpr (!kIsFeatured) {
         if constexpr (!K::kSumsWeights) wgmma::pin(s);  // Or the exponentials sink past the wait.
-        wgmma::wait_group<K::kSumsWeights ? 1 : 0>(dp);
+        if constexpr (kHasShare) shares_.issue(share, at_.stationary.stage());
+        wgmma::wait_group<int{K::kSumsWeights} + int{kHasShare}>(dp);
         release_factors(step);
         weights_.template differentiate<kKind>(s, dp, terms);
       }
       pack(dp, ds);
       wgmma::mma(of_gradients_, ds, transposed(first), true);
-      if constexpr (K::kPass == Pass::dq && !(VARIANT & 4)) add_up(ds);
+      if constexpr (K::kPass == Pass::dq) add_up(ds, magnitudes_of(dp));
+      if constexpr (K::kIsFused) shares_.store(ds, magnitudes_of(dp));
+      if constexpr (kHasShare) shares_.finish(share);
       wgmma::wait_group<0>(of_gradients_, ds);
       if constexpr (K::kPass == Pass::dq) wgmma::pin(row_sums_);
     }
@@ -178,78 +193,38 @@ class Consumer {
   }
 
   // The tensor core adds the rounded values for less than it would cost to widen them again.
-  TCGEN05_DEVICE void add_up(const Words& ds) {
-#if VARIANT & 8
-#pragma unroll
-    for (int i = 0; i < Scores::kValues / 2; ++i) {
-      const float2 pair = unpack<Element>(ds[i]);
-      row_sums_[i % 2 * 2] += pair.x;
-      row_sums_[i % 2 * 2 + 1] += pair.y;
-    }
-#else
+  TCGEN05_DEVICE void add_up(const Words& ds, float2 magnitudes) {
 #pragma unroll
     for (int i = 0; i < Scores::kValues / 2; i += wgmma::kOperandWords)
       wgmma::step(row_sums_, &ds[i], storage_.ones, 0, 0, true);
     wgmma::commit_group();
-#endif
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      weights_.sums[slot].magnitude +=
-          rough_magnitude<Element, Scores::kValues / 2 / kRows, kRows>(ds + slot);
-    }
+    weights_.sums[0].magnitude += magnitudes.x;
+    weights_.sums[1].magnitude += magnitudes.y;
   }
 
   TCGEN05_DEVICE void correct() {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
       RowSums& sums = weights_.sums[slot];
-#if VARIANT & 8
-      sums.gradient = row_sums_[2 * slot] + row_sums_[2 * slot + 1];
-#endif
       sums.each_with(sums, [](float& own, float /*same*/) {
         own = sum_of_lanes<Scores::kThreadsPerRow>(own);
       });
-#if !(VARIANT & 8)
       sums.gradient = row_sums_[2 * slot];
-#endif
     }
     const RowCorrection rows[] = {weights_.correction(0), weights_.correction(1)};
     __syncwarp();
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      if (Sums::first_column() == 0) rows[slot].update_terms(params_.problem);
-      const MeanKey excess = rows[slot].excess(params_.problem, work_);
-#pragma unroll
-      for (int i = 2 * slot; i < Sums::kValues; i += 2 * kRows) {
-        const auto pair = excess.at<2>(Sums::first_column() + Sums::key(i));
-        of_gradients_[i] -= pair[0];
-        of_gradients_[i + 1] -= pair[1];
-      }
-    }
+    take_out_excess<Element, Sums>(of_gradients_, rows, params_.problem, work_);
     RowCorrection::ask_for_repeat<Element>(params_, work_, rows);
   }
 
   TCGEN05_DEVICE void write(const Accumulator& sums, const Target& target, float factor) const {
-    if (target.tensor.type == Type::fp32) {
-      write_as<float>(sums, target, factor);
-    } else {
-      write_as<Element>(sums, target, factor);
-    }
-  }
-
-  template <class Written>
-  TCGEN05_DEVICE void write_as(const Accumulator& sums, const Target& target, float factor) const {
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      sm90::write_row<Written>(sums, slot, factor, [&](int column) {
-        return target_row<Written, K::kByKeys>(target, work_, Sums::row(slot), column);
-      });
-    }
+    write_rows<Element, K::kByKeys>(sums, target, work_, part_ * wgmma::kRows, factor);
   }
 
   const PassParams& params_;
   Storage<K>& storage_;
   Cursors<K>& at_;
+  DqShares<K>& shares_;
   const WorkTile& work_;
   int part_;
   Weights<K, Scores> weights_;

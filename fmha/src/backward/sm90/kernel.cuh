@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backward/loader.cuh"
+#include "backward/scheduler.cuh"
 #include "backward/sm90/consumer.cuh"
 
 // A pass on Hopper. backward/pass.hpp names the operands.
@@ -9,21 +10,28 @@
 //   warp 0  work tiles        -- work_ring ------->   S, dP    wgmma, into registers
 //           stationary tiles  -- stationary_ring ->   P, dS    in registers
 //   warp 1  steps, terms, first -- first_ring ---->   sums += dS first
-//   warp 2  second            -- second_ring ----->   sums += P second
+//           second            -- second_ring ----->   sums += P second
+//   warps 2 and 3, if fused   <-- share_ring -----    dS K, as dq_shares.cuh has it
 namespace fmha::detail::backward::hopper {
 
 template <class Element, Pass kPass, int kWidth>
 __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     pass(const __grid_constant__ PassParams params) {
   using K = Config<Element, kPass, kWidth>;
-  constexpr int kProducerRegisters = kPass == Pass::dk_dv && kWidth * K::kStepRows == 128 * 64 ? 24 : 40;
+  constexpr int kProducerRegisters = K::kIsFused || (K::kByKeys && kWidth == 128) ? 24 : 40;
   constexpr int kConsumerRegisters =
       (tcgen05::register_pool(K::kThreads) - kProducerRegisters) / K::kParts / 8 * 8;
   auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
 
-  if (threadIdx.x == 0) storage.init_common(K::kConsumerWarps, K::kConsumerWarps, K::kConsumerWarps);
-  if constexpr (kPass == Pass::dq) {
+  if (threadIdx.x == 0) {
+    if constexpr (K::kIsFused) {
+      storage.ds_ring.init(K::kConsumerWarps, tcgen05::kWarpgroupWarps);
+      storage.share_ring.init(tcgen05::kWarpgroupWarps, 1);
+    }
+    storage.init_common(K::kConsumerWarps, K::kConsumerWarps, K::kConsumerWarps);
+  }
+  if constexpr (kPass == Pass::dq || K::kIsFused) {
     if (threadIdx.x < sizeof storage.ones / sizeof(std::uint32_t))
       static_cast<std::uint32_t*>(storage.ones.panel(0))[threadIdx.x] = layout::pack<Element>(1, 1);
     tcgen05::fence_proxy_async();
@@ -32,16 +40,22 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
 
   if (warp < tcgen05::kWarpgroupWarps) {
     tcgen05::setmaxnreg_dec<kProducerRegisters>();
-    produce(warp, params, storage);
+    if (warp == 0) Scheduler<K>(params, storage).run();
+    if (warp == 1) Loader<K>(params, storage).run();
+    if constexpr (K::kIsFused) {
+      if (warp >= 2 && tcgen05::elect_one()) DqWriter<K>(params.problem, storage, warp - 2).run();
+    }
     return;
   }
   tcgen05::setmaxnreg_inc<kConsumerRegisters>();
   if ((VARIANT & 80) && warp >= 8) tcgen05::bar_arrive(1, 256);
+  const int part = warp / tcgen05::kWarpgroupWarps - 1;
+  DqShares<K> shares(storage, part);
   for (Cursors<K> at;; ++at.work) {
     storage.work_ring.wait_full(at.work);
     const WorkTile& work = storage.work[at.work.stage()];
     if (__any_sync(~0U, work.rows == 0) != 0) break;
-    Consumer<K>(params, storage, at, work, warp / tcgen05::kWarpgroupWarps - 1).run();
+    Consumer<K>(params, storage, at, shares, work, part).run();
     __syncwarp();
     storage.work_ring.empty(at.work).arrive_if(tcgen05::lane_index() == 0);
   }
