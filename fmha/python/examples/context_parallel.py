@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor.experimental import context_parallel
+from torch.distributed.tensor.experimental._attention import set_rotate_method
 from torch.nn.attention import SDPBackend, activate_flash_attention_impl, sdpa_kernel
 
 from tcgen05 import fmha
@@ -51,6 +52,7 @@ def main() -> int:
     # NCCL needs a GPU for each rank.
     dist.init_process_group("nccl" if gpus >= int(os.environ["LOCAL_WORLD_SIZE"]) else "gloo")
     mesh = DeviceMesh.from_group(dist.distributed_c10d._get_default_group(), "cuda")
+    set_rotate_method("alltoall")  # A ring, in which no rank holds all the keys.
     activate_flash_attention_impl(fmha.register_flash_attention())
 
     torch.manual_seed(0)

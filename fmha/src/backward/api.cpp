@@ -60,7 +60,7 @@ class PassLaunch {
     params_.splits = by_keys ? plan.key_splits : 1;
     params_.work_tiles = side.tile_count * side.heads * params_.splits;
     if (params_.work_tiles == 0) return {};
-    params_.section_heads = section_heads(plan.problem, pass);
+    params_.order = tile_order(plan.problem, pass, call.device.sms);
 
     const Input of_queries[] = {arguments.q, gradients.dout};
     const Input of_keys[] = {arguments.k, arguments.v};

@@ -49,10 +49,11 @@ struct HeadOfSequence {
     return is_seen;
   }
 
-  /// What a bias of this type adds to a score.
+  /// What a bias of this type adds to a score. Past the sequence's ends it reads the nearest, so
+  /// that no load needs a branch.
   template <class Stored>
   [[nodiscard]] TCGEN05_DEVICE float bias(Place at) const {
-    const Stored value = problem.masks.bias.row<Stored>(row(at.query))[at.key];
+    const Stored value = problem.masks.bias.row<Stored>(row(min(at.query, tile.queries.length - 1)))[min(at.key, tile.keys.length - 1)];
     if constexpr (std::is_same_v<Stored, std::uint8_t>) {
       return value == 0 ? -INFINITY : 0;
     } else {
@@ -112,7 +113,7 @@ TCGEN05_DEVICE FeaturedWeights<kCount> featured_weights(const HeadOfSequence& of
   }
   of.with_bias_type<Element>([&]<class Stored>(Stored) {
     each([&](int i, Place at, unsigned) {
-      const float bias = is_seen[i] ? of.bias<Stored>(at) : 0;
+      const float bias = of.bias<Stored>(at);
       is_seen[i] &= bias != -INFINITY;
       logits[i] += bias;
     });

@@ -38,6 +38,17 @@ struct Target {
   std::int64_t split_stride;  // In elements.
 };
 
+/// A stream is one head of one entry of the tensor's batch. Tickets go through the streams in
+/// sections, which are few enough for L2 to hold what they stream.
+struct TileOrder {
+  int stream_tiles;
+  int section_streams;
+  int odd_streams;  // They make a smaller first section.
+  // For a fused causal pass: the sequences that end before this tile of the last section's streams
+  // are reversed, as are all of the other sections'. Otherwise it is negative.
+  int first_tail_tile;
+};
+
 struct PassParams {
   CUtensorMap stationary[2];
   CUtensorMap streamed[2];
@@ -46,8 +57,8 @@ struct PassParams {
   Target of_weights;
   Launch launch;
   int work_tiles;
-  int splits;         // Among which a tile's streamed blocks are dealt.
-  int section_heads;  // Those that are worked on together, so that L2 holds what they stream.
+  int splits;  // Among which a tile's streamed blocks are dealt.
+  TileOrder order;
 };
 
 /// A compiled pass.

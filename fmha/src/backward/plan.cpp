@@ -161,19 +161,23 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   return plan;
 }
 
-int section_heads(const Problem& problem, Pass pass) {
+TileOrder tile_order(const Problem& problem, Pass pass, int sms) {
+  const int kSectionBytes = (getenv("MB") ? atoi(getenv("MB")) : 32) << 20;
   const bool by_keys = is_by_keys(pass);
-  // What may be streamed at once. Each half of an H100's L2 has 25 MiB.
-  const double kBytes = (getenv("MB") ? atoi(getenv("MB")) : 16) << 20;
   const Side& stationary = by_keys ? problem.keys : problem.queries;
   const Side& streamed = by_keys ? problem.queries : problem.keys;
+  const int entries = stationary.offsets != nullptr ? 1 : problem.sequences;
+  const int streams = entries * stationary.heads;
   const double tokens = 1.0 * streamed.tile_count * kTileRows / std::max(problem.sequences, 1);
-  // Two operands of 16 bits, and if fused dQ in 32.
-  const double head_bytes =
-      (pass == Pass::fused ? 8 : 4) * tokens * problem.width / (by_keys ? 1 : problem.group());
-  int heads = static_cast<int>(std::clamp<double>(kBytes / std::max(head_bytes, 1.0), 1, stationary.heads));
-  while (stationary.heads % heads != 0) --heads;
-  return heads;
+  // Two operands of 16 bits, and as much again for dQ or for the stationary side.
+  const double bytes = 8 * tokens * problem.width / (by_keys ? 1 : problem.group());
+  const auto section = static_cast<int>(std::clamp<double>(kSectionBytes / std::max(bytes, 1.0), 1, streams));
+  const int tiles = stationary.tile_count / entries;
+  const bool reverses = pass == Pass::fused && problem.mask.right != MaskRule::kUnlimited && !getenv("NOREV");
+  return {.stream_tiles = tiles,
+          .section_streams = section,
+          .odd_streams = streams % section,
+          .first_tail_tile = reverses ? std::max(tiles - 2 * sms / section - 1, 0) : -1};
 }
 
 }  // namespace fmha::detail::backward

@@ -22,7 +22,7 @@ struct Plan {
 /// `gradients` is null for the forward pass with dropout. Without a workspace it only counts.
 Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& dropout);
 
-/// How many heads' tiles a pass works on together.
-int section_heads(const Problem& problem, Pass pass);
+/// For a pass that has tiles.
+TileOrder tile_order(const Problem& problem, Pass pass, int sms);
 
 }  // namespace fmha::detail::backward

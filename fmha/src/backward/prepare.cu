@@ -9,7 +9,7 @@
 namespace fmha::detail::backward {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 constexpr int kPiece = 8;  // The elements in 16 bytes.
 
 struct Job {
@@ -83,7 +83,7 @@ struct Block {
   }
 };
 
-// Fills in a block of queries' terms, extras and summary. Four lanes share each row.
+// Fills in a block of queries' terms, extras and summary. Four lanes share two rows.
 template <class Element>
 class QueryBlock {
  public:
@@ -101,7 +101,7 @@ class QueryBlock {
     if (problem_.dq_turns != nullptr && threadIdx.x == 0) problem_.dq_turns[block_.index] = 0;
     const bool exists = query_ < block_.tile.queries.length;
     const float lse = exists ? job_.lse[problem_.lse_index(at_)] : -INFINITY;
-    const float product = sum_of_lanes<kLanes>(exists && has_dout() ? own_product() : 0);
+    const float product = has_dout() ? own_product() : 0;
     KeyRange range = exists ? range_of(problem_, block_.tile, query_) : KeyRange{};
     const bool is_empty = range.begin >= range.end || isinf(lse);
     if (is_empty) range = {0, 0};
@@ -109,7 +109,7 @@ class QueryBlock {
     // From here on the LSE's last place would be more than 2^-13 of a weight.
     constexpr float kHuge = 1024;
     const bool is_huge = !is_empty && fabsf(lse) >= kHuge;
-    if (threadIdx.x % kLanes == 0) {
+    if (threadIdx.x % kLanes < 2) {
       RowTerms& terms = problem_.terms[block_.index];
       RowExtras& extras = problem_.extras[block_.index];
       const bool has_dlse = exists && problem_.dlse != nullptr;
@@ -129,42 +129,51 @@ class QueryBlock {
   }
 
  private:
-  static constexpr int kLanes = kThreads / kBlockRows;
+  static constexpr int kLanes = 2 * kThreads / kBlockRows;
 
-  TCGEN05_DEVICE static int row() { return static_cast<int>(threadIdx.x / kLanes); }
+  TCGEN05_DEVICE static int row() { return static_cast<int>(threadIdx.x / kLanes * 2 + threadIdx.x % 2); }
   TCGEN05_DEVICE static int first_column() {
     return static_cast<int>(threadIdx.x % kLanes) * kPiece;
   }
   [[nodiscard]] TCGEN05_DEVICE bool has_dout() const { return job_.dout.data != nullptr; }
 
-  // This lane's part of dO . O
+  // dO . O. The four lanes work on both rows, and each then takes its own.
   [[nodiscard]] TCGEN05_DEVICE float own_product() const {
+    const auto own = static_cast<int>(threadIdx.x % 2);
+    const TensorRow first{.batch = at_.batch, .token = at_.token - own, .head = at_.head};
+    const int rows = block_.tile.queries.length - (query_ - own);
     const auto dim = static_cast<int>(job_.dout.shape.dim);
-    const Element* dout = row_of<Element>(job_.dout, at_);
-    float sum = 0;
+    const auto load = [&]<class Vector>(Vector none, const auto* start, const Input& tensor, int row, int column) {
+      return row < rows && column < dim ? *reinterpret_cast<const Vector*>(start + row * tensor.strides.seq + column) : none;
+    };
+    const Element* dout = row_of<Element>(job_.dout, first);
+    float sums[2] = {};
     if (job_.out.type == Type::fp32) {
-      const float* out = row_of<float>(job_.out, at_);
-#pragma unroll 2
-      for (int column = first_column(); column < dim; column += kLanes * kPiece) {
-        struct alignas(16) Floats : layout::Row<kPiece> {};
-        sum += dot(unpack<Element>(*reinterpret_cast<const uint4*>(dout + column)),
-                   Floats{*reinterpret_cast<const Floats*>(out + column)});
-      }
-      return sum;
-    }
-    const Element* out = row_of<Element>(job_.out, at_);
-    // Every width has an even number of laps, so two laps' loads are in flight together.
+      struct alignas(16) Floats : layout::Row<kPiece> {};
+      const float* out = row_of<float>(job_.out, first);
 #pragma unroll 1
-    for (int column = first_column(); column < dim; column += 2 * kLanes * kPiece) {
-      const auto load = [&](const Element* row, int lap) {
-        const int own = column + lap * kLanes * kPiece;
-        return own < dim ? *reinterpret_cast<const uint4*>(row + own) : uint4{};
-      };
-      const uint4 pieces[] = {load(dout, 0), load(out, 0), load(dout, 1), load(out, 1)};
-      sum += dot(unpack<Element>(pieces[0]), unpack<Element>(pieces[1])) +
-             dot(unpack<Element>(pieces[2]), unpack<Element>(pieces[3]));
+      for (int column = first_column(); column < dim; column += kLanes * kPiece) {
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+          sums[row] += dot(unpack<Element>(load(uint4{}, dout, job_.dout, row, column)), load(Floats{}, out, job_.out, row, column));
+        }
+      }
+    } else {
+      const Element* out = row_of<Element>(job_.out, first);
+#pragma unroll 1
+      for (int column = first_column(); column < dim; column += 2 * kLanes * kPiece) {
+        uint4 pieces[4][2];  // They are all in flight together.
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          pieces[i][0] = load(uint4{}, dout, job_.dout, i % 2, column + i / 2 * kLanes * kPiece);
+          pieces[i][1] = load(uint4{}, out, job_.out, i % 2, column + i / 2 * kLanes * kPiece);
+        }
+#pragma unroll
+        for (int i = 0; i < 4; ++i) sums[i % 2] += dot(unpack<Element>(pieces[i][0]), unpack<Element>(pieces[i][1]));
+      }
     }
-    return sum;
+    const float totals[] = {sum_of_lanes<kLanes>(sums[0]), sum_of_lanes<kLanes>(sums[1])};
+    return own == 0 ? totals[0] : totals[1];
   }
 
   TCGEN05_DEVICE static float dot(const layout::Row<kPiece>& a, const layout::Row<kPiece>& b) {
@@ -179,7 +188,7 @@ class QueryBlock {
     if (at_.token >= problem_.queries.tokens) return true;
     const auto of = [&](const Input& tensor) {
       bool all = true;
-      for (int column = first_column(); column < tensor.shape.dim; column += kLanes * kPiece)
+      for (int column = first_column() / (2 * kPiece) * kPiece; column < tensor.shape.dim; column += 2 * kPiece)
         all &= is_finite<Element>(load_piece<Element>(tensor, at_, column));
       return all;
     };
@@ -252,12 +261,11 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
   const int column = thread % pieces * kPiece;
   layout::Row<kPiece> sums{};
   bool all_are_finite = true;
+  const TensorRow first{.batch = block.tile.keys.batch, .token = block.tile.keys.first + block.first, .head = block.head};
+  const int rows = column < tensor.shape.dim ? problem.keys.tokens - first.token : 0;
+  const Element* start = row_of<Element>(tensor, first) + column;
   const auto load = [&](int row) {
-    const TensorRow at{.batch = block.tile.keys.batch,
-                       .token = block.tile.keys.first + block.first + row,
-                       .head = block.head};
-    const bool exists = at.token < problem.keys.tokens && column < tensor.shape.dim;
-    return exists ? load_piece<Element>(tensor, at, column) : uint4{};
+    return row < rows ? *reinterpret_cast<const uint4*>(start + row * tensor.strides.seq) : uint4{};
   };
   const auto add = [&](uint4 piece, int row) {
     all_are_finite &= is_finite<Element>(piece);
@@ -267,21 +275,25 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
 #pragma unroll
     for (int i = 0; i < kPiece; ++i) sums[i] += fabsf(values[i]) < limit ? values[i] : 0;
   };
-  constexpr int kHalf = kBlockRows / 2;
-  for (int row = thread / pieces; row < kHalf; row += kThreads / pieces) {
-    const uint4 two[] = {load(row), load(row + kHalf)};
-    add(two[0], row);
-    add(two[1], row + kHalf);
+  constexpr int kInFlight = 4;
+  constexpr int kApart = kBlockRows / kInFlight;
+#pragma unroll 1
+  for (int row = thread / pieces; row < kApart; row += kThreads / pieces) {
+    uint4 loaded[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) loaded[i] = load(row + i * kApart);
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) add(loaded[i], row + i * kApart);
   }
 #pragma unroll
   for (int i = 0; i < kPiece; ++i) partial[thread * kPiece + i] = sums[i];
   const bool needs_scrubbing = __syncthreads_or(all_are_finite ? 0 : 1) != 0;
 
   float* result = problem.key_sums + block.index * (problem.width + kKeySumExtra);
-  if (thread < problem.width) {
+  for (int own = thread; own < problem.width; own += kThreads) {
     float sum = 0;
-    for (int i = thread; i < kThreads * kPiece; i += problem.width) sum += partial[i];
-    result[thread] = sum;
+    for (int i = own; i < kThreads * kPiece; i += problem.width) sum += partial[i];
+    result[own] = sum;
   }
   if (thread == 0) {
     result[problem.width] = static_cast<float>(count);
@@ -290,7 +302,7 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
 }
 
 template <class Element>
-__global__ void __launch_bounds__(kThreads, 5) read_blocks(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kThreads, 8) read_blocks(const __grid_constant__ Job job) {
   wait_for_previous_kernel();
   const auto cta = static_cast<int>(blockIdx.x);
   if (cta < job.query_blocks) {
@@ -348,7 +360,7 @@ Status prepare(const Problem& problem, const Arguments& arguments, const Input& 
                 .query_blocks = problem.queries.heads * problem.queries.tile_count * kTileBlocks};
   const int most = std::max({problem.sequences, problem.queries.tile_count, problem.keys.tile_count});
   const auto read = arguments.q.type == Type::bf16 ? read_blocks<__nv_bfloat16> : read_blocks<__half>;
-  if (Status status = launch(cut_into_tiles, 1, most > kThreads ? 1024 : kThreads, problem); !status.ok())
+  if (Status status = launch(cut_into_tiles, 1, std::clamp(cuda::round_up(most, 32), 32, 1024), problem); !status.ok())
     return status;
   if (Status status = launch(read, job.query_blocks + key_tiles * kTileBlocks, kThreads, job);
       !status.ok() || dout.data == nullptr)

@@ -72,6 +72,7 @@ class Scheduler {
         list.count = count;
         list.span = K::kByKeys ? work.queries : work.keys;
         list.tile = work.index;
+        list.is_reversed = work.is_reversed;
         list.kv_head = work.head / params_.problem.group();
       }
       publish(storage_.list_ring, list_at_);

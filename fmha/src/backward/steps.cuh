@@ -13,26 +13,44 @@ struct WorkTile : Tile {
   int id;  // Counts the tiles of all heads.
   int head;
   int split;
+  bool is_reversed;  // It follows the tile after it, and takes the queries from the first on.
   bool has_steps;
 
   [[nodiscard]] TCGEN05_DEVICE int first_row() const { return index * kTileRows; }
 };
 
 TCGEN05_DEVICE WorkTile work_tile(const Side& side, int id, int split = 0) {
-  return {side.tiles[id % side.tile_count], id, id / side.tile_count, split, false};
+  return {side.tiles[id % side.tile_count], id, id / side.tile_count, split, false, false};
 }
 
-/// Within a section of heads the longest causal tiles come first, so that the CTAs end together.
+/// Within a section the longest causal tiles come first, so that the CTAs end together.
+///
+/// But in the fused pass each tile waits for the one before at every block, and short tiles would
+/// do little else. A reversed sequence has its shortest tile first, and each begins at its own
+/// diagonal, which keeps it two blocks behind the one before. Only the last few are left as they are.
 template <bool kByKeys>
 TCGEN05_DEVICE WorkTile work_tile(const PassParams& params, int ticket) {
   const Side& side = kByKeys ? params.problem.keys : params.problem.queries;
-  const int* listed = params.problem.lists[static_cast<int>(params.launch)].ids;
-  const int whole = ticket / params.splits;
-  const int tiles_before = whole / params.section_heads;
-  const int tile = tiles_before % side.tile_count;
-  const int head = tiles_before / side.tile_count * params.section_heads + whole % params.section_heads;
-  const int id = head * side.tile_count + (kByKeys ? tile : side.tile_count - 1 - tile);
-  return work_tile(side, listed != nullptr ? listed[whole] : id, ticket % params.splits);
+  const int split = ticket % params.splits;
+  int whole = ticket / params.splits;
+  if (const int* listed = params.problem.lists[static_cast<int>(params.launch)].ids)
+    return work_tile(side, listed[whole], split);
+
+  const auto [tiles, section, odd, first_tail_tile] = params.order;
+  const bool is_in_last_section = whole >= side.tile_count * side.heads - section * tiles;
+  const bool is_odd = whole < odd * tiles;
+  const int streams = is_odd ? odd : section;
+  whole -= is_odd ? 0 : odd * tiles;
+  const int stream = (is_odd ? 0 : odd) + whole / streams / tiles * streams + whole % streams;
+  const int tile = kByKeys ? whole / streams % tiles : tiles - 1 - whole / streams % tiles;
+  const int id = stream % side.heads * side.tile_count + stream / side.heads * tiles + tile;
+  WorkTile work = work_tile(side, id, split);
+  if (!kByKeys || first_tail_tile < 0) return work;
+  const int later = cuda::ceil_div(work.keys.length, kTileRows) - 1 - work.index;
+  if (later < 0 || (is_in_last_section && tile + later >= first_tail_tile)) return work;
+  work = work_tile(side, id - work.index + later, split);
+  work.is_reversed = true;
+  return work;
 }
 
 TCGEN05_DEVICE void add_to_list(const Problem& problem, Launch launch, int id) {
@@ -64,6 +82,7 @@ struct StepList {
   Span span;    // Of the streamed rows.
   int kv_head;  // If those are keys.
   int tile;     // The stationary one, within its sequence.
+  bool is_reversed;
 };
 
 /// Finds a work tile's steps of `kRows` streamed rows. A whole warp makes each call.
@@ -76,7 +95,7 @@ class Steps {
     if (rows.begin >= rows.end) return;
     const int first = rows.begin / kRows;
     const int end = cuda::ceil_div(rows.end, kRows);
-    start_ = kByKeys ? end - 1 : first;
+    start_ = kByKeys && !work.is_reversed ? end - 1 : first;
     next_ = work.split;
     end_ = (end - first) * (kByKeys ? problem_.group() : 1);
   }
@@ -121,7 +140,7 @@ class Steps {
   [[nodiscard]] TCGEN05_DEVICE Step classify(int candidate) const {
     Step step{.first = (start_ + candidate) * kRows, .head = work_.head, .kind = StepKind::hidden};
     if constexpr (kByKeys) {
-      step.first = (start_ - candidate / problem_.group()) * kRows;
+      step.first = (start_ + candidate / problem_.group() * (work_.is_reversed ? 1 : -1)) * kRows;
       step.head = work_.head * problem_.group() + candidate % problem_.group();
     }
     const int first_query = kByKeys ? step.first : work_.first_row();

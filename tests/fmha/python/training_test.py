@@ -137,11 +137,11 @@ def test_a_graph_replays_with_other_inputs(real_gpu):
 
 
 def batches(form, tokens, steps):
-    """Documents that repeat a random phrase, which only attention can predict."""
+    """Each document draws on a few tokens of its own, which only attention can find out."""
     dice = torch.Generator().manual_seed(0)
 
     def document(length):
-        return torch.randint(1, 64, (12,), generator=dice).repeat(length)[:length]
+        return torch.randint(1, 64, (6,), generator=dice)[torch.randint(6, (length,), generator=dice)]
 
     for _ in range(steps):
         lengths = torch.randint(tokens // 4, tokens, (4,), generator=dice).tolist()

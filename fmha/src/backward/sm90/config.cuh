@@ -39,7 +39,10 @@ template <class K>
 struct StorageWithOnes : CommonStorage<K> {
   using Element = typename K::Element;
   /// The B of the MMAs that add up the rows of dS.
-  layout::SmemTile<Element, layout::smem_tile<Element>(8, wgmma::kDepth, layout::Major::k)> ones;
+  static constexpr auto kOnes = K::kIsFused && K::kWidth == 64
+                                    ? layout::smem_tile<Element>(64, wgmma::kDepth, layout::Major::mn)
+                                    : layout::smem_tile<Element>(8, wgmma::kDepth, layout::Major::k);
+  layout::SmemTile<Element, kOnes> ones;
 };
 
 template <class K, Pass = K::kPass>

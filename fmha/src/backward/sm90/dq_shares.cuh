@@ -4,6 +4,7 @@
 
 #include "backward/correction.cuh"
 #include "backward/sm90/config.cuh"
+#include "backward/sm90/row_sums.cuh"
 
 // The fused pass's dQ. Each step gives a block of queries the share of one tile of keys.
 //
@@ -11,8 +12,8 @@
 //   dS, from registers         dS K, and the rows' sums         adds it in its turn
 //
 // The consumers take turns at the product, each a step late, so neither waits for the other. A
-// block takes its shares in the order of the keys, which fixes the bits. The tile before belongs to
-// an earlier ticket, whose CTA is sure to be running.
+// block takes its shares in the order of the tiles' tickets, which fixes the bits. The CTA of
+// an earlier ticket is sure to be running.
 namespace fmha::detail::backward::hopper {
 
 /// A consumer's part. A whole warpgroup makes each call.
@@ -76,11 +77,15 @@ class DqShares {
     wgmma::fence();
 #pragma unroll
     for (int key = 0; key < kTileRows; key += wgmma::kDepth) {
-      wgmma::step(product.values, a_at(key), transposed(keys[key / wgmma::kRows]), 0,
-                  key % wgmma::kRows, key > 0);
+      const auto& b = transposed(keys[key / wgmma::kRows]);
+      if constexpr (K::kWidth == 64) {
+        mma_with_row_sums<Element>(product.values, product.row_sums, a_at(key), b.descriptor(0, key % wgmma::kRows), storage_.ones, key > 0);
+      } else {
+        wgmma::step(product.values, a_at(key), b, 0, key % wgmma::kRows, key > 0);
+      }
     }
 #pragma unroll
-    for (int key = 0; key < kTileRows; key += wgmma::kDepth)
+    for (int key = 0; K::kWidth > 64 && key < kTileRows; key += wgmma::kDepth)
       wgmma::step(product.row_sums, a_at(key), storage_.ones, 0, 0, key > 0);
     wgmma::commit_group();
   }
@@ -135,20 +140,21 @@ class DqWriter {
       for (int i = 0; i < list.count; ++i, ++share_at_) {
         if (share_at_.stage() != part_) continue;
         const Step step = list.steps[i];
-        write(problem_.queries.block(list.span, step.head, step.first / kBlockRows), list.tile);
+        write(problem_.queries.block(list.span, step.head, step.first / kBlockRows), list);
       }
       storage_.list_ring.empty(at).arrive();
     }
   }
 
  private:
-  TCGEN05_DEVICE void write(std::int64_t block, int tile) {
+  TCGEN05_DEVICE void write(std::int64_t block, const StepList& list) {
     using Share = DqSums<K::kWidth>;
-    const int turn = tile - problem_.summaries[block].any.begin / kTileRows;
+    const KeyRange keys = problem_.summaries[block].any;
+    const int turn = list.is_reversed ? (keys.end - 1) / kTileRows - list.tile
+                                      : list.tile - keys.begin / kTileRows;
     const cuda::atomic_ref<int, cuda::thread_scope_device> added(problem_.dq_turns[block]);
-    while (!(VARIANT & 8) && added.load(cuda::memory_order_acquire) != turn) {
+    while (added.load(cuda::memory_order_acquire) != turn) {
     }
-    tcgen05::fence_proxy_async_all();
     storage_.share_ring.wait_full(share_at_);
     Share* sums = static_cast<Share*>(problem_.dq_sums) + block;
     const Share& share = storage_.shares[part_ % K::kShareStages];
@@ -161,7 +167,6 @@ class DqWriter {
     tcgen05::bulk_wait_group_read();
     storage_.share_ring.empty(share_at_).arrive();
     tcgen05::bulk_wait_group();
-    tcgen05::fence_proxy_async_all();
     added.store(turn + 1, cuda::memory_order_release);
   }
 

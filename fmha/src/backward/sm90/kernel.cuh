@@ -32,8 +32,9 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     storage.init_common(K::kConsumerWarps, K::kConsumerWarps, K::kConsumerWarps);
   }
   if constexpr (kPass == Pass::dq || K::kIsFused) {
-    if (threadIdx.x < sizeof storage.ones / sizeof(std::uint32_t))
-      static_cast<std::uint32_t*>(storage.ones.panel(0))[threadIdx.x] = layout::pack<Element>(1, 1);
+    const std::uint32_t ones = layout::pack<Element>(1, 1);
+    if (threadIdx.x < sizeof storage.ones / sizeof(uint4))
+      static_cast<uint4*>(storage.ones.panel(0))[threadIdx.x] = {ones, ones, ones, ones};
     tcgen05::fence_proxy_async();
   }
   __syncthreads();
@@ -48,7 +49,7 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     return;
   }
   tcgen05::setmaxnreg_inc<kConsumerRegisters>();
-  if ((VARIANT & 80) && warp >= 8) tcgen05::bar_arrive(1, 256);
+  if ((VARIANT & 64) && warp >= 8) tcgen05::bar_arrive(1, 256);
   const int part = warp / tcgen05::kWarpgroupWarps - 1;
   DqShares<K> shares(storage, part);
   for (Cursors<K> at;; ++at.work) {
