@@ -162,7 +162,7 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
 }
 
 TileOrder tile_order(const Problem& problem, Pass pass, int sms) {
-  const int kSectionBytes = (getenv("MB") ? atoi(getenv("MB")) : 32) << 20;
+  constexpr int kSectionBytes = 24 << 20;
   const bool by_keys = is_by_keys(pass);
   const Side& stationary = by_keys ? problem.keys : problem.queries;
   const Side& streamed = by_keys ? problem.queries : problem.keys;
@@ -173,7 +173,7 @@ TileOrder tile_order(const Problem& problem, Pass pass, int sms) {
   const double bytes = 8 * tokens * problem.width / (by_keys ? 1 : problem.group());
   const auto section = static_cast<int>(std::clamp<double>(kSectionBytes / std::max(bytes, 1.0), 1, streams));
   const int tiles = stationary.tile_count / entries;
-  const bool reverses = pass == Pass::fused && problem.mask.right != MaskRule::kUnlimited && !getenv("NOREV");
+  const bool reverses = pass == Pass::fused && problem.mask.right != MaskRule::kUnlimited;
   return {.stream_tiles = tiles,
           .section_streams = section,
           .odd_streams = streams % section,

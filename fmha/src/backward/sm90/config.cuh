@@ -5,10 +5,6 @@
 
 namespace fmha::detail::backward::hopper {
 
-#ifndef VARIANT
-#define VARIANT 0
-#endif
-
 /// The fastest of the shapes that were measured.
 constexpr PassShape shape_of(Pass pass, int width) {
   if (width == kMaxWidth) return {.step_rows = 64, .second_stages = sums_gradients(pass) ? 1 : 2};
@@ -28,6 +24,10 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), wg
   static constexpr int kThreads = (1 + Config::kParts) * tcgen05::kWarpgroupThreads;
   /// That is a sixth faster where there are registers for it.
   static constexpr bool kStationaryInRegisters = Config::kByKeys && kWidth == 64;
+  // For sm90::PingPong. Taking turns at S and dP gains 2% in these kernels, and loses in the others.
+  static constexpr bool kHasTwoConsumers = Config::kByKeys && kWidth < kMaxWidth;
+  static constexpr int kQueryTiles = Config::kParts;
+
   // For the fused pass.
   /// Whether there are registers for the product for dQ to run beside the arithmetic of dS.
   static constexpr bool kHidesShares = Config::kIsFused && kWidth == 64;

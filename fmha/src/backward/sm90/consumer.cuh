@@ -3,6 +3,7 @@
 #include "backward/sm90/dq_shares.cuh"
 #include "backward/sm90/epilogue.cuh"
 #include "backward/weights.cuh"
+#include "sm90/ping_pong.cuh"
 
 namespace fmha::detail::backward::hopper {
 
@@ -26,6 +27,7 @@ class Consumer {
         shares_(shares),
         work_(work),
         part_(part),
+        turns_{part},
         weights_(params.problem, work) {}
 
   TCGEN05_DEVICE void run() {
@@ -146,7 +148,7 @@ class Consumer {
     Words ds;
     [[maybe_unused]] typename DqShares<K>::Product share;
 
-    if (VARIANT & 64) tcgen05::bar_sync(1 + part_, 256);
+    turns_.wait();
     multiply(s, 0, first);
     storage_.second_ring.wait_full(at_.second);
     if constexpr (K::kSumsGradients) {
@@ -155,7 +157,7 @@ class Consumer {
 #pragma unroll
       for (int i = 0; i < Scores::kValues; ++i) dp[i] = 0;
     }
-    if (VARIANT & 64) tcgen05::bar_arrive(2 - part_, 256);
+    turns_.pass();
     if constexpr (kIsFeatured || !K::kSumsGradients) {
       wgmma::wait_group<0>(s);
       if constexpr (K::kSumsGradients) wgmma::pin(dp);
@@ -227,6 +229,7 @@ class Consumer {
   DqShares<K>& shares_;
   const WorkTile& work_;
   int part_;
+  sm90::PingPong<K> turns_;
   Weights<K, Scores> weights_;
   std::uint32_t held_[K::kStationaryOperands][K::kWidth / 4];
   Accumulator of_gradients_;

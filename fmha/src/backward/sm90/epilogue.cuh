@@ -11,14 +11,19 @@ namespace fmha::detail::backward {
 template <class Element, class Fragment>
 TCGEN05_DEVICE void take_out_excess(float (&dq)[Fragment::kValues], const RowCorrection (&rows)[2],
                                     const Problem& problem, const WorkTile& work) {
+  // Stores come last, so that they keep no load waiting.
+  const MeanKey<Element> excesses[] = {rows[0].excess<Element>(problem, work), rows[1].excess<Element>(problem, work)};
 #pragma unroll
   for (int slot = 0; slot < Fragment::kRows; ++slot) {
-    if (Fragment::first_column() == 0) rows[slot].update_terms(problem);
-    rows[slot].excess<Element>(problem, work).template subtract_from<2>([&](const auto& subtract) {
+    excesses[slot].template subtract_from<2>([&](const auto& subtract) {
 #pragma unroll
       for (int i = 2 * slot; i < Fragment::kValues; i += 2 * Fragment::kRows)
         subtract(dq + i, Fragment::first_column() + Fragment::key(i));
     });
+  }
+  if (Fragment::first_column() == 0) {
+    rows[0].update_terms(problem);
+    rows[1].update_terms(problem);
   }
   __syncwarp();
 }

@@ -29,10 +29,13 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ Reduce::TempStorage scratch;
   wait_for_previous_kernel();
   const auto block = static_cast<int>(gridDim.x - 1 - blockIdx.x);
-  const auto* all_sums = static_cast<const DqSums<kWidth>*>(problem.dq_sums);
-  // A CTA has loads in flight for only a part of its life, so it also fetches for a later one.
-  constexpr int kAhead = (12 << 20) / sizeof *all_sums;
-  if (threadIdx.x == 0 && block >= kAhead) tcgen05::bulk_prefetch(all_sums + block - kAhead, sizeof *all_sums);
+  // Several of a CTA's loads depend on each other, so it has these brought to L2 for a later one.
+  constexpr int kAhead = 1024;
+  if (threadIdx.x == 0 && block >= kAhead) {
+    tcgen05::bulk_prefetch(problem.terms + block - kAhead, sizeof(RowTerms));
+    tcgen05::bulk_prefetch(problem.extras + block - kAhead, sizeof(RowExtras));
+  }
+  const float factor = problem.control->is_faulty ? NAN : problem.scale;
   const WorkTile work = work_tile(problem.queries, block / kTileBlocks);
   const int first_row = block % kTileBlocks * kBlockRows;
   if (first_row >= work.rows) return;
@@ -40,7 +43,7 @@ __global__ void __launch_bounds__(kThreads)
   const bool has_keys = summary.any.begin < summary.any.end;
   if (summary.has_huge_rows) return ask_for_repeats(problem, work, summary.any);
 
-  const DqSums<kWidth>& sums = all_sums[block];
+  const DqSums<kWidth>& sums = static_cast<const DqSums<kWidth>*>(problem.dq_sums)[block];
   float dq[Fragment::kValues];
 #pragma unroll
   for (int i = 0; i < Fragment::kValues; i += 4) {
@@ -63,8 +66,7 @@ __global__ void __launch_bounds__(kThreads)
     if (__syncthreads_or(threadIdx.x == 0 && balance > 0 ? 1 : 0) != 0)
       ask_for_repeats(problem, work, summary.any);
   }
-  write_rows<Element, false>(dq, target, work, first_row,
-                             problem.control->is_faulty ? NAN : problem.scale);
+  write_rows<Element, false>(dq, target, work, first_row, factor);
 }
 
 template <class Element>

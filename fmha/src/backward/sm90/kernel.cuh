@@ -49,9 +49,10 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     return;
   }
   tcgen05::setmaxnreg_inc<kConsumerRegisters>();
-  if ((VARIANT & 64) && warp >= 8) tcgen05::bar_arrive(1, 256);
   const int part = warp / tcgen05::kWarpgroupWarps - 1;
   DqShares<K> shares(storage, part);
+  const sm90::PingPong<K> turns{part};
+  turns.begin();
   for (Cursors<K> at;; ++at.work) {
     storage.work_ring.wait_full(at.work);
     const WorkTile& work = storage.work[at.work.stage()];
@@ -60,6 +61,7 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     __syncwarp();
     storage.work_ring.empty(at.work).arrive_if(tcgen05::lane_index() == 0);
   }
+  if (part == 0) turns.wait();  // For the turn that the other has passed last.
 }
 
 template <class Element>
