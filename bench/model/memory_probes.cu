@@ -236,7 +236,8 @@ void add_streams(Probes& probes, int sms) {
     add("write", stream<false, true>, sms, 1024, 8, spread);
   }
   add("read", stream<true, false>, sms, 1024, 8, 8);
-  add("read", stream<true, false>, sms, 1024, 0, 4);
+  for (const unsigned spread : {2, 4, 8}) add("read", stream<true, false>, sms, 1024, 0, spread);
+  add("write", stream<false, true>, sms, 1024, 0, 2);
   add("write", stream<false, true>, sms, 1024, 0);
   for (const unsigned row_bytes : {64, 128}) {
     for (const auto& [loads, kernel] : {std::pair{0, &copy_and_load<0>}, {8, &copy_and_load<8>}}) {

@@ -22,7 +22,9 @@ struct Probe {
 using Probes = std::vector<Probe>;
 
 void add_sm_probes(Probes& probes, int sms);
+void add_pipe_probes(Probes& probes);
 void add_memory_probes(Probes& probes, int sms);
+void add_pattern_probes(Probes& probes, int sms);
 void add_wgmma_probes(Probes& probes);
 
 /// One SM's clock, and the card's timer.

@@ -77,7 +77,9 @@ int main(int argc, char** argv) try {
   const support::Gpu gpu = support::Gpu::current();
   probes::Probes all;
   probes::add_sm_probes(all, gpu.sms);
+  probes::add_pipe_probes(all);
   probes::add_memory_probes(all, gpu.sms);
+  probes::add_pattern_probes(all, gpu.sms);
   if (gpu.major == 9) probes::add_wgmma_probes(all);
   for (const probes::Probe& probe : all) {
     const auto selects = [&](std::string_view prefix) { return probe.name.starts_with(prefix); };

@@ -1,13 +1,11 @@
-// Probes of one SM: its instruction caches, pipes and barriers, and the start of a CTA.
+// Probes of one SM: its instruction caches and barriers, and the start of a CTA.
 
 #include <tcgen05/cluster.cuh>
 #include <tcgen05/fence.cuh>
-#include <tcgen05/ldmatrix.cuh>
-#include <tcgen05/math.cuh>
 #include <tcgen05/mbarrier.cuh>
 #include <tcgen05/st_async.cuh>
 
-#include "model/probe.hpp"
+#include "model/parts.cuh"
 
 namespace probes {
 namespace {
@@ -21,17 +19,6 @@ __global__ void write_stamp(Stamp* out, int delay) {
   Stamp now{.cycles = clock64(), .nanoseconds = 0};
   asm volatile("mov.u32 %0, %%smid; mov.u64 %1, %%globaltimer;" : "=r"(sm), "=l"(now.nanoseconds));
   if (sm == 0) *out = now;
-}
-
-// No result is ever -1, but the compiler cannot know that.
-__device__ void keep(char* out, float result) {
-  if (result == -1) *out = 1;
-}
-
-__device__ float chain(float x, int length) {
-#pragma unroll 1
-  for (int i = 0; i < length; ++i) x = fmaf(x, x, 1);
-  return x;
 }
 
 __global__ void short_cta(char* out, int length) { keep(out, chain(0, length)); }
@@ -78,104 +65,6 @@ __global__ void constant_lines(char* out, int laps, const __grid_constant__ Cons
 #pragma unroll 1
   for (int i = 0; i < laps * lines; ++i) at = (at + 16 + in.zeros[at]) % 992;
   keep(out, static_cast<float>(at));
-}
-
-struct State {
-  float x[4];
-  std::uint32_t word;
-  std::uint32_t factors[6];
-  std::uint32_t* shared;  // Both hold zeros.
-  const char* global;
-};
-
-// A lap is 8 steps in each of `kChains` independent chains.
-template <int kChains, class Step>
-__global__ void repeat(char* out, int laps, Step step) {
-  __shared__ alignas(16) std::uint32_t zeros[1024];
-  for (unsigned i = threadIdx.x; i < 1024; i += blockDim.x) zeros[i] = 0;
-  __syncthreads();
-  State states[kChains];
-  for (int i = 0; i < kChains; ++i) {
-    for (int k = 0; k < 4; ++k) states[i].x[k] = __uint_as_float(zeros[threadIdx.x + 4 * i + k]);
-    for (int k = 0; k < 6; ++k) states[i].factors[k] = zeros[threadIdx.x + 32 + k];
-    states[i].word = zeros[threadIdx.x + 16 + i];
-    states[i].shared = zeros + 4 * lane_index() + 128 * i;
-    states[i].global = out + 4 * lane_index() + 128 * i;
-  }
-#pragma unroll 1
-  for (int lap = 0; lap < laps; ++lap) {
-#pragma unroll
-    for (int i = 0; i < 8 * kChains; ++i) step(states[i % kChains]);
-  }
-  for (int i = 0; i < kChains; ++i)
-    keep(out, states[i].x[0] + states[i].x[3] + __uint_as_float(states[i].word));
-}
-
-template <class Step>
-void add_step(Probes& probes, const std::string& name, Step step) {
-  probes.push_back({"latency/" + name, 100,
-                    [=](int laps, char* out) { repeat<1><<<1, 32>>>(out, laps, step); }, 1 << 20,
-                    false, true});
-  probes.push_back({"rate/" + name, 50,
-                    [=](int laps, char* out) { repeat<4><<<1, 512>>>(out, laps, step); }, 1 << 20,
-                    false, true});
-}
-
-void add_steps(Probes& probes) {
-  add_step(probes, "ex2", [] __device__(State & s) { s.x[0] = ex2_approx(s.x[0]); });
-  add_step(probes, "ex2_fma_max", [] __device__(State & s) {
-    s.x[0] = ex2_approx(fmaf(s.x[0], s.x[1], s.x[2]));
-    s.x[3] = fmaxf(s.x[3] + s.x[0], s.x[1]);
-  });
-  add_step(probes, "fma", [] __device__(State & s) { s.x[0] = fmaf(s.x[0], s.x[1], s.x[2]); });
-  add_step(probes, "ld_l1", [] __device__(State & s) {
-    asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(s.word) : "l"(s.global + s.word));
-  });
-  add_step(probes, "pack", [] __device__(State & s) {
-    asm volatile("cvt.rn.bf16x2.f32 %0, %1, %2;"
-                 : "=r"(s.word)
-                 : "f"(__uint_as_float(s.word)), "f"(s.x[0]));
-  });
-  add_step(probes, "shuffle",
-           [] __device__(State & s) { s.x[0] = __shfl_xor_sync(~0U, s.x[0], 1); });
-  add_step(probes, "redux",
-           [] __device__(State & s) { s.word = __reduce_add_sync(~0U, s.word ^ s.factors[0]); });
-  add_step(probes, "ld_shared", [] __device__(State & s) {
-    asm volatile("ld.volatile.shared.u32 %0, [%1];"
-                 : "=r"(s.word)
-                 : "r"(smem_address(s.shared) - 12 * lane_index() + s.word));
-  });
-  add_step(probes, "ld_shared_broadcast_v4", [] __device__(State & s) {
-    asm volatile("ld.volatile.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(s.word), "=f"(s.x[0]), "=f"(s.x[1]), "=f"(s.x[3])
-                 : "r"(smem_address(s.shared) - 16 * lane_index() + s.word));
-  });
-  add_step(probes, "ldmatrix", [] __device__(State & s) {
-    std::uint32_t words[4];
-    ldmatrix(words, s.shared + s.word);
-    s.word = words[3];
-  });
-  add_step(probes, "stmatrix", [] __device__(State & s) {
-    const std::uint32_t words[] = {s.word, s.word, s.word, s.word};
-    stmatrix(s.shared, words);
-  });
-  add_step(probes, "atom_shared",
-           [] __device__(State & s) { s.word = atomicAdd(s.shared - 3 * lane_index(), s.word); });
-  add_step(probes, "mma_sync", [] __device__(State & s) {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(s.x[0]), "+f"(s.x[1]), "+f"(s.x[2]), "+f"(s.x[3])
-        : "r"(s.factors[0]), "r"(s.factors[1]), "r"(s.factors[2]), "r"(s.factors[3]),
-          "r"(s.factors[4]), "r"(s.factors[5]));
-  });
-  add_step(probes, "barrier", [] __device__(State&) { __syncthreads(); });
-  add_step(probes, "fence_proxy", [] __device__(State & s) {
-    s.shared[-3 * lane_index()] = s.word;
-    fence_proxy_async();
-  });
-  add_step(probes, "fence_cta", [] __device__(State&) { __threadfence_block(); });
-  add_step(probes, "fence_gpu", [] __device__(State&) { __threadfence(); });
 }
 
 // Two warps hand a turn to and fro.
@@ -306,7 +195,6 @@ void add_sm_probes(Probes& probes, int sms) {
                         constant_lines<<<sms, 32>>>(out, laps, {}, lines);
                       }});
   }
-  add_steps(probes);
   const auto add = [&](const char* name, void (*kernel)(int), int ctas, int threads) {
     probes.push_back({name, 200, [=](int laps, char*) { kernel<<<ctas, threads>>>(laps); }});
   };
@@ -321,6 +209,7 @@ void add_sm_probes(Probes& probes, int sms) {
   add("sync/cluster", cluster_barriers<true>, 2, 128);
   add("sync/exchange/1", exchange<1>, 2, 128);
   add("sync/exchange/16", exchange<16>, 2, 128);
+  add("sync/exchange/16/on_all", exchange<16>, sms, 128);
 }
 
 }  // namespace probes

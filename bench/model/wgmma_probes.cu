@@ -62,11 +62,15 @@ __device__ float work_beside(int laps, float* shared, const char* global) {
   return sum;
 }
 
+__device__ std::uint64_t descriptor_of(const float* tile) {
+  constexpr std::uint64_t kSwizzledBy128 = std::uint64_t{1} << 62 | std::uint64_t{64} << 32;
+  return kSwizzledBy128 | tcgen05::smem_address(tile) / 16 % 0x4000;
+}
+
 // A lap is a group of MMAs, of which `kOpen` groups may be left running.
 template <int kN, bool kFromRegisters, int kGroup, int kOpen>
 __device__ float multiply(int laps, const float* shared) {
-  constexpr std::uint64_t kSwizzledBy128 = std::uint64_t{1} << 62 | std::uint64_t{64} << 32;
-  const std::uint64_t b = kSwizzledBy128 | tcgen05::smem_address(shared) / 16 % 0x4000;
+  const std::uint64_t b = descriptor_of(shared);
   const std::uint32_t a[4] = {threadIdx.x, threadIdx.x + 1, threadIdx.x + 2, threadIdx.x + 3};
   float sums[kN / 2] = {};
 #pragma unroll 1
@@ -98,6 +102,34 @@ __global__ void __launch_bounds__(384) mmas(char* out, int laps, int laps_beside
   if (result == -1) *out = 1;
 }
 
+// A lap is 8 MMAs of 64 x 64 x 32 in fp8.
+__global__ void fp8_mmas(char* out, int laps) {
+  __shared__ alignas(1024) float shared[2048];
+  for (unsigned i = threadIdx.x; i < 2048; i += blockDim.x) shared[i] = 0;
+  __syncthreads();
+  const std::uint64_t tile = descriptor_of(shared);
+  float d[32] = {};
+#define FOUR(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
+#pragma unroll 1
+  for (int lap = 0; lap < laps; ++lap) {
+    wgmma::fence();
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      asm volatile(
+          "wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3 {%0, %1, %2, %3, %4, %5, %6, %7, "
+          "%8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, "
+          "%26, %27, %28, %29, %30, %31}, %32, %32, 1, 1, 1;"
+          : FOUR(0), FOUR(4), FOUR(8), FOUR(12), FOUR(16), FOUR(20), FOUR(24), FOUR(28)
+          : "l"(tile + 2 * (i % 4)));
+    }
+    wgmma::commit_group();
+    wgmma::wait_group<1>();
+  }
+#undef FOUR
+  wgmma::wait_group<0>(d);
+  if (d[0] == -1) *out = 1;
+}
+
 template <int kN, bool kFromRegisters>
 void add_shape(Probes& probes) {
   // For each of the probe's laps, the MMAs do `own` and the warps beside them `beside`.
@@ -108,6 +140,7 @@ void add_shape(Probes& probes) {
          [=](int laps, char* out) { kernel<<<1, threads>>>(out, laps * own, laps * beside); }});
   };
   add("one", mmas<kN, kFromRegisters, 1, 0, Beside::nothing>, 128, 4);
+  add("one_of_each_group", mmas<kN, kFromRegisters, 1, 0, Beside::nothing>, 256, 4);
   add("eight", mmas<kN, kFromRegisters, 8, 0, Beside::nothing>, 128);
   add("stream", mmas<kN, kFromRegisters, 8, 1, Beside::nothing>, 128);
   if constexpr (kN == 128) {
@@ -141,6 +174,8 @@ void add_wgmma_probes(Probes& probes) {
   add_shape<128, false>(probes);
   add_shape<128, true>(probes);
   add_shape<256, false>(probes);
+  probes.push_back(
+      {"wgmma/fp8/64/stream", 20, [](int laps, char* out) { fp8_mmas<<<1, 128>>>(out, laps); }});
 }
 
 }  // namespace probes
