@@ -121,7 +121,7 @@ Checkpoints::Checkpoints(std::span<const Sass> code, const Program& program)
     bool has_anchor = false;
     for (; end < code.size() && block_starts[end] == begin; ++end)
       has_anchor |= anchors[end] != Anchor::none && anchors[end] != Anchor::exit;
-    if (has_anchor) continue;
+    if (has_anchor || code[begin].is_in_helper) continue;
     const Candidate candidate =
         best_of(code.subspan(begin, end - begin), program, op_blocks, lines);
     if (candidate.support > 0 && candidate.support > chosen[op_blocks[candidate.op]].support)

@@ -26,15 +26,16 @@ struct LaunchLocality {
   Cycles atomics = 0;                             // L2 does those at one line one after another.
 };
 
-/// Estimates L2's misses by allocation. A launch fetches each byte that it reads once, unless
-/// earlier launches left the allocation in L2, and its writes reach DRAM if its data does not fit.
+/// Estimates L2's misses by allocation. A launch fetches each byte that it reads, unless earlier
+/// launches left the allocation in L2, and again if L2 has dropped it before a CTA's next read. Its
+/// writes reach DRAM if its data does not fit.
 class L2Cache {
  public:
   /// L2 has two halves, and each keeps its own copy of what the SMs beside it read.
   explicit L2Cache(std::uint64_t bytes) : capacity_(static_cast<double>(bytes) / 2) {}
 
   /// For a launch in which `copies` groups of SMs each do as much as the first trace shows.
-  LaunchLocality admit(std::span<const Trace> traces, std::uint64_t copies);
+  LaunchLocality admit(std::span<const Trace> traces, std::uint64_t copies, int ctas_per_sm);
 
  private:
   struct Resident {

@@ -19,9 +19,13 @@ double MemoryPath::draw() {
 }
 
 // DRAM's latency has a long tail, and a transfer waits for the slowest of its lines. This draws the
-// largest of that many exponential delays. Beyond 32 lines the probes show no further rise.
+// largest of that many exponential delays. Beyond 32 lines the probes show no further rise, so
+// neither may many small transfers together take longer than one of 32 lines does on average.
 Cycles MemoryPath::dram_latency(double lines) {
-  const double slowest = -std::log1p(-std::pow(draw(), 1 / std::clamp(lines, 1.0, 32.0)));
+  constexpr double kMeanOf32 = 4.06;
+  const double slowest =
+      lines >= 32 ? kMeanOf32
+                  : std::min(-std::log1p(-std::pow(draw(), 1 / std::max(lines, 1.0))), kMeanOf32);
   return (card_->dram_nanoseconds + kDramSpreadNanoseconds * slowest) * megahertz_ / 1000;
 }
 
@@ -40,20 +44,24 @@ Cycles MemoryPath::dram_queue(Cycles now, Cycles work) {
 // The SMs are not quite in step, so a transfer has passed a shared unit halfway through its share.
 Cycles MemoryPath::read(Cycles now, const Transfer& transfer) {
   const Locality& locality = transfer.locality;
+  // Neighbouring SMs' requests are joined only if they are for whole lines.
+  const bool is_joined = locality.is_shared && 2 * transfer.bytes > kLineBytes * transfer.lines;
   const Cycles in_l2 =
       time_for(std::max(transfer.bytes, kLeastL2Request * transfer.lines),
-               locality.is_shared ? card_->shared_l2_terabytes : card_->l2_terabytes, transfer);
+               is_joined ? card_->shared_l2_terabytes : card_->l2_terabytes, transfer);
   const Cycles in_dram =
       time_for(transfer.bytes * locality.dram_per_read, card_->dram_terabytes, transfer);
-  const Cycles passed =
-      std::max(port_in.serve(now, std::max(transfer.bytes / kPortBytesIn, transfer.lines)),
-               l2_in.serve(now, in_l2) - in_l2 / 2);
+  const Cycles passed = std::max(
+      port_in.serve(
+          now, std::max(transfer.bytes / kPortBytesIn, transfer.lines / transfer.lines_per_cycle)),
+      l2_in.serve(now, in_l2) - in_l2 / 2);
   if (in_dram == 0) return passed + kL2Latency;
   const Cycles fetched =
       std::max(dram.serve(now, in_dram) - in_dram / 2,
                now + dram_queue(now, in_dram) * std::lerp(1.0, kMixedQueue, locality.dram_mix));
   if (draw() >= locality.waits_for_dram) return passed + kL2Latency;
-  return std::max(passed, fetched) + kL2Latency + dram_latency(transfer.lines);
+  if (!first_miss_ends_) first_miss_ends_ = now + kFirstMiss;
+  return std::max({passed, fetched, *first_miss_ends_}) + kL2Latency + dram_latency(transfer.lines);
 }
 
 // A write of less than whole lines sends a mask with each.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sim/profile/l2_cache.hpp"
 #include "sim/profile/server.hpp"
 #include "sim/session/cards.hpp"
@@ -10,6 +12,7 @@ namespace sim::profile {
 struct Transfer {
   double bytes = 0;
   double lines = 0;
+  double lines_per_cycle = 1;  // That the SM can ask for.
   bool writes = false;
   Locality locality{};
   double active_sms = 1;  // Those that share the bandwidth of L2 and DRAM with this one.
@@ -26,7 +29,9 @@ class MemoryPath {
   }
   /// When all that it has been asked to do is done.
   [[nodiscard]] Cycles drained_at() const {
-    return std::max({port_out.free_at, l2_in.free_at, l2_out.free_at, dram.free_at});
+    const Cycles written =
+        port_out.busy == 0 ? 0 : std::max(port_out.free_at, l2_out.free_at) + kL2Latency;
+    return std::max({written, l2_in.free_at, dram.free_at});
   }
 
   Server port_in;
@@ -47,6 +52,7 @@ class MemoryPath {
   double megahertz_;
   double dram_load_ = 0;     // The share of the recent past in which DRAM was busy,
   Cycles dram_load_at_ = 0;  // as of this time.
+  std::optional<Cycles> first_miss_ends_;
   std::uint64_t draws_ = 0;
 };
 

@@ -46,7 +46,7 @@ inline constexpr Cycles kBarrierArrival = 2;
 inline constexpr Cycles kBarrierWakeUp = 14;
 inline constexpr Cycles kClusterBarrierWakeUp = 60;
 inline constexpr Cycles kToOtherSm = 80;
-inline constexpr double kToOtherSmBytesPerCycle = 21;
+inline constexpr double kToOtherSmBytesPerCycle = 18;
 inline constexpr Cycles kGpuFence = 250;
 
 // "latency", "chase", "read", "write", "add" and "tma".
@@ -67,8 +67,14 @@ inline constexpr double kDramSpreadNanoseconds = 40;
 inline constexpr double kDramQueueNanoseconds = 55;
 inline constexpr double kMixedQueue = 2.5;  // Times as long, if reads and writes are equal.
 
-// "cp_async": it asks for this many lines a cycle, and keeps shared memory for this share of its
-// time.
+// "gather" and "scatter". A sector at a random place costs DRAM as much as these bytes of a stream.
+inline constexpr double kScatteredRead = 116;
+inline constexpr double kScatteredWrite = 290;
+// "chase" and "read" with --once: a launch's first miss in L2 takes this much longer.
+inline constexpr Cycles kFirstMiss = 500;
+
+// "cp_async" and "burst": it asks for this many lines a cycle, and keeps shared memory for this
+// share of its time.
 inline constexpr double kCopiedLinesPerCycle = 1.5;
 inline constexpr double kSharedDuringCopy = 0.5;
 
@@ -84,7 +90,7 @@ inline constexpr Cycles kTmemShift = 64;
 
 /// How far a warp may run ahead of a unit that takes its instructions from a queue,
 inline constexpr Cycles kQueueDepth = 16;
-/// and ahead of its stores to global memory.
+/// and ahead of its stores to global memory or another SM.
 inline constexpr Cycles kStoreQueueDepth = 512;
 /// Until such a unit has read an instruction's operands.
 inline constexpr Cycles kOperandRead = 10;

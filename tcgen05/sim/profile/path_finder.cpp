@@ -41,6 +41,22 @@ void append(std::vector<Stretch>& stretches, Stretch next) {
   }
 }
 
+// A helper branches only for rare operands, so it is taken to fall through wherever it can.
+void append_helper(std::vector<Stretch>& stretches, std::span<const Sass> code, uint32_t at) {
+  for (;;) {
+    append(stretches, {.first = at, .count = 1});
+    const Sass& instruction = code[at];
+    if (instruction.falls_through) {
+      ++at;
+    } else if (instruction.opcode() == "BRA" && !instruction.targets.empty() &&
+               instruction.targets.front() > at) {
+      at = instruction.targets.front();
+    } else {
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 PathFinder::PathFinder(std::span<const Sass> code, const Program& program)
@@ -128,12 +144,13 @@ const std::vector<PathFinder::Route>& PathFinder::routes_from(uint32_t from) {
     previous[at] = before;
     leave(at, at, penalty + penalty_for_passing(at));
     if (!checkpoints_.is_checkpoint(at)) continue;
+    std::vector<uint32_t> steps;
+    for (uint32_t step = at; step != entry_; step = previous[step]) steps.push_back(step);
     std::vector<Stretch> stretches;
-    for (uint32_t step = at; step != entry_; step = previous[step]) {
-      if (stretches.empty() || stretches.back().first != step + 1) stretches.emplace_back();
-      stretches.back() = {.first = step, .count = stretches.back().count + 1};
+    for (const uint32_t step : steps | std::views::reverse) {
+      append(stretches, {.first = step, .count = 1});
+      if (const auto helper = code_[step].helper) append_helper(stretches, code_, *helper);
     }
-    std::ranges::reverse(stretches);
     found.push_back({.to = at, .penalty = penalty, .stretches = std::move(stretches)});
   }
   return routes.emplace(std::move(found));

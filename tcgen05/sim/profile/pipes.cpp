@@ -35,11 +35,15 @@ Cost cost_of(const Sass& instruction, const Card& card) {
   };
   if (is({"FFMA", "FMUL", "FADD"})) return {.pipe = Pipe::fma, .interval = 1};
   if (is({"FFMA2", "FMUL2", "FADD2"})) return {.pipe = Pipe::fma, .interval = 2};
-  if (is({"IMAD", "IDP", "HFMA2", "HMUL2", "HADD2"}))
-    return {.pipe = Pipe::multiply, .interval = 2};
+  // ptxas sends every other 16-bit FMA to the pipe of fp64 and the tensor core.
+  if (instruction.mnemonic.starts_with("HFMA2.MMA")) return {.pipe = Pipe::fp64, .interval = 2};
+  if (is({"IMAD", "IDP", "HFMA2", "HMUL2", "HADD2"})) {
+    const bool is_wide = instruction.has(".HI") || instruction.has(".WIDE");
+    return {.pipe = Pipe::multiply, .interval = is_wide ? 4.0 : 2.0};
+  }
   if (is({"IADD3",   "LOP3",      "SHF",   "LEA",   "PRMT",   "SEL",    "FSEL",  "MOV",
           "ISETP",   "FSETP",     "PLOP3", "FMNMX", "FMNMX3", "HMNMX2", "IMNMX", "VIMNMX",
-          "VIMNMX3", "VIADDMNMX", "IABS",  "F2FP",  "I2FP",   "P2R",    "R2P"}))
+          "VIMNMX3", "VIADDMNMX", "IABS",  "F2FP",  "I2FP",   "P2R",    "R2P",   "VOTE"}))
     return {.pipe = Pipe::alu, .interval = 2};
   if (is({"MUFU", "F2F", "F2I", "I2F", "FRND", "POPC", "FLO", "BREV"})) {
     const Cycles interval = instruction.has(".EX2") ? card.exponential_interval : kMufuInterval;
@@ -47,8 +51,14 @@ Cost cost_of(const Sass& instruction, const Card& card) {
   }
   if (is({"DFMA", "DMUL", "DADD", "DSETP"}))
     return {.pipe = Pipe::fp64, .interval = card.fp64_interval};
-  if (is({"HMMA", "IMMA", "QMMA", "DMMA"})) {
-    const bool is_half = instruction.has(".1688") && !instruction.has("TF32");
+  if (is({"DMMA"})) {
+    // 8 x 8 x 4 is the work of eight DFMAs. The larger shapes run twice as fast.
+    const double dfmas = instruction.has("x16") ? 32 : instruction.has("x8x8") ? 16 : 8;
+    return {.pipe = Pipe::tensor, .interval = dfmas * card.fp64_interval};
+  }
+  if (is({"HMMA", "IMMA", "QMMA"})) {
+    const bool is_half = instruction.has("TF32") ? instruction.has(".1684")
+                                                 : instruction.has(is({"HMMA"}) ? ".1688" : "816");
     return {.pipe = Pipe::tensor, .interval = card.mma_sync_interval / (is_half ? 2 : 1)};
   }
   if (is({"LDTM", "STTM"}))

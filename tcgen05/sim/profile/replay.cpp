@@ -36,7 +36,10 @@ class Replay {
     for (const auto& [index, traced] : trace_) history_.work[index] = 0;
     for (int slot = 0; slot < slots(); ++slot) start_cluster(slot, 0, std::nullopt);
     while (!residents_.empty()) {
-      Scheduler& scheduler = *std::ranges::min_element(schedulers_, {}, &Scheduler::next);
+      // The one that has waited longest goes first, so that they share loads and stores fairly.
+      Scheduler& scheduler = *std::ranges::min_element(schedulers_, {}, [](const Scheduler& each) {
+        return std::pair(each.next, each.free_at);
+      });
       if (scheduler.next == kNever) throw Unsupported("its warps wait for each other in the model");
       step(scheduler);
     }

@@ -79,8 +79,10 @@ ReplayedWarp::Result ReplayedWarp::access_memory(const Sass& instruction, const 
   if (!cost.is_spill && instruction.opcode() != "SHFL") {
     const auto found = access_costs_.find(instruction.ptx_line);
     access = found == access_costs_.end() ? nullptr : &found->second;
-    // With no access in the trace, its predicate was never on.
-    interval = access != nullptr ? access->wavefronts : instruction.is_predicated ? 0 : interval;
+    // With no access in the trace, its predicate was never on. It still takes a cycle.
+    interval = access != nullptr           ? std::max(access->wavefronts, 1.0)
+               : instruction.is_predicated ? 1
+                                           : interval;
   }
   const Cycles served = sm_.access(now, scheduler_, interval);
   result.time = served + cost.latency;
@@ -152,6 +154,11 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
     const Cycles taken = sm_.branches[scheduler_].serve(now, kBranchInterval) - kBranchInterval;
     clock_ = std::max(clock_, taken + kTakenBranch);
   }
+  // When ptxas serialises wgmmas it adds such waits, which the PTX and so the trace lack.
+  if (instruction.awaits_all_wgmmas) {
+    last_wgmma_.cause.ptx_line = instruction.ptx_line;
+    hold_until(last_wgmma_);
+  }
   fetch(jumps);
   advance();
 }
@@ -216,13 +223,8 @@ Timing ReplayedWarp::time_operation(const TracedEvent& event, const TracedOperat
   Transfer transfer =
       transfer_of(operation.allocation, operation.global_bytes, operation.unit == Unit::bulk_store);
   transfer.lines = operation.lines;
-  if (operation.unit != Unit::copy) return sm_.copy(now, operation, transfer, cluster_.sms);
-  transfer.lines /= kCopiedLinesPerCycle;
-  const Cycles work =
-      kSharedDuringCopy * std::max(transfer.lines, operation.shared_bytes / kSharedBytesPerCycle);
-  const Cycles served = sm_.access(now, scheduler_, work);
-  return {.accepted = served - work - kQueueDepth,
-          .done = operation.global_bytes == 0 ? served : sm_.memory.move(served - work, transfer)};
+  return operation.unit == Unit::copy ? sm_.cp_async(now, scheduler_, operation, transfer)
+                                      : sm_.copy(now, operation, transfer, cluster_.sms);
 }
 
 void ReplayedWarp::start_operation(const TracedEvent& event) {
@@ -237,6 +239,7 @@ void ReplayedWarp::start_operation(const TracedEvent& event) {
   if (operation.unit != Unit::bulk_load)
     timing.done = unit_done_at = std::max(unit_done_at, timing.done);
   operations_.push_back({.time = timing.done, .cause = cause, .trigger = trigger});
+  if (operation.unit == Unit::wgmma) last_wgmma_ = operations_.back();
   for (const std::uint32_t phase : operation.signalled_phases)
     signal(phase, timing.done, cause.reason);
   if (operation.unit != Unit::wgmma || scheduler_ == 0)

@@ -114,6 +114,7 @@ class ReplayedWarp {
   BankReads reads_{};
   std::array<Result, kScoreboards> scoreboards_{};
   Result last_global_load_{};
+  Result last_wgmma_{};
   std::vector<Poll> polls_;
   std::vector<Result> operations_;
   std::array<Cycles, kUnitCount> unit_done_at_{};

@@ -46,6 +46,11 @@ void read_scheduling(Sass& instruction, std::uint64_t second_word) {
   instruction.wait_mask = bits >> 11 & 63;
 }
 
+bool names_helper(string_view text) {
+  return text.find("$__cuda_sm20_") != string_view::npos ||
+         text.find("$__cuda_sm3x_") != string_view::npos;
+}
+
 class Parser {
  public:
   std::vector<Sass> parse(string_view listing) && {
@@ -59,6 +64,7 @@ class Parser {
         read_instruction(after(line, "*/"));
       } else if (line.ends_with(':')) {
         labels_[line.substr(0, line.size() - 1)] = next();
+        if (!line.starts_with('.')) is_in_helper_ = names_helper(line);
       }
     }
     require(!code_.empty(), "has no instructions");
@@ -72,7 +78,10 @@ class Parser {
   void read_instruction(string_view text) {
     text = text.substr(0, text.find(';'));
     string_view word = take(text, " ");
-    Sass instruction{.mnemonic = {}, .ptx_line = ptx_line_, .is_predicated = word.starts_with('@')};
+    Sass instruction{.mnemonic = {},
+                     .ptx_line = ptx_line_,
+                     .is_predicated = word.starts_with('@'),
+                     .is_in_helper = is_in_helper_};
     instruction.mnemonic = instruction.is_predicated ? take(text, " ") : word;
     const string_view opcode = instruction.opcode();
     const bool is_call = instruction.mnemonic.starts_with("CALL.REL");
@@ -87,14 +96,15 @@ class Parser {
       labels = labels.substr(0, labels.find_first_of("\")"));
       while (!labels.empty()) jumps_.emplace_back(next(), take(labels, ","));
     }
+    instruction.awaits_all_wgmmas = instruction.mnemonic.starts_with("WARPGROUP.DEPBAR") &&
+                                    number_at<int>(after(text, "0x"), 16) == 0;
     if (!opcode.ends_with("MMA")) read_operands(instruction, text);
-    if (is_call) return_places_.push_back(next() + 1);
+    if (is_call && !names_helper(text)) return_places_.push_back(next() + 1);
     code_.push_back(std::move(instruction));
   }
 
   // A register's bank is its number's parity. The first operand that is no predicate is the result.
   void read_operands(Sass& instruction, string_view text) {
-    std::array<int, kSources> kept{-1, -1, -1};
     std::array<int, kSources> seen{-1, -1, -1};
     for (int slot = instruction.opcode().ends_with("SETP") ? 0 : -1;
          !text.empty() && slot < kSources;) {
@@ -111,16 +121,14 @@ class Parser {
         for (int bank = 0; bank < kRegisterBanks; ++bank) {
           if (!is_pair && bank != number % kRegisterBanks) continue;
           ++instruction.reads[bank];
-          if (kept_[slot] != number) ++instruction.reads_with_reuse[bank];
+          std::optional<int>& kept = kept_[slot][bank];
+          if (kept != number) ++instruction.reads_with_reuse[bank];
+          kept = operand.find(".reuse") != string_view::npos ? std::optional(number) : std::nullopt;
         }
         seen[slot] = number;
-        if (operand.find(".reuse") != string_view::npos) kept[slot] = number;
-      } else if (slot >= 0) {
-        kept[slot] = kept_[slot];
       }
       ++slot;
     }
-    kept_ = kept;
   }
 
   // A return may go to any caller, and the path that a warp took decides which. A call to code
@@ -130,6 +138,9 @@ class Parser {
       const auto target = labels_.find(label);
       if (target == labels_.end() || target->second == next()) {
         code_[from].falls_through = true;
+      } else if (names_helper(label)) {
+        code_[from].falls_through = true;
+        code_[from].helper = target->second;
       } else {
         code_[from].targets.push_back(target->second);
       }
@@ -147,8 +158,10 @@ class Parser {
   static constexpr int kSources = 3;
 
   std::vector<Sass> code_;
-  std::array<int, kSources> kept_{-1, -1, -1};  // The register in each operand's reuse cache.
+  // The reuse cache holds a register for each operand and bank, until the next read of those two.
+  std::array<std::array<std::optional<int>, kRegisterBanks>, kSources> kept_{};
   int ptx_line_ = 0;
+  bool is_in_helper_ = false;
   std::map<string_view, std::uint32_t> labels_;
   std::vector<std::pair<std::uint32_t, string_view>> jumps_;
   std::vector<std::uint32_t> return_places_;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,10 @@ struct Sass {
   bool is_predicated = false;
   bool falls_through = true;
   std::vector<std::uint32_t> targets{};  // Where else it may lead.
+  /// The start of the subroutine that it calls, if that is one of ptxas's own for a division or a
+  /// root. The PTX has no such call, so it counts as falling through.
+  std::optional<std::uint32_t> helper{};
+  bool is_in_helper = false;
   BankReads reads{};
   /// The same if it directly follows the instruction before it, which may keep operands for it.
   BankReads reads_with_reuse{};
@@ -32,6 +37,7 @@ struct Sass {
   // are below kScoreboards.
   std::uint8_t write_scoreboard = kScoreboards;
   std::uint8_t read_scoreboard = kScoreboards;
+  bool awaits_all_wgmmas = false;
   std::uint8_t wait_mask = 0;  // The scoreboards that must be free before it issues.
 
   [[nodiscard]] std::string_view opcode() const {

@@ -28,15 +28,31 @@ Cycles Sm::access(Cycles now, int scheduler, Cycles wavefronts) {
   return unit.serve(now, wavefronts + lost);
 }
 
+Timing Sm::cp_async(Cycles now, int scheduler, const TracedOperation& operation,
+                    const Transfer& transfer) {
+  const Cycles work = std::max(transfer.lines / kCopiedLinesPerCycle,
+                               operation.shared_bytes / kSharedBytesPerCycle);
+  const Cycles asked =
+      std::max(copy_requests_.serve(now, work) - work,
+               access(now, scheduler, kSharedDuringCopy * work) - kSharedDuringCopy * work);
+  Transfer requests = transfer;
+  requests.lines_per_cycle = kCopiedLinesPerCycle;
+  return {.accepted = asked - kQueueDepth,
+          .done = transfer.bytes == 0 ? asked + work : memory.move(asked, requests)};
+}
+
 Timing Sm::copy(Cycles now, const TracedOperation& operation, Transfer transfer,
                 std::span<Sm> cluster) {
   const double each =
       static_cast<double>(operation.shared_bytes) / std::max(std::popcount(operation.ctas), 1);
   Timing timing{.accepted = now, .done = now};
   if (transfer.bytes == 0) {
-    for (const int rank : SetBits(operation.ctas))
-      timing.done = std::max(timing.done, kToOtherSm + cluster[rank].from_other_sms_.serve(
-                                                           now, each / kToOtherSmBytesPerCycle));
+    for (const int rank : SetBits(operation.ctas)) {
+      Server& link = cluster[rank].from_other_sms_;
+      timing.accepted = std::max(timing.accepted, link.free_at - kStoreQueueDepth);
+      timing.done =
+          std::max(timing.done, link.serve(now, each / kToOtherSmBytesPerCycle) + kToOtherSm);
+    }
     return timing;
   }
   if (!tensor_map_at_) tensor_map_at_ = now + kTensorMapFetch;

@@ -36,6 +36,8 @@ class Sm {
   void read_registers(Cycles now, int scheduler, BankReads reads);
   /// Returns when shared memory or L1 has served a warp's load or store.
   Cycles access(Cycles now, int scheduler, Cycles wavefronts);
+  Timing cp_async(Cycles now, int scheduler, const TracedOperation& operation,
+                  const Transfer& transfer);
   /// A copy by TMA that this SM issues. A multicast also takes its receivers' ports.
   Timing copy(Cycles now, const TracedOperation& operation, Transfer transfer,
               std::span<Sm> cluster);
@@ -59,6 +61,7 @@ class Sm {
   static Timing enqueue(std::deque<Cycles>& starts, Cycles now, Cycles end, Cycles work);
 
   std::array<std::array<Server, kPipes>, kSchedulers> pipes_{};
+  Server copy_requests_;
   Server tensor_core_;
   std::array<Cycles, kSchedulers> wgmma_ends_{};
   Server from_other_sms_;

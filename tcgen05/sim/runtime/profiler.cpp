@@ -16,11 +16,17 @@ namespace {
 
 using profile::Cycles;
 
-// Shared memory and L1 are one array, of which L1 gets what the resident CTAs leave.
-constexpr std::uint64_t kSharedAndL1Bytes = std::uint64_t{256} << 10;
-constexpr std::uint64_t kLeastL1Bytes = 1024;
 // With more than this share of its checkpoints lost, a path says too little about the kernel.
 constexpr double kMostLost = 0.2;
+
+// Shared memory and L1 are one array. Shared memory takes the first of its sizes that is enough.
+std::uint64_t l1_bytes_beside(std::uint64_t shared_bytes) {
+  constexpr std::uint64_t kKibibytes = 256;
+  constexpr std::array<std::uint64_t, 9> kSizes{8, 16, 32, 64, 100, 132, 164, 196, 228};
+  const auto* size =
+      std::lower_bound(kSizes.begin(), kSizes.end() - 1, (shared_bytes + 1023) / 1024);
+  return (kKibibytes - *size) * 1024;
+}
 
 bool uses_tensor_cores(const profile::MachineCode& kernel) {
   return std::ranges::any_of(
@@ -70,11 +76,11 @@ std::unique_ptr<Profiler::Recording> Profiler::prepare(Kernel& kernel, Launch& l
   std::vector<std::uint64_t> clusters;
   std::ranges::copy(groups | std::views::join, std::back_inserter(clusters));
   std::ranges::sort(clusters);
-  const std::uint64_t room =
-      kSharedAndL1Bytes / std::min<std::uint64_t>(placement.ctas_per_sm, groups.front().size());
   const std::uint64_t shared = launch.program->static_shared_end + launch.dynamic_shared_bytes;
-  auto recording = std::make_unique<Recording>(placement, clusters,
-                                               std::max(room, shared + kLeastL1Bytes) - shared);
+  auto recording = std::make_unique<Recording>(
+      placement, clusters,
+      l1_bytes_beside(shared * placement.ctas_per_sm) /
+          std::min<std::uint64_t>(placement.ctas_per_sm, groups.front().size()));
   launch.observers.push_back(&recording->recorder);
 
   if (!session_.profile.samples || clusters.size() == placement.clusters) return recording;
@@ -128,7 +134,8 @@ void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording
                    : uses_tensor_cores(code)       ? card().tensor_megahertz
                                                    : card().megahertz,
       .placement = placement,
-      .locality = l2_.admit(traces, std::min(placement.groups, placement.clusters)),
+      .locality =
+          l2_.admit(traces, std::min(placement.groups, placement.clusters), placement.ctas_per_sm),
       .is_first_launch = is_first_launch};
   std::vector<profile::History> replays;
   replays.reserve(traces.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_map>
 
 #include "sim/machine/cluster.hpp"
 #include "sim/trace/wavefronts.hpp"
@@ -18,6 +19,14 @@ std::uint32_t bytes_of(std::span<const Range> ranges) {
   std::uint64_t bytes = 0;
   for (const Range& range : ranges) bytes += range.end - range.begin;
   return static_cast<std::uint32_t>(bytes);
+}
+
+// On a miss in L2.
+std::uint64_t sectors_fetched_by(const Op& op) {
+  const auto has = [&](std::string_view hint) {
+    return op.mnemonic.find(hint) != std::string::npos;
+  };
+  return has("L2::256B") ? 8 : has("L2::128B") ? 4 : 2;
 }
 
 class ClusterRecorder final : public Observer {
@@ -103,9 +112,15 @@ class ClusterRecorder final : public Observer {
     Progress() { barrier_phase.fill(TracedEvent::kNothing); }
 
     std::uint64_t steps = 0;
+    std::uint64_t l2_bytes = 0;  // That its loads and stores have moved.
     std::array<const Op*, kWarpLanes> last_op{};
     /// The phase of each hardware barrier in which the warp last arrived.
     std::array<std::uint32_t, Sync::kClusterBarrier + 1> barrier_phase{};
+  };
+
+  struct LastRead {
+    const Progress* warp = nullptr;  // None if the sector was only prefetched.
+    std::uint64_t l2_bytes = 0;      // Of that warp, at the time.
   };
 
   struct Phases {
@@ -220,7 +235,7 @@ class ClusterRecorder final : public Observer {
     const L1Cache::User user{.warp = access.site.warp->index(),
                              .step = static_cast<std::uint32_t>(progress_of(access.site).steps)};
     bool waits = false;
-    std::uint64_t sectors = 0;
+    std::vector<std::uint64_t> missed;
     std::uint64_t lines = 0;
     std::uint64_t last_line = UINT64_MAX;
     for (const std::uint64_t sector : blocks_of(access.ranges, kSectorBytes)) {
@@ -230,15 +245,17 @@ class ClusterRecorder final : public Observer {
       waits |= !may_hit || found != L1Cache::Found::yes;
       if (may_hit && found != L1Cache::Found::no) continue;
       const std::uint64_t line = sector * kSectorBytes / kLineBytes;
-      ++sectors;
+      missed.push_back(sector);
       lines += std::exchange(last_line, line) != line ? 1 : 0;
     }
     if (!waits) return;
     ++sum.l1_misses;
-    sum.l2_bytes += sectors * kSectorBytes;
+    sum.l2_bytes += missed.size() * kSectorBytes;
     sum.l2_lines += lines;
-    sum.allocation = note_traffic(access, sectors * kSectorBytes);
-    if (access.kind != Access::Kind::update || sum.allocation == 0) return;
+    sum.allocation = note_traffic(access, missed.size() * kSectorBytes);
+    if (sum.allocation == 0) return;
+    note_pattern(access, missed, trace_.traffic[sum.allocation]);
+    if (access.kind != Access::Kind::update) return;
     // ptxas joins a warp's integer atomics at one address, but cannot join floats.
     const bool is_float = access.site.op->mnemonic.find(".f") != std::string::npos;
     const std::uint64_t for_each_word =
@@ -247,11 +264,40 @@ class ClusterRecorder final : public Observer {
         lines * (is_float ? std::max<std::uint64_t>(for_each_word, 1) : 1);
   }
 
+  // While one warp moves bytes, each of the cluster's others moves as many.
+  void note_pattern(const Access& access, std::span<const std::uint64_t> sectors,
+                    TracedTraffic& traffic) {
+    Progress& warp = progress_of(access.site);
+    warp.l2_bytes += sectors.size() * kSectorBytes;
+    const bool writes = access.kind == Access::Kind::write;
+    if (are_scattered(sectors)) {
+      (writes ? traffic.scattered_writes : traffic.scattered_reads) += sectors.size();
+      return;
+    }
+    if (writes) return;
+    const std::uint64_t warps = progress_.size() * progress_.front().size();
+    const LastRead now{.warp = &warp, .l2_bytes = warp.l2_bytes};
+    for (const std::uint64_t sector : sectors) {
+      const auto [found, is_new] = last_reads_.try_emplace(sector, now);
+      if (is_new) continue;
+      const LastRead last = std::exchange(found->second, now);
+      const std::uint64_t since = last.warp == &warp ? now.l2_bytes - last.l2_bytes : 0;
+      (last.warp == nullptr ? traffic.used_prefetched_bytes
+                            : traffic.reread_bytes[since * warps / 1024]) += kSectorBytes;
+    }
+    const std::uint64_t block = sectors_fetched_by(*access.site.op);
+    for (const std::uint64_t sector : sectors) {
+      for (std::uint64_t i = 1; i < block; ++i)
+        traffic.prefetched_bytes += last_reads_.try_emplace(sector ^ i).second ? kSectorBytes : 0;
+    }
+  }
+
   const GlobalMemory& memory_;
   ClusterTrace& trace_;
   std::atomic<bool>& has_communicated_;
   std::vector<std::vector<Progress>> progress_;
   std::vector<L1Cache> caches_;
+  std::unordered_map<std::uint64_t, LastRead> last_reads_;  // By sector.
   std::map<std::pair<int, std::uint64_t>, Phases> phases_;  // By the barrier's CTA and object.
   /// Each operation's place among its own warp's.
   std::vector<std::uint32_t> index_by_id_{TracedEvent::kNothing};

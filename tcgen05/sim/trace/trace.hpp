@@ -86,6 +86,13 @@ struct TracedTraffic {
   std::uint64_t allocated_bytes = 0;
   std::uint64_t read_bytes = 0;
   std::uint64_t written_bytes = 0;
+  // DRAM delivers whole blocks: the bytes that came unasked, and those of them that it read later.
+  std::uint64_t prefetched_bytes = 0;
+  std::uint64_t used_prefetched_bytes = 0;
+  std::uint64_t scattered_reads = 0;  // In sectors.
+  std::uint64_t scattered_writes = 0;
+  /// The bytes that it reads again, by the kibibytes that it has moved since it last read them.
+  std::map<std::uint64_t, std::uint64_t> reread_bytes{};
   std::uint64_t atomics = 0;          // The steps that L2 takes for them.
   std::uint64_t lowest = UINT64_MAX;  // The addresses that it spans.
   std::uint64_t highest = 0;

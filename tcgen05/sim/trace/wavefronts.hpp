@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/events/events.hpp"
@@ -18,14 +19,16 @@ struct Wavefronts {
 };
 
 /// Shared memory serves 32 words at a time, in the order of the lanes, and takes one cycle for each
-/// word that the busiest bank must deliver.
+/// word that the busiest bank must deliver. It serves twice as many lanes if they read in pairs.
 Wavefronts shared_wavefronts(std::span<const Range> ranges);
 
 /// The aligned blocks of `bytes` that the ranges touch, each once, as their addresses over `bytes`.
 std::vector<std::uint64_t> blocks_of(std::span<const Range> ranges, std::uint64_t bytes);
 
-/// Which sectors an SM's L1 holds. It is direct-mapped through a hash, which spreads strided rows
-/// as the real cache's sets do.
+/// Whether sorted blocks lie at random, and not as the rows of a few tiles do.
+bool are_scattered(std::span<const std::uint64_t> blocks);
+
+/// Which sectors an SM's L1 holds. It drops those that it has used least recently.
 class L1Cache {
  public:
   L1Cache(std::uint64_t bytes, std::size_t warps) : size_(bytes / kSectorBytes), fills_(warps) {}
@@ -43,13 +46,14 @@ class L1Cache {
 
  private:
   struct Entry {
-    std::uint64_t sector = 0;
     User first_user{};
-    std::uint64_t fills = 0;  // Of that warp, when it last used the sector.
+    std::uint64_t own_fills = 0;  // Of that warp, when it last used the sector.
+    std::uint64_t all_fills = 0;  // When any warp did.
   };
 
   std::uint64_t size_;
-  std::vector<Entry> sectors_;
+  std::unordered_map<std::uint64_t, Entry> sectors_;
+  std::uint64_t all_fills_ = 0;
   std::vector<std::uint64_t> fills_;  // The sectors that each warp has brought in.
 };
 
