@@ -75,7 +75,9 @@ set_target_properties(profiled PROPERTIES CUDA_ARCHITECTURES 90)  # Blackwell's 
 add_executable(profiled-take-over profiled_take_over.cu)
 target_link_libraries(profiled-take-over PRIVATE tcgen05)
 set_target_properties(profiled-take-over PROPERTIES CUDA_ARCHITECTURES 100f)
-add_dependencies(test-profile profiled profiled-take-over example-gemm-pipeline tcgen05-sim)
+add_executable(profiled-wgmma profiled_wgmma.cu)
+set_target_properties(profiled-wgmma PROPERTIES CUDA_ARCHITECTURES 90a)
+add_dependencies(test-profile profiled profiled-take-over profiled-wgmma example-gemm-pipeline tcgen05-sim)
 add_test(NAME sim.profile COMMAND test-profile)
 set_tests_properties(sim.profile PROPERTIES SKIP_REGULAR_EXPRESSION "it needs nvdisasm")
 

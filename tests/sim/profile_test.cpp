@@ -39,6 +39,10 @@ class Profile : public testing::Test {
     return launch.at("cycles").get<double>() - kLaunchCycles;
   }
 
+  static double cycles_in(const json& launch, const char* unit) {
+    return launch.at("units").at(unit).get<double>() * launch.at("cycles").get<double>();
+  }
+
   support::Scratch scratch;
 };
 
@@ -68,11 +72,8 @@ TEST_F(Profile, ACopyTakesDramsTimeAtAnyClock) {
 TEST_F(Profile, AWarpsEqualStoresAreOneButItsReductionsAreNot) {
   constexpr double kOneCopy = 32768.0 / 32;
   const json both = launches("--sample", "profiled copies");
-  const auto in_port = [](const json& launch) {
-    return launch["units"]["TMA and the port to L2"].get<double>() * launch["cycles"].get<double>();
-  };
-  EXPECT_NEAR(in_port(both[0]), kOneCopy, 8);
-  EXPECT_NEAR(in_port(both[1]), 32 * kOneCopy, 8);
+  EXPECT_NEAR(cycles_in(both[0], "TMA and the port to L2"), kOneCopy, 8);
+  EXPECT_NEAR(cycles_in(both[1], "TMA and the port to L2"), 32 * kOneCopy, 8);
 }
 
 TEST_F(Profile, BothSidesOfADivergentBranchTakeTime) {
@@ -137,6 +138,49 @@ TEST_F(Profile, FloatAtomicsAtOneAddressTakeTurns) {
   const json launch = launches("--sample", "profiled sum")[0];
   EXPECT_NEAR(work_of(launch) / (148 * 512), 3.5, 0.6);
   EXPECT_EQ(launch["bound"], "atomics");
+}
+
+// An H200 takes 570 cycles for two warps' 256 FMAs.
+TEST_F(Profile, AnOuterProductsOperandsComeFromTheReuseCache) {
+  EXPECT_NEAR(work_of(launches("--card h200", "profiled outer-product")[0]) / 50, 570, 60);
+}
+
+TEST_F(Profile, TheHighHalfOfAProductTakesFourCycles) {
+  const json launch = launches("--card h200", "profiled high-products")[0];
+  EXPECT_THAT(work_of(launch), is_just_above(4 * 4 * 1024));
+}
+
+TEST_F(Profile, EveryDivisionIsOnThePath) {
+  constexpr double kReciprocal = 8;
+  const json launch = launches("--card h200", "profiled divide")[0];
+  EXPECT_NEAR(cycles_in(launch, "MUFU"), 800 * kReciprocal, 4 * kReciprocal);
+}
+
+TEST_F(Profile, LanesThatReadInPairsAreServedTwiceAsFast) {
+  constexpr double kLoads = 16 * 256;
+  const json both = launches("--card h200", "profiled vectors");
+  EXPECT_THAT(work_of(both[0]), is_just_above(4 * kLoads));
+  EXPECT_THAT(work_of(both[1]), is_just_above(2 * kLoads));
+}
+
+// An H200 takes 1660 cycles a lap in a table of 8 MiB, and 5040 in one of 128.
+TEST_F(Profile, AGatherIsSlowerIfItsTableOverflowsL2) {
+  const json both = launches("--card h200 --sample", "profiled gather");
+  EXPECT_NEAR(work_of(both[0]) / 32, 1660, 166);
+  EXPECT_NEAR(work_of(both[1]) / 32, 5040, 504);
+  EXPECT_EQ(both[1]["bound"], "DRAM");
+}
+
+// Four times the bytes, which are fetched twice and not once.
+TEST_F(Profile, BytesThatL2HasDroppedAreFetchedAgain) {
+  const json both = launches("--card h200 --sample", "profiled twice");
+  EXPECT_NEAR(cycles_in(both[1], "DRAM") / cycles_in(both[0], "DRAM"), 8, 0.1);
+}
+
+// Alone, each of a lap's eight waits for its latency of 48 cycles.
+TEST_F(Profile, WgmmasThatPtxasHasSerialisedWaitForEachOther) {
+  const json both = launches("--card h200", "profiled-wgmma");
+  EXPECT_GT((work_of(both[1]) - work_of(both[0])) / 100, 7 * 48);
 }
 
 TEST_F(Profile, CtasThatTakeOthersOverGetTheirShareOfASample) {

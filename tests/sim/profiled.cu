@@ -106,6 +106,78 @@ __global__ void sum(float* out) {
   asm volatile("red.global.add.f32 [%0], 0f3F800000;" ::"l"(out) : "memory");
 }
 
+__global__ void outer_product(float* data, int laps) {
+  float factors[16];
+  float sums[64] = {};
+  for (int i = 0; i < 16; ++i) factors[i] = data[threadIdx.x + 32 * i];
+#pragma unroll 1
+  for (int lap = 0; lap < laps; ++lap) {
+#pragma unroll
+    for (int i = 0; i < 256; ++i)
+      sums[i % 64] = fmaf(factors[i % 8], factors[8 + i / 8 % 8], sums[i % 64]);
+  }
+  for (const float each : sums) {
+    if (each == -1) data[1 << 16] = each;
+  }
+}
+
+__global__ void high_products(float* out, unsigned factor) {
+  unsigned x = threadIdx.x;
+#pragma unroll 16
+  for (int lap = 0; lap < 1024; ++lap) x = __umulhi(x, factor);
+  out[threadIdx.x] = __uint_as_float(x);
+}
+
+// Each division may call the same subroutine, which a path must not leave for another caller.
+__global__ void divide(float* out, int laps) {
+  auto x = static_cast<float>(threadIdx.x + 1);
+#pragma unroll 8
+  for (int lap = 0; lap < laps; ++lap) x = 3 / x;
+  out[threadIdx.x] = x;
+}
+
+// In pairs, a lane reads the same vector as its neighbour but one.
+__global__ void read_vectors(float* out, bool in_pairs) {
+  __shared__ float4 vectors[32];
+  if (threadIdx.x < 32) vectors[threadIdx.x] = {};
+  __syncthreads();
+  const unsigned lane = threadIdx.x % 32;
+  const unsigned index = in_pairs ? lane / 4 * 2 + lane % 2 : lane;
+  float4 read{};
+#pragma unroll 8
+  for (int lap = 0; lap < 256; ++lap) {
+    asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(read.x), "=f"(read.y), "=f"(read.z), "=f"(read.w)
+                 : "r"(static_cast<unsigned>(__cvta_generic_to_shared(&vectors[index]))));
+  }
+  out[threadIdx.x] = read.x + read.y + read.z + read.w;
+}
+
+__global__ void gather(float* table, unsigned count) {
+  float total = 0;
+#pragma unroll 4
+  for (unsigned lap = 0; lap < 32; ++lap) {
+    unsigned bits = ((lap * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x) * 0x9E3779B9;
+    bits = (bits ^ bits >> 15) * 0x85EBCA6B;
+    total += table[__umulhi((bits ^ bits >> 13) * 0xC2B2AE35, count)];
+  }
+  if (total == -1) *table = total;
+}
+
+// Each CTA reads its own vectors from L2, twice.
+__global__ void read_twice(float4* vectors, unsigned laps) {
+  float total = 0;
+  for (unsigned lap = 0; lap < 2 * laps; ++lap)
+    total += __ldcg(&vectors[(blockIdx.x * laps + lap % laps) * blockDim.x + threadIdx.x]).x;
+  if (total == -1) vectors->x = total;
+}
+
+float* new_mebibytes(std::size_t count) {
+  float* memory = nullptr;
+  cudaMalloc(&memory, count << 20);
+  return memory;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -154,5 +226,18 @@ int main(int argc, char** argv) {
     long_loop<4096><<<1, 1>>>(out, 100);
   }
   if (kernel == "sum") sum<<<kSms, kThreads>>>(out);
+  if (kernel == "outer-product") outer_product<<<1, 256>>>(out, 50);
+  if (kernel == "high-products") high_products<<<1, kThreads>>>(out, 5);
+  if (kernel == "divide") divide<<<1, 32>>>(out, 800);
+  if (kernel == "vectors") {
+    for (const bool in_pairs : {false, true}) read_vectors<<<1, kThreads>>>(out, in_pairs);
+  }
+  if (kernel == "gather") {
+    for (const unsigned size : {8, 128}) gather<<<132, 1024>>>(new_mebibytes(size), size << 18);
+  }
+  if (kernel == "twice") {
+    for (const unsigned laps : {8, 32})
+      read_twice<<<132, 1024>>>(reinterpret_cast<float4*>(new_mebibytes(66)), laps);
+  }
   return cudaDeviceSynchronize() == cudaSuccess ? 0 : 1;
 }

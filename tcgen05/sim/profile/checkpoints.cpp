@@ -109,7 +109,15 @@ int retry_line_of(std::span<const Sass> code, std::span<const Anchor> anchors, u
 
 Checkpoints::Checkpoints(std::span<const Sass> code, const Program& program)
     : marks_block(code.size()), block_starts(block_starts_of(code)) {
-  for (const Sass& instruction : code) anchors.push_back(anchor_of(instruction));
+  // A DEPBAR is in the PTX only if it counts groups of copies. ptxas adds those that count loads.
+  std::set<int> of_groups{kScoreboards};
+  for (const Sass& instruction : code) {
+    if (instruction.opcode() == "LDGDEPBAR" || instruction.opcode() == "UTMACMDFLUSH")
+      of_groups.insert(instruction.write_scoreboard), of_groups.insert(instruction.read_scoreboard);
+  }
+  for (const Sass& instruction : code)
+    anchors.push_back(of_groups.contains(instruction.counted_scoreboard) ? anchor_of(instruction)
+                                                                         : Anchor::none);
   for (uint32_t i = 0; i < code.size(); ++i)
     retry_lines.push_back(anchors[i] == Anchor::mbarrier_wait ? retry_line_of(code, anchors, i)
                                                               : 0);

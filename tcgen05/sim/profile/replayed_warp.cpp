@@ -137,6 +137,10 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
       scoreboards_[scoreboard] = until;
   };
   hold(instruction.write_scoreboard, result);
+  if (instruction.write_scoreboard < kScoreboards) {
+    Recent& recent = recent_[instruction.write_scoreboard];
+    recent.times[recent.count++ % recent.times.size()] = result.time;
+  }
   hold(instruction.read_scoreboard,
        {.time = started + kOperandRead, .cause = {.reason = Reason::pipe}});
 
@@ -154,13 +158,25 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
     const Cycles taken = sm_.branches[scheduler_].serve(now, kBranchInterval) - kBranchInterval;
     clock_ = std::max(clock_, taken + kTakenBranch);
   }
-  // When ptxas serialises wgmmas it adds such waits, which the PTX and so the trace lack.
-  if (instruction.awaits_all_wgmmas) {
-    last_wgmma_.cause.ptx_line = instruction.ptx_line;
-    hold_until(last_wgmma_);
-  }
+  if (instruction.still_pending) await_count(instruction);
   fetch(jumps);
   advance();
+}
+
+// The trace has the waits that are in the PTX. ptxas adds more: for loads, and between the wgmmas
+// that it serialises.
+void ReplayedWarp::await_count(const Sass& instruction) {
+  const std::size_t pending = instruction.still_pending.value_or(0);
+  if (instruction.counted_scoreboard >= kScoreboards) {
+    last_wgmma_.cause.ptx_line = instruction.ptx_line;
+    if (pending == 0) hold_until(last_wgmma_);
+    return;
+  }
+  const auto& [times, count] = recent_[instruction.counted_scoreboard];
+  if (pending >= std::min(count, times.size())) return;
+  Result awaited = scoreboards_[instruction.counted_scoreboard];
+  awaited.time = times[(count - 1 - pending) % times.size()];
+  hold_until(awaited);
 }
 
 void ReplayedWarp::hold_until(const Result& result) {

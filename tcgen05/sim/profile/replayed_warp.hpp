@@ -71,6 +71,11 @@ class ReplayedWarp {
     Cause cause{};
     Trigger trigger{};
   };
+  /// When the last few instructions that held one scoreboard finish.
+  struct Recent {
+    std::array<Cycles, 16> times{};
+    std::size_t count = 0;
+  };
   /// A try_wait, which holds a warp up only once the warp needs its answer.
   struct Poll {
     int scoreboard;
@@ -82,6 +87,7 @@ class ReplayedWarp {
   Result execute(const Sass& instruction, const Cost& cost, Cycles now);
   Result access_memory(const Sass& instruction, const Cost& cost, Cycles now, Result result);
   void fetch(bool by_jump);
+  void await_count(const Sass& instruction);
   void hold_until(const Result& result);
   bool await_phase(const TracedEvent& event);
   bool await_scoreboards(std::uint8_t mask);
@@ -113,6 +119,7 @@ class ReplayedWarp {
   Cycles queue_depth_ = 0;
   BankReads reads_{};
   std::array<Result, kScoreboards> scoreboards_{};
+  std::array<Recent, kScoreboards> recent_{};
   Result last_global_load_{};
   Result last_wgmma_{};
   std::vector<Poll> polls_;

@@ -96,8 +96,11 @@ class Parser {
       labels = labels.substr(0, labels.find_first_of("\")"));
       while (!labels.empty()) jumps_.emplace_back(next(), take(labels, ","));
     }
-    instruction.awaits_all_wgmmas = instruction.mnemonic.starts_with("WARPGROUP.DEPBAR") &&
-                                    number_at<int>(after(text, "0x"), 16) == 0;
+    if (instruction.has("DEPBAR.LE")) {
+      instruction.still_pending = number_at<std::uint8_t>(after(text, "0x"), 16);
+      if (opcode == "DEPBAR")
+        instruction.counted_scoreboard = number_at<std::uint8_t>(after(text, "SB"), 10);
+    }
     if (!opcode.ends_with("MMA")) read_operands(instruction, text);
     if (is_call && !names_helper(text)) return_places_.push_back(next() + 1);
     code_.push_back(std::move(instruction));

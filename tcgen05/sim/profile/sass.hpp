@@ -37,8 +37,11 @@ struct Sass {
   // are below kScoreboards.
   std::uint8_t write_scoreboard = kScoreboards;
   std::uint8_t read_scoreboard = kScoreboards;
-  bool awaits_all_wgmmas = false;
   std::uint8_t wait_mask = 0;  // The scoreboards that must be free before it issues.
+  // A DEPBAR waits until only `still_pending` of a scoreboard's instructions are unfinished, and a
+  // WARPGROUP.DEPBAR until that many groups of wgmmas are.
+  std::uint8_t counted_scoreboard = kScoreboards;
+  std::optional<std::uint8_t> still_pending{};
 
   [[nodiscard]] std::string_view opcode() const {
     return std::string_view(mnemonic).substr(0, mnemonic.find('.'));
