@@ -108,15 +108,21 @@ __device__ void epilogue(PairShared<Stage>& shared, const PairArguments& in, Add
     const PairAccumulator<kN> sums{tmem.offset(0, from.stage() * kN)};
     shared.accumulators.template wait_full<Scope::cluster>(from);
     fence_after_thread_sync();
-    for (int first = 0; first < kN; first += kSlabColumns) {
-      const auto values = layout::load_row<kSlabColumns>(sums, first);
-      if (first + kSlabColumns == kN) {
+    // With two slabs at a time, the last two wait for their buffers in registers, and not in TMEM.
+    for (int first = 0; first < kN; first += 2 * kSlabColumns) {
+      const auto values = layout::load_row<2 * kSlabColumns>(sums, first);
+      if (first + 2 * kSlabColumns == kN) {
         fence_before_thread_sync();
         // Only TMEM is handed back, so the arrival need not wait for the stores to D.
         shared.accumulators.empty(from).in_cta(kLeader).arrive_relaxed();
       }
-      store_slab(shared.slabs[warp][first / kSlabColumns % 2], values, in.slabs_of_d,
-                 {.row = origin.row + warp * kWarpThreads, .column = origin.column + first});
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const int column = i * kSlabColumns;
+        store_slab(
+            shared.slabs[warp][i], values.template part<kSlabColumns>(column), in.slabs_of_d,
+            {.row = origin.row + warp * kWarpThreads, .column = origin.column + first + column});
+      }
       __syncwarp();
     }
     ++from;
