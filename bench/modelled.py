@@ -23,7 +23,7 @@ UNITS = {"FLOP": (1e12, "TFLOP/s"), "bytes": (1e9, "GB/s")}
 BOUNDS = {
     "tcgen05": {"gemm/bf16/pair/4096": 161_000},
     "fmha": {
-        "prefill/dim:64/seq:1024/causal:0": 270_000,
+        "prefill/dim:64/seq:1024/causal:0": 271_000,
         "prefill/dim:128/seq:1024/causal:1": 131_000,
         "prefill/dim:256/seq:1024/causal:0": 186_000,
     },

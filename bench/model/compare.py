@@ -70,7 +70,7 @@ def chart_of(groups: dict[str, list[Pair]]) -> str:
     """A row of dots for each group, on an axis of the error."""
 
     def x(error: float) -> int:
-        return round(520 + 480 * error)
+        return round(470 + 650 * error)
 
     bottom = 20 + 44 * len(groups)
     parts = [
@@ -78,7 +78,7 @@ def chart_of(groups: dict[str, list[Pair]]) -> str:
         'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
     ]
-    for percent in range(-60, 41, 20):
+    for percent in range(-40, 41, 10):
         at, colour = x(percent / 100), "#ddd" if percent else "#555"
         parts.append(f'<path d="M{at} 10V{bottom}" stroke="{colour}"/>')
         parts.append(f'<text x="{at}" y="{bottom + 16}" text-anchor="middle">{percent:+}%</text>')
