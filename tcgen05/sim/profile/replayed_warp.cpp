@@ -79,8 +79,10 @@ ReplayedWarp::Result ReplayedWarp::access_memory(const Sass& instruction, const 
   if (!cost.is_spill && instruction.opcode() != "SHFL") {
     const auto found = access_costs_.find(instruction.ptx_line);
     access = found == access_costs_.end() ? nullptr : &found->second;
-    // With no access in the trace, its predicate was never on.
-    interval = access != nullptr ? access->wavefronts : instruction.is_predicated ? 0 : interval;
+    // With no access in the trace, its predicate was never on. It still takes a cycle.
+    interval = access != nullptr           ? std::max(access->wavefronts, 1.0)
+               : instruction.is_predicated ? 1
+                                           : interval;
   }
   const Cycles served = sm_.access(now, scheduler_, interval);
   result.time = served + cost.latency;
@@ -135,6 +137,10 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
       scoreboards_[scoreboard] = until;
   };
   hold(instruction.write_scoreboard, result);
+  if (instruction.write_scoreboard < kScoreboards) {
+    Recent& recent = recent_[instruction.write_scoreboard];
+    recent.times[recent.count++ % recent.times.size()] = result.time;
+  }
   hold(instruction.read_scoreboard,
        {.time = started + kOperandRead, .cause = {.reason = Reason::pipe}});
 
@@ -152,8 +158,25 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
     const Cycles taken = sm_.branches[scheduler_].serve(now, kBranchInterval) - kBranchInterval;
     clock_ = std::max(clock_, taken + kTakenBranch);
   }
+  if (instruction.still_pending) await_count(instruction);
   fetch(jumps);
   advance();
+}
+
+// The trace has the waits that are in the PTX. ptxas adds more: for loads, and between the wgmmas
+// that it serialises.
+void ReplayedWarp::await_count(const Sass& instruction) {
+  const std::size_t pending = instruction.still_pending.value_or(0);
+  if (instruction.counted_scoreboard >= kScoreboards) {
+    last_wgmma_.cause.ptx_line = instruction.ptx_line;
+    if (pending == 0) hold_until(last_wgmma_);
+    return;
+  }
+  const auto& [times, count] = recent_[instruction.counted_scoreboard];
+  if (pending >= std::min(count, times.size())) return;
+  Result awaited = scoreboards_[instruction.counted_scoreboard];
+  awaited.time = times[(count - 1 - pending) % times.size()];
+  hold_until(awaited);
 }
 
 void ReplayedWarp::hold_until(const Result& result) {
@@ -216,13 +239,8 @@ Timing ReplayedWarp::time_operation(const TracedEvent& event, const TracedOperat
   Transfer transfer =
       transfer_of(operation.allocation, operation.global_bytes, operation.unit == Unit::bulk_store);
   transfer.lines = operation.lines;
-  if (operation.unit != Unit::copy) return sm_.copy(now, operation, transfer, cluster_.sms);
-  transfer.lines /= kCopiedLinesPerCycle;
-  const Cycles work =
-      kSharedDuringCopy * std::max(transfer.lines, operation.shared_bytes / kSharedBytesPerCycle);
-  const Cycles served = sm_.access(now, scheduler_, work);
-  return {.accepted = served - work - kQueueDepth,
-          .done = operation.global_bytes == 0 ? served : sm_.memory.move(served - work, transfer)};
+  return operation.unit == Unit::copy ? sm_.cp_async(now, scheduler_, operation, transfer)
+                                      : sm_.copy(now, operation, transfer, cluster_.sms);
 }
 
 void ReplayedWarp::start_operation(const TracedEvent& event) {
@@ -237,6 +255,7 @@ void ReplayedWarp::start_operation(const TracedEvent& event) {
   if (operation.unit != Unit::bulk_load)
     timing.done = unit_done_at = std::max(unit_done_at, timing.done);
   operations_.push_back({.time = timing.done, .cause = cause, .trigger = trigger});
+  if (operation.unit == Unit::wgmma) last_wgmma_ = operations_.back();
   for (const std::uint32_t phase : operation.signalled_phases)
     signal(phase, timing.done, cause.reason);
   if (operation.unit != Unit::wgmma || scheduler_ == 0)

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,10 @@ struct Sass {
   bool is_predicated = false;
   bool falls_through = true;
   std::vector<std::uint32_t> targets{};  // Where else it may lead.
+  /// The start of the subroutine that it calls, if that is one of ptxas's own for a division or a
+  /// root. The PTX has no such call, so it counts as falling through.
+  std::optional<std::uint32_t> helper{};
+  bool is_in_helper = false;
   BankReads reads{};
   /// The same if it directly follows the instruction before it, which may keep operands for it.
   BankReads reads_with_reuse{};
@@ -33,6 +38,10 @@ struct Sass {
   std::uint8_t write_scoreboard = kScoreboards;
   std::uint8_t read_scoreboard = kScoreboards;
   std::uint8_t wait_mask = 0;  // The scoreboards that must be free before it issues.
+  // A DEPBAR waits until only `still_pending` of a scoreboard's instructions are unfinished, and a
+  // WARPGROUP.DEPBAR until that many groups of wgmmas are.
+  std::uint8_t counted_scoreboard = kScoreboards;
+  std::optional<std::uint8_t> still_pending{};
 
   [[nodiscard]] std::string_view opcode() const {
     return std::string_view(mnemonic).substr(0, mnemonic.find('.'));
