@@ -7,16 +7,9 @@
 
 namespace sim {
 
-/// One row of an operand, with its scale bytes from the lowest up.
-struct ScaledRow {
-  const Factors& factors;
-  int index;
-  std::uint64_t scales;
-};
-
-/// The f32 `old` plus a block-scaled dot product, by the rule that fits the B200's published
-/// results.
-std::uint32_t scaled_sum(const MmaShape& shape, const ScaledRow& a, const ScaledRow& b,
-                         std::uint32_t old);
+/// Adds block-scaled products to the f32 `sums`, by the rule that fits the B200's published
+/// results. The row of A and each row of B have their scale bytes from the lowest up.
+void add_scaled(const RowProduct& product, const MmaShape& shape, std::uint64_t a_scales,
+                const std::uint64_t* b_scales, std::uint32_t* sums);
 
 }  // namespace sim

@@ -205,12 +205,9 @@ void MmaProduct::update_lane(TensorMemory& tmem, int row, int part, MmaScratch& 
     return bytes >> 8 * from.id;
   };
   const auto [a_scales, b_scales] = scales();
-  const ScaledRow a{.factors = product.a, .index = product.row, .scales = bytes_of(a_scales, row)};
-  for (int i = 0; i < product.count; ++i) {
-    const ScaledRow b{
-        .factors = product.b, .index = product.first + i, .scales = bytes_of(b_scales, i)};
-    sums[i] = scaled_sum(shape_, a, b, sums[i]);
-  }
+  std::uint64_t of_b[kMaxMmaExtent];
+  for (int i = 0; i < product.count; ++i) of_b[i] = bytes_of(b_scales, i);
+  add_scaled(product, shape_, bytes_of(a_scales, row), of_b, sums);
 }
 
 void MmaProduct::operator()(const Operation& operation) const {
