@@ -32,6 +32,7 @@ struct CommonConfig {
   static constexpr int kFirstStages = kTheShape.first_stages;
   static constexpr int kSecondStages = kTheShape.second_stages;
   static constexpr int kStationaryOperands = kSumsGradients ? 2 : 1;
+  static constexpr int kPolynomialPairs = 0;  // Of every 8 pairs of exponentials, on the FMA units.
   static constexpr int kParts = kTileRows / kPartRows;
 
   template <int kRows>

@@ -58,8 +58,12 @@ class Weights {
           K::kByKeys ? pair<float2>(streamed, &RowTerms::log2_sum, i) : both(log2_sums_[slot]);
       const float2 x = tcgen05::fma_f32x2({scores[i], scores[i + 1]}, both(problem_.log2_scale),
                                           {-log2_sum.x, -log2_sum.y});
-      scores[i] = tcgen05::ex2_approx(x.x);
-      scores[i + 1] = tcgen05::ex2_approx(x.y);
+      // The polynomial turns a NaN into 0, but the row's delta is then NaN too.
+      const float2 weights = i / 2 * K::kPolynomialPairs % 8 < K::kPolynomialPairs
+                                 ? polynomial_exp2(x)
+                                 : float2{tcgen05::ex2_approx(x.x), tcgen05::ex2_approx(x.y)};
+      scores[i] = weights.x;
+      scores[i + 1] = weights.y;
       if constexpr (kKind == StepKind::masked) {
         const auto hide = [](float& weight, int key, int begin, int end) {
           if (key < begin || key >= end) weight = 0;

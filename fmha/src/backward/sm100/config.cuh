@@ -5,6 +5,9 @@
 
 #include "backward/storage.cuh"
 
+#ifndef POLY
+#define POLY 2
+#endif
 namespace fmha::detail::backward::blackwell {
 
 /// Chosen by what fits and by the profiler's model. None has been timed on a card.
@@ -14,21 +17,25 @@ constexpr PassShape shape_of(Pass pass, int width) {
   return {.step_rows = 128, .stationary_stages = 2, .first_stages = 4, .second_stages = 4};
 }
 
-/// Two warpgroups compute the weights. Each thread has half of a row of S and dP, and rounds it
-/// into the first half of the columns that it came from.
+/// Two warpgroups compute the weights. Each thread has half of a row of S and dP.
 inline constexpr int kHalves = 2;
 
 template <class Element, Pass kPass, int kWidth>
 struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), kTileRows> {
   static constexpr int kWeightThreads = kHalves * tcgen05::kWarpgroupThreads;
   static constexpr int kThreads = kWeightThreads + tcgen05::kWarpgroupThreads;
+  static constexpr int kPolynomialPairs = POLY;
   static constexpr int kHalfRows = Config::kStepRows / kHalves;
 
   // TMEM holds S, dP, the sums of dS, and the sums of P.
   static constexpr int kProductColumns = Config::kStepRows;
   static constexpr int kFirstSumColumn = 2 * kProductColumns;
   static constexpr int kSecondSumColumn = kFirstSumColumn + (Config::kSumsGradients ? kWidth : 0);
-  static_assert(kSecondSumColumn + (Config::kSumsWeights ? kWidth : 0) <= tcgen05::kTmemColumns);
+  static constexpr int kSpareColumn = kSecondSumColumn + (Config::kSumsWeights ? kWidth : 0);
+  /// Then a thread rounds P and dS into the columns that they came from. Otherwise they have columns
+  /// of their own, and the next step's products run meanwhile, which takes a third stage.
+  static constexpr bool kRoundsInPlace = Config::kFirstStages < 3 || !Config::kSumsGradients;
+  static_assert(kSpareColumn + (kRoundsInPlace ? 0 : Config::kStepRows) <= tcgen05::kTmemColumns);
   static constexpr auto kProduct = layout::c_fragment({.m = kTileRows, .n = Config::kStepRows});
   static constexpr auto kRounded =
       layout::p_fragment({.m = kTileRows, .n = kHalfRows, .type = tcgen05::kTypeOf<Element>});
@@ -44,16 +51,18 @@ struct Tmem {
 
   TCGEN05_DEVICE static Product s() { return {column(0)}; }
   TCGEN05_DEVICE static Product dp() { return {column(K::kProductColumns)}; }
-  TCGEN05_DEVICE static Rounded p(int half) { return {column(half * K::kHalfRows)}; }
-  TCGEN05_DEVICE static Rounded ds(int half) {
-    return {column(K::kProductColumns + half * K::kHalfRows)};
-  }
+  TCGEN05_DEVICE static Rounded p(int half) { return rounded(0, half); }
+  TCGEN05_DEVICE static Rounded ds(int half) { return rounded(1, half); }
   TCGEN05_DEVICE static Sum of_gradients() { return {column(K::kFirstSumColumn)}; }
   TCGEN05_DEVICE static Sum of_weights() { return {column(K::kSecondSumColumn)}; }
-  /// The dq pass has no sums of P, and passes its RowSums through their place.
-  TCGEN05_DEVICE static Product row_sums() { return {column(K::kSecondSumColumn)}; }
+  /// The dq pass has no P, and passes its RowSums through here.
+  TCGEN05_DEVICE static Product row_sums() { return {column(K::kSpareColumn)}; }
 
  private:
+  TCGEN05_DEVICE static Rounded rounded(int product, int half) {
+    const int in_place = product * K::kProductColumns + half * K::kHalfRows;
+    return {column(K::kRoundsInPlace ? in_place : K::kSpareColumn + in_place / 2)};
+  }
   TCGEN05_DEVICE static tcgen05::Address column(int index) {
     return tcgen05::Address{}.offset(0, index);
   }
@@ -61,11 +70,12 @@ struct Tmem {
 
 template <class K>
 struct Storage : CommonStorage<K> {
-  // Each of these four ends a phase in every step.
+  // Each of these ends a phase in every step, if its kernel uses it.
   tcgen05::Mbarrier s_ready;
-  tcgen05::Mbarrier s_used;  // P is in its place, or if no MMA needs P, S has been loaded.
+  tcgen05::Mbarrier s_used;  // The next S may be written, after any MMA that reads P from there.
   tcgen05::Mbarrier dp_ready;
   tcgen05::Mbarrier ds_ready;
+  tcgen05::Mbarrier ds_used;
   tcgen05::Ring<1> sums;
   tcgen05::Address tmem;
 
@@ -75,7 +85,7 @@ struct Storage : CommonStorage<K> {
     constexpr int kWarps = K::kWeightThreads / tcgen05::kWarpThreads;
     this->init_common(kWarps + kIssuer, kWarps + kIssuer, kIssuer);
     sums.init(kIssuer, K::kWeightThreads);
-    tcgen05::init_barriers(kIssuer, s_ready, dp_ready);
+    tcgen05::init_barriers(kIssuer, s_ready, dp_ready, ds_used);
     tcgen05::init_barriers(K::kWeightThreads, s_used, ds_ready);
   }
 };

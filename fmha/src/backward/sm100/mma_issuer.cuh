@@ -4,13 +4,16 @@
 
 namespace fmha::detail::backward::blackwell {
 
-/// The one thread that drives the tensor core. S and dP have one buffer each, and their MMAs
-/// alternate, so that the warps always have one of the two to work on:
+/// The one thread that drives the tensor core. MMAs run in order, so one may overwrite what an
+/// earlier one reads.
+///
+/// Where P and dS are rounded in place, their MMAs alternate, so that the warps always have one of
+/// the two to work on:
 ///
 ///     tensor core   S(i+1)  dS(i) first  dP(i+1)  P(i+1) second  S(i+2)  dS(i+1) first
 ///     warps         .. dS(i) | ..... P(i+1) ..... | ...... dS(i+1) ..... | ..... P(i+2) ..
 ///
-/// MMAs run in order, so one may overwrite what an earlier one reads.
+/// Otherwise the next step's S and dP start as soon as the warps have loaded this step's.
 template <class K>
 class MmaIssuer {
  public:
@@ -29,7 +32,6 @@ class MmaIssuer {
 
  private:
   using Accumulate = layout::Accumulate;
-  using FirstCursor = tcgen05::RingCursor<K::kFirstStages>;
 
   TCGEN05_DEVICE static void wait(const tcgen05::Mbarrier& barrier, std::uint32_t parity) {
     barrier.wait(parity);
@@ -38,26 +40,12 @@ class MmaIssuer {
 
   TCGEN05_DEVICE void run_steps() {
     storage_.stationary_ring.wait_full(at_.stationary);
-    bool is_last = issue_s(at_.first);
+    bool is_last = issue_s();
     if constexpr (K::kSumsGradients) issue_dp(is_last);
     storage_.sums.wait_empty(sums_at_);
     for (Accumulate accumulate = Accumulate::no;; accumulate = Accumulate::yes) {
-      const FirstCursor first = at_.first;
-      wait(storage_.s_used, parity_);
-      if constexpr (K::kSumsWeights) {
-        if constexpr (!K::kSumsGradients) storage_.second_ring.wait_full(at_.second);
-        add(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second[at_.second.stage()], accumulate);
-        tcgen05::commit(storage_.second_ring.empty(at_.second));
-      }
-      ++at_.first;
-      ++at_.second;
-      const bool is_next_last = !is_last && issue_s(at_.first);
-      if constexpr (K::kSumsGradients) {
-        wait(storage_.ds_ready, parity_);
-        add(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first[first.stage()], accumulate);
-        tcgen05::commit(storage_.first_ring.empty(first));
-        if (!is_last) issue_dp(is_next_last);
-      }
+      const bool is_next_last =
+          K::kRoundsInPlace ? step_in_place(is_last, accumulate) : step_ahead(is_last, accumulate);
       parity_ ^= 1;
       if (is_last) break;
       is_last = is_next_last;
@@ -68,8 +56,50 @@ class MmaIssuer {
     ++at_.stationary;
   }
 
+  // These two add up a step, and issue the next one's products. They return whether that is the last.
+  TCGEN05_DEVICE bool step_in_place(bool is_last, Accumulate accumulate) {
+    const Cursors<K> own = at_;
+    ++at_.first;
+    ++at_.second;
+    wait(storage_.s_used, parity_);
+    if constexpr (K::kSumsWeights) add_weights(own, accumulate);
+    const bool is_next_last = !is_last && issue_s();
+    if constexpr (K::kSumsGradients) {
+      wait(storage_.ds_ready, parity_);
+      add_gradients(own, accumulate);
+      if (!is_last) issue_dp(is_next_last);
+    }
+    return is_next_last;
+  }
+
+  TCGEN05_DEVICE bool step_ahead(bool is_last, Accumulate accumulate) {
+    const Cursors<K> own = at_;
+    ++at_.first;
+    ++at_.second;
+    wait(storage_.s_used, parity_);
+    const bool is_next_last = !is_last && issue_s();
+    if (!is_last) issue_dp(is_next_last);
+    wait(storage_.ds_ready, parity_);
+    if constexpr (K::kSumsWeights) add_weights(own, accumulate);
+    add_gradients(own, accumulate);
+    tcgen05::commit(storage_.ds_used);
+    return is_next_last;
+  }
+
+  TCGEN05_DEVICE void add_weights(const Cursors<K>& at, Accumulate accumulate) {
+    if constexpr (!K::kSumsGradients) storage_.second_ring.wait_full(at.second);
+    add(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second[at.second.stage()], accumulate);
+    tcgen05::commit(storage_.second_ring.empty(at.second));
+  }
+
+  TCGEN05_DEVICE void add_gradients(const Cursors<K>& at, Accumulate accumulate) {
+    add(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first[at.first.stage()], accumulate);
+    tcgen05::commit(storage_.first_ring.empty(at.first));
+  }
+
   // Returns whether this is the work tile's last step.
-  TCGEN05_DEVICE bool issue_s(FirstCursor first) {
+  TCGEN05_DEVICE bool issue_s() {
+    const auto first = at_.first;
     wait(storage_.first_ring.full(first), first.phase());
     const bool is_last = storage_.steps[first.stage()].is_last;
     mma(Tmem<K>::s(), stationary(0), storage_.first[first.stage()], Accumulate::no);

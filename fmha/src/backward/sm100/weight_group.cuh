@@ -70,7 +70,14 @@ class WeightGroup {
     do {
       storage_.first_ring.wait_full(at_.first);
       step = storage_.steps[at_.first.stage()];
-      with_kind<K>(step, [&]<StepKind kKind>() { run_step<kKind>(weights, step); });
+      with_kind<K>(step, [&]<StepKind kKind>() {
+        if constexpr (K::kRoundsInPlace) {
+          step_in_place<kKind>(weights, step);
+        } else {
+          step_at_once<kKind>(weights, step);
+        }
+      });
+      release(storage_.first_ring.empty(at_.first));
       ++at_.first;
       parity_ ^= 1;
     } while (__any_sync(~0U, step.is_last) == 0);
@@ -83,10 +90,33 @@ class WeightGroup {
     return layout::load_row<K::kHalfRows>(product, Scores::first_column());
   }
 
+  [[nodiscard]] TCGEN05_DEVICE const RowTerms* terms() const {
+    return storage_.terms[K::kByKeys ? at_.first.stage() : 0];
+  }
+
+  // All of a step's arithmetic then hides among its exponentials.
   template <StepKind kKind>
-  TCGEN05_DEVICE void run_step(TileWeights& weights, const Step& step) {
+  TCGEN05_DEVICE void step_at_once(TileWeights& weights, const Step& step) {
+    Half s = load(storage_.s_ready, Tmem<K>::s());
+    Half dp = load(storage_.dp_ready, Tmem<K>::dp());
+    signal_issuer(storage_.s_used);
+    if constexpr (kKind == StepKind::featured) {
+      weights.apply_features(s.values, dp.values, step);
+    } else {
+      weights.template exponentiate<kKind>(s.values, step, terms());
+      weights.template differentiate<kKind>(s.values, dp.values, terms());
+    }
+    if constexpr (K::kPass == Pass::dq) add_up(dp, weights.sums[0]);
+    storage_.ds_used.wait(parity_ ^ 1);
+    tcgen05::fence_after_thread_sync();
+    if constexpr (K::kSumsWeights) store_row(Tmem<K>::p(Scores::half()), s);
+    store_row(Tmem<K>::ds(Scores::half()), dp);
+    signal_issuer(storage_.ds_ready);
+  }
+
+  template <StepKind kKind>
+  TCGEN05_DEVICE void step_in_place(TileWeights& weights, const Step& step) {
     constexpr bool kIsFeatured = kKind == StepKind::featured;
-    const RowTerms* terms = storage_.terms[K::kByKeys ? at_.first.stage() : 0];
     Half s = load(storage_.s_ready, Tmem<K>::s());
     Half dp{};
     if constexpr (!K::kSumsWeights) signal_issuer(storage_.s_used);
@@ -94,7 +124,7 @@ class WeightGroup {
       if constexpr (K::kSumsGradients) dp = load(storage_.dp_ready, Tmem<K>::dp());
       weights.apply_features(s.values, dp.values, step);
     } else {
-      weights.template exponentiate<kKind>(s.values, step, terms);
+      weights.template exponentiate<kKind>(s.values, step, terms());
     }
     if constexpr (K::kSumsWeights) {
       store_row(Tmem<K>::p(Scores::half()), s);
@@ -104,13 +134,12 @@ class WeightGroup {
       if constexpr (!kIsFeatured) {
         if constexpr (!K::kSumsWeights) tcgen05::detail::pin(s.values);  // Before the wait.
         dp = load(storage_.dp_ready, Tmem<K>::dp());
-        weights.template differentiate<kKind>(s.values, dp.values, terms);
+        weights.template differentiate<kKind>(s.values, dp.values, terms());
       }
       store_row(Tmem<K>::ds(Scores::half()), dp);
       signal_issuer(storage_.ds_ready);
       if constexpr (K::kPass == Pass::dq) add_up(dp, weights.sums[0]);
     }
-    release(storage_.first_ring.empty(at_.first));
   }
 
   TCGEN05_DEVICE static void add_up(const Half& ds, RowSums& sums) {
