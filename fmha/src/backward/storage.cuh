@@ -77,6 +77,24 @@ struct CommonStorage {
   }
 };
 
+/// The B of the MMAs that add up the rows of dS, in the passes that need their sums. The tensor core
+/// adds the rounded values for less than it would cost to widen them again.
+template <class K, layout::SmemLayout kLayout, bool = K::kPass == Pass::dq || K::kIsFused>
+struct Ones {
+  TCGEN05_DEVICE void fill() {}
+};
+
+template <class K, layout::SmemLayout kLayout>
+struct Ones<K, kLayout, true> : layout::SmemTile<typename K::Element, kLayout> {
+  /// Called by the whole CTA, before a barrier.
+  TCGEN05_DEVICE void fill() {
+    const std::uint32_t two = layout::pack<typename K::Element>(1, 1);
+    if (threadIdx.x < sizeof *this / sizeof(uint4))
+      static_cast<uint4*>(this->panel(0))[threadIdx.x] = {two, two, two, two};
+    tcgen05::fence_proxy_async();
+  }
+};
+
 /// A consumer's place in each of those rings.
 template <class K>
 struct Cursors {

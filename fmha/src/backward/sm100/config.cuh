@@ -5,9 +5,6 @@
 
 #include "backward/storage.cuh"
 
-#ifndef POLY
-#define POLY 2
-#endif
 namespace fmha::detail::backward::blackwell {
 
 /// Chosen by what fits and by the profiler's model. None has been timed on a card.
@@ -17,15 +14,15 @@ constexpr PassShape shape_of(Pass pass, int width) {
   return {.step_rows = 128, .stationary_stages = 2, .first_stages = 4, .second_stages = 4};
 }
 
-/// Two warpgroups compute the weights. Each thread has half of a row of S and dP.
-inline constexpr int kHalves = 2;
-
+/// Two warpgroups compute the weights. Each has a slice of the columns of S and dP, and each of
+/// its threads one row of that.
 template <class Element, Pass kPass, int kWidth>
 struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), kTileRows> {
-  static constexpr int kWeightThreads = kHalves * tcgen05::kWarpgroupThreads;
+  static constexpr int kSlices = 2;  // Four were no faster in the model.
+  static constexpr int kWeightThreads = kSlices * tcgen05::kWarpgroupThreads;
   static constexpr int kThreads = kWeightThreads + tcgen05::kWarpgroupThreads;
-  static constexpr int kPolynomialPairs = POLY;
-  static constexpr int kHalfRows = Config::kStepRows / kHalves;
+  static constexpr int kPolynomialPairs = kPass == Pass::dk_dv && kWidth == 128 ? 3 : 2;
+  static constexpr int kSliceRows = Config::kStepRows / kSlices;
 
   // TMEM holds S, dP, the sums of dS, and the sums of P.
   static constexpr int kProductColumns = Config::kStepRows;
@@ -38,29 +35,33 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), kT
   static_assert(kSpareColumn + (kRoundsInPlace ? 0 : Config::kStepRows) <= tcgen05::kTmemColumns);
   static constexpr auto kProduct = layout::c_fragment({.m = kTileRows, .n = Config::kStepRows});
   static constexpr auto kRounded =
-      layout::p_fragment({.m = kTileRows, .n = kHalfRows, .type = tcgen05::kTypeOf<Element>});
+      layout::p_fragment({.m = kTileRows, .n = kSliceRows, .type = tcgen05::kTypeOf<Element>});
   static constexpr auto kSum = layout::c_fragment({.m = kTileRows, .n = kWidth});
 };
+
+inline constexpr int kRowSumColumns = 16;  // The narrowest MMA's.
 
 /// The CTA allocates all of tensor memory, so it begins at address 0.
 template <class K>
 struct Tmem {
   using Product = layout::TmemTile<float, K::kProduct>;
   using Rounded = layout::TmemTile<typename K::Element, K::kRounded>;
+  using RowSumTile = layout::TmemTile<float, layout::c_fragment({.m = kTileRows, .n = kRowSumColumns})>;
   using Sum = layout::TmemTile<float, K::kSum>;
 
   TCGEN05_DEVICE static Product s() { return {column(0)}; }
   TCGEN05_DEVICE static Product dp() { return {column(K::kProductColumns)}; }
-  TCGEN05_DEVICE static Rounded p(int half) { return rounded(0, half); }
-  TCGEN05_DEVICE static Rounded ds(int half) { return rounded(1, half); }
+  TCGEN05_DEVICE static Rounded p(int slice) { return rounded(0, slice); }
+  TCGEN05_DEVICE static Rounded ds(int slice) { return rounded(1, slice); }
   TCGEN05_DEVICE static Sum of_gradients() { return {column(K::kFirstSumColumn)}; }
   TCGEN05_DEVICE static Sum of_weights() { return {column(K::kSecondSumColumn)}; }
-  /// The dq pass has no P, and passes its RowSums through here.
-  TCGEN05_DEVICE static Product row_sums() { return {column(K::kSpareColumn)}; }
+  /// The dq pass has no P. It has dS times ones there, and each slice's other RowSums.
+  TCGEN05_DEVICE static RowSumTile row_sums() { return {column(K::kSpareColumn)}; }
+  TCGEN05_DEVICE static RowSumTile other_sums() { return {column(K::kSpareColumn + kRowSumColumns)}; }
 
  private:
-  TCGEN05_DEVICE static Rounded rounded(int product, int half) {
-    const int in_place = product * K::kProductColumns + half * K::kHalfRows;
+  TCGEN05_DEVICE static Rounded rounded(int product, int slice) {
+    const int in_place = product * K::kProductColumns + slice * K::kSliceRows;
     return {column(K::kRoundsInPlace ? in_place : K::kSpareColumn + in_place / 2)};
   }
   TCGEN05_DEVICE static tcgen05::Address column(int index) {
@@ -70,6 +71,7 @@ struct Tmem {
 
 template <class K>
 struct Storage : CommonStorage<K> {
+  [[no_unique_address]] Ones<K, layout::smem_tile<typename K::Element>(kRowSumColumns, 16, layout::Major::k)> ones;
   // Each of these ends a phase in every step, if its kernel uses it.
   tcgen05::Mbarrier s_ready;
   tcgen05::Mbarrier s_used;  // The next S may be written, after any MMA that reads P from there.
@@ -99,8 +101,8 @@ struct Fragment {
   TCGEN05_DEVICE static constexpr int slot(int /*i*/) { return 0; }
   TCGEN05_DEVICE static constexpr int key(int i) { return i; }
   TCGEN05_DEVICE static int row(int /*slot*/) { return static_cast<int>(threadIdx.x % kTileRows); }
-  TCGEN05_DEVICE static int half() { return static_cast<int>(threadIdx.x / kTileRows % kHalves); }
-  TCGEN05_DEVICE static int first_column() { return half() * kColumns; }
+  TCGEN05_DEVICE static int slice() { return static_cast<int>(threadIdx.x / kTileRows); }
+  TCGEN05_DEVICE static int first_column() { return slice() * kColumns; }
 };
 
 }  // namespace fmha::detail::backward::blackwell

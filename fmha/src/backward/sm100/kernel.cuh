@@ -7,7 +7,7 @@
 
 // A pass on Blackwell. backward/pass.hpp names the operands.
 //
-//   producers             MMA issuer                          two warpgroups
+//   producers             MMA issuer                          warpgroups
 //   stationary, first ->  S                 --- s_ready -->   P, over S
 //   second            ->  sums += P second  <-- s_used ----
 //                         dP                --- dp_ready ->   dS, over dP
@@ -22,11 +22,12 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
   constexpr int kWeightWarps = K::kWeightThreads / tcgen05::kWarpThreads;
   constexpr int kIssuerRegisters = 72;
   constexpr int kWeightRegisters =
-      (tcgen05::register_pool(K::kThreads) - kIssuerRegisters) / kHalves;
+      (tcgen05::register_pool(K::kThreads) - kIssuerRegisters) / K::kSlices / 8 * 8;
   auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
 
   if (threadIdx.x == 0) storage.init_barriers();
+  storage.ones.fill();
   __syncwarp();
   if (warp == 0) {
     tcgen05::alloc<tcgen05::kTmemColumns>(storage.tmem);
@@ -43,7 +44,7 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
       Scheduler<K>(params, storage).run();
     } else if (warp == kWeightWarps + 1) {
       Loader<K>(params, storage).run();
-    } else if (warp == kWeightWarps + 2 && tcgen05::elect_one()) {
+    } else if (warp == kWeightWarps + 2) {
       MmaIssuer<K>(storage).run();
     }
     __syncwarp();

@@ -4,8 +4,8 @@
 
 namespace fmha::detail::backward::blackwell {
 
-/// The one thread that drives the tensor core. MMAs run in order, so one may overwrite what an
-/// earlier one reads.
+/// The warp that drives the tensor core. All of it follows the steps, which lets ptxas keep the
+/// descriptors in uniform registers. MMAs run in order, so one may overwrite what an earlier one reads.
 ///
 /// Where P and dS are rounded in place, their MMAs alternate, so that the warps always have one of
 /// the two to work on:
@@ -23,15 +23,21 @@ class MmaIssuer {
     for (;; ++at_.work) {
       storage_.work_ring.wait_full(at_.work);
       const WorkTile& work = storage_.work[at_.work.stage()];
-      if (work.rows == 0) return;
-      const bool has_steps = work.has_steps;
-      storage_.work_ring.empty(at_.work).arrive();
+      if (__any_sync(~0U, work.rows == 0) != 0) return;
+      const bool has_steps = __any_sync(~0U, work.has_steps) != 0;
+      issue([&] { storage_.work_ring.empty(at_.work).arrive(); });
       if (has_steps) run_steps();
     }
   }
 
  private:
   using Accumulate = layout::Accumulate;
+
+  TCGEN05_DEVICE static void issue(const auto& instructions) {
+    __syncwarp();
+    if (tcgen05::elect_one()) instructions();
+    __syncwarp();
+  }
 
   TCGEN05_DEVICE static void wait(const tcgen05::Mbarrier& barrier, std::uint32_t parity) {
     barrier.wait(parity);
@@ -51,7 +57,7 @@ class MmaIssuer {
       is_last = is_next_last;
     }
     // Commits arrive in order. This one is awaited, so no other can come after the CTA's exit.
-    tcgen05::commit(storage_.sums.full(sums_at_));
+    issue([&] { tcgen05::commit(storage_.sums.full(sums_at_)); });
     ++sums_at_;
     ++at_.stationary;
   }
@@ -62,11 +68,14 @@ class MmaIssuer {
     ++at_.first;
     ++at_.second;
     wait(storage_.s_used, parity_);
-    if constexpr (K::kSumsWeights) add_weights(own, accumulate);
+    if constexpr (K::kSumsWeights) {
+      if constexpr (!K::kSumsGradients) storage_.second_ring.wait_full(own.second);
+      issue([&] { add_weights(own, accumulate); });
+    }
     const bool is_next_last = !is_last && issue_s();
     if constexpr (K::kSumsGradients) {
       wait(storage_.ds_ready, parity_);
-      add_gradients(own, accumulate);
+      issue([&] { add_gradients(own, accumulate); });
       if (!is_last) issue_dp(is_next_last);
     }
     return is_next_last;
@@ -80,19 +89,29 @@ class MmaIssuer {
     const bool is_next_last = !is_last && issue_s();
     if (!is_last) issue_dp(is_next_last);
     wait(storage_.ds_ready, parity_);
+    issue([&] {
     if constexpr (K::kSumsWeights) add_weights(own, accumulate);
     add_gradients(own, accumulate);
     tcgen05::commit(storage_.ds_used);
+    });
     return is_next_last;
   }
 
   TCGEN05_DEVICE void add_weights(const Cursors<K>& at, Accumulate accumulate) {
-    if constexpr (!K::kSumsGradients) storage_.second_ring.wait_full(at.second);
     add(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second[at.second.stage()], accumulate);
     tcgen05::commit(storage_.second_ring.empty(at.second));
   }
 
   TCGEN05_DEVICE void add_gradients(const Cursors<K>& at, Accumulate accumulate) {
+    // The short MMAs come first, so that the queue is left with work for as long as can be.
+    if constexpr (K::kPass == Pass::dq) {
+      constexpr int kDepth = 16;
+#pragma unroll
+      for (int key = 0; key < K::kStepRows; key += kDepth) {
+        mma(Tmem<K>::row_sums(), layout::sub_tile<kDepth>(Tmem<K>::ds(key / K::kSliceRows), key % K::kSliceRows),
+            storage_.ones, key == 0 ? accumulate : Accumulate::yes);
+      }
+    }
     add(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first[at.first.stage()], accumulate);
     tcgen05::commit(storage_.first_ring.empty(at.first));
   }
@@ -101,32 +120,36 @@ class MmaIssuer {
   TCGEN05_DEVICE bool issue_s() {
     const auto first = at_.first;
     wait(storage_.first_ring.full(first), first.phase());
-    const bool is_last = storage_.steps[first.stage()].is_last;
+    const bool is_last = __any_sync(~0U, storage_.steps[first.stage()].is_last) != 0;
+    issue([&] {
     mma(Tmem<K>::s(), stationary(0), storage_.first[first.stage()], Accumulate::no);
     tcgen05::commit(storage_.s_ready);
     if constexpr (!K::kSumsGradients) {
       tcgen05::commit(storage_.first_ring.empty(first));
       if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
     }
+    });
     return is_last;
   }
 
   TCGEN05_DEVICE void issue_dp(bool is_last) {
     wait(storage_.second_ring.full(at_.second), at_.second.phase());
+    issue([&] {
     mma(Tmem<K>::dp(), stationary(1), storage_.second[stage_of(at_.second)], Accumulate::no);
     tcgen05::commit(storage_.dp_ready);
     if constexpr (!K::kSumsWeights) tcgen05::commit(storage_.second_ring.empty(at_.second));
     if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
+    });
   }
 
   TCGEN05_DEVICE static void add(typename Tmem<K>::Sum sum, const auto& rounded,
                                  const typename K::Streamed& streamed, Accumulate accumulate) {
     tcgen05::fence_after_thread_sync();
 #pragma unroll
-    for (int half = 0; half < kHalves; ++half) {
-      mma(sum, rounded(half),
-          layout::sub_tile<K::kWidth, K::kHalfRows>(transposed(streamed), 0, half * K::kHalfRows),
-          half == 0 ? accumulate : Accumulate::yes);
+    for (int slice = 0; slice < K::kSlices; ++slice) {
+      mma(sum, rounded(slice),
+          layout::sub_tile<K::kWidth, K::kSliceRows>(transposed(streamed), 0, slice * K::kSliceRows),
+          slice == 0 ? accumulate : Accumulate::yes);
     }
   }
 

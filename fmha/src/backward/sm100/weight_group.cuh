@@ -6,12 +6,12 @@
 
 namespace fmha::detail::backward::blackwell {
 
-/// The two warpgroups that turn S into P and dP into dS, and write each work tile's sums.
+/// The warpgroups that turn S into P and dP into dS, and write each work tile's sums.
 template <class K>
 class WeightGroup {
   using Element = typename K::Element;
-  using Scores = Fragment<K::kHalfRows>;
-  using Half = layout::Row<K::kHalfRows>;
+  using Scores = Fragment<K::kSliceRows>;
+  using Slice = layout::Row<K::kSliceRows>;
   using TileWeights = Weights<K, Scores>;
 
  public:
@@ -29,7 +29,7 @@ class WeightGroup {
   }
 
  private:
-  static constexpr int kChunk = 32;  // The columns of a sum that are written at a time.
+  static constexpr int kChunk = std::min(32, K::kWidth / K::kSlices);  // The columns of a sum that are written at a time.
 
   TCGEN05_DEVICE static void release(tcgen05::Mbarrier& empty) {
     __syncwarp();
@@ -83,11 +83,11 @@ class WeightGroup {
     } while (__any_sync(~0U, step.is_last) == 0);
   }
 
-  [[nodiscard]] TCGEN05_DEVICE Half load(const tcgen05::Mbarrier& ready,
+  [[nodiscard]] TCGEN05_DEVICE Slice load(const tcgen05::Mbarrier& ready,
                                          typename Tmem<K>::Product product) const {
     ready.wait(parity_);
     tcgen05::fence_after_thread_sync();
-    return layout::load_row<K::kHalfRows>(product, Scores::first_column());
+    return layout::load_row<K::kSliceRows>(product, Scores::first_column());
   }
 
   [[nodiscard]] TCGEN05_DEVICE const RowTerms* terms() const {
@@ -97,8 +97,8 @@ class WeightGroup {
   // All of a step's arithmetic then hides among its exponentials.
   template <StepKind kKind>
   TCGEN05_DEVICE void step_at_once(TileWeights& weights, const Step& step) {
-    Half s = load(storage_.s_ready, Tmem<K>::s());
-    Half dp = load(storage_.dp_ready, Tmem<K>::dp());
+    Slice s = load(storage_.s_ready, Tmem<K>::s());
+    Slice dp = load(storage_.dp_ready, Tmem<K>::dp());
     signal_issuer(storage_.s_used);
     if constexpr (kKind == StepKind::featured) {
       weights.apply_features(s.values, dp.values, step);
@@ -106,19 +106,19 @@ class WeightGroup {
       weights.template exponentiate<kKind>(s.values, step, terms());
       weights.template differentiate<kKind>(s.values, dp.values, terms());
     }
-    if constexpr (K::kPass == Pass::dq) add_up(dp, weights.sums[0]);
+    if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
     storage_.ds_used.wait(parity_ ^ 1);
     tcgen05::fence_after_thread_sync();
-    if constexpr (K::kSumsWeights) store_row(Tmem<K>::p(Scores::half()), s);
-    store_row(Tmem<K>::ds(Scores::half()), dp);
+    if constexpr (K::kSumsWeights) store_row(Tmem<K>::p(Scores::slice()), s);
+    store_row(Tmem<K>::ds(Scores::slice()), dp);
     signal_issuer(storage_.ds_ready);
   }
 
   template <StepKind kKind>
   TCGEN05_DEVICE void step_in_place(TileWeights& weights, const Step& step) {
     constexpr bool kIsFeatured = kKind == StepKind::featured;
-    Half s = load(storage_.s_ready, Tmem<K>::s());
-    Half dp{};
+    Slice s = load(storage_.s_ready, Tmem<K>::s());
+    Slice dp{};
     if constexpr (!K::kSumsWeights) signal_issuer(storage_.s_used);
     if constexpr (kIsFeatured) {
       if constexpr (K::kSumsGradients) dp = load(storage_.dp_ready, Tmem<K>::dp());
@@ -127,7 +127,7 @@ class WeightGroup {
       weights.template exponentiate<kKind>(s.values, step, terms());
     }
     if constexpr (K::kSumsWeights) {
-      store_row(Tmem<K>::p(Scores::half()), s);
+      store_row(Tmem<K>::p(Scores::slice()), s);
       signal_issuer(storage_.s_used);
     }
     if constexpr (K::kSumsGradients) {
@@ -136,42 +136,39 @@ class WeightGroup {
         dp = load(storage_.dp_ready, Tmem<K>::dp());
         weights.template differentiate<kKind>(s.values, dp.values, terms());
       }
-      store_row(Tmem<K>::ds(Scores::half()), dp);
+      store_row(Tmem<K>::ds(Scores::slice()), dp);
       signal_issuer(storage_.ds_ready);
-      if constexpr (K::kPass == Pass::dq) add_up(dp, weights.sums[0]);
+      if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
     }
   }
 
-  TCGEN05_DEVICE static void add_up(const Half& ds, RowSums& sums) {
-    float2 chains[2] = {};
-#pragma unroll
-    for (int i = 0; i < K::kHalfRows / 2; ++i) {
-      const std::uint32_t rounded = layout::pack<Element>(ds[2 * i], ds[2 * i + 1]);
-      chains[i % 2] = tcgen05::add_f32x2(chains[i % 2], unpack<Element>(rounded));
-    }
-    sums.gradient += chains[0].x + chains[0].y + (chains[1].x + chains[1].y);
+  TCGEN05_DEVICE static void add_magnitudes(const Slice& ds, RowSums& sums) {
     const float2 magnitudes = magnitudes_of(ds.values);
     sums.magnitude += magnitudes.x + magnitudes.y;
   }
 
-  // A row's two threads share a lane of TMEM, and swap their sums through columns that it has spare.
+  // A row's threads share a lane of TMEM, and swap their sums through columns that it has spare.
   TCGEN05_DEVICE MeanKey<Element> correct(TileWeights& weights, const WorkTile& work) const {
     constexpr int kBarrier = 1;
     RowSums& own = weights.sums[0];
-    store_row(Tmem<K>::row_sums(),
-              layout::Row<8>{own.gradient, own.magnitude, own.weight, own.capped_weight,
+    store_row(Tmem<K>::other_sums(),
+              layout::Row<8>{0, own.magnitude, own.weight, own.capped_weight,
                              own.capped_gradient},
-              8 * Scores::half());
+              8 * Scores::slice());
     tcgen05::fence_before_thread_sync();
     tcgen05::bar_sync(kBarrier, K::kWeightThreads);
     tcgen05::fence_after_thread_sync();
-    const auto other = layout::load_row<8>(Tmem<K>::row_sums(), 8 * (1 - Scores::half()));
-    own.each_with({other[0], other[1], other[2], other[3], other[4]},
-                  [](float& sum, float more) { sum += more; });
+    const auto all = layout::load_row<8 * K::kSlices>(Tmem<K>::other_sums());
+    own = {.gradient = layout::load_row<1>(Tmem<K>::row_sums())[0]};
+#pragma unroll
+    for (int i = 0; i < 8 * K::kSlices; i += 8) {
+      own.each_with({all[i], all[i + 1], all[i + 2], all[i + 3], all[i + 4]},
+                    [](float& sum, float more) { sum += more; });
+    }
     const RowCorrection rows[] = {weights.correction(0)};
     tcgen05::fence_before_thread_sync();
     tcgen05::bar_sync(kBarrier, K::kWeightThreads);
-    if (Scores::half() == 0) {
+    if (Scores::slice() == 0) {
       rows[0].update_terms(params_.problem);
       RowCorrection::ask_for_repeat<Element>(params_, work, rows);
     }
@@ -179,14 +176,14 @@ class WeightGroup {
     return rows[0].excess<Element>(params_.problem, work);
   }
 
-  // Each of a row's threads writes half of its columns.
+  // Each of a row's threads writes a slice of its columns.
   TCGEN05_DEVICE static void write(typename Tmem<K>::Sum sum, const Target& target,
                                    const WorkTile& work, bool has_steps, float factor,
                                    const MeanKey<Element>& excess) {
-    constexpr int kColumns = K::kWidth / kHalves;
+    constexpr int kColumns = K::kWidth / K::kSlices;
 #pragma unroll 1
     for (int done = 0; done < kColumns; done += kChunk) {
-      const int column = Scores::half() * kColumns + done;
+      const int column = Scores::slice() * kColumns + done;
       layout::Row<kChunk> values{};
       if (has_steps) {
         values = layout::load_row<kChunk>(sum, column);

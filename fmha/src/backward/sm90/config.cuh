@@ -36,24 +36,19 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), wg
 };
 
 template <class K>
-struct StorageWithOnes : CommonStorage<K> {
-  using Element = typename K::Element;
-  /// The B of the MMAs that add up the rows of dS.
-  static constexpr auto kOnes = K::kIsFused && K::kWidth == 64
-                                    ? layout::smem_tile<Element>(64, wgmma::kDepth, layout::Major::mn)
-                                    : layout::smem_tile<Element>(8, wgmma::kDepth, layout::Major::k);
-  layout::SmemTile<Element, kOnes> ones;
+inline constexpr auto kOnes =
+    K::kIsFused && K::kWidth == 64
+        ? layout::smem_tile<typename K::Element>(64, wgmma::kDepth, layout::Major::mn)
+        : layout::smem_tile<typename K::Element>(8, wgmma::kDepth, layout::Major::k);
+
+template <class K, bool = K::kIsFused>
+struct Storage : CommonStorage<K> {
+  [[no_unique_address]] Ones<K, kOnes<K>> ones;
 };
-
-template <class K, Pass = K::kPass>
-struct Storage : CommonStorage<K> {};
-
-template <class K>
-struct Storage<K, Pass::dq> : StorageWithOnes<K> {};
 
 /// dq_shares.cuh explains the members.
 template <class K>
-struct Storage<K, Pass::fused> : StorageWithOnes<K> {
+struct Storage<K, true> : Storage<K, false> {
   using Element = typename K::Element;
   static constexpr auto kDs = layout::smem_tile<Element>(K::kStepRows, wgmma::kRows, layout::Major::k);
 

@@ -194,7 +194,6 @@ class Consumer {
     if constexpr (K::kSumsWeights) wgmma::wait_group<0>(of_weights_, p);
   }
 
-  // The tensor core adds the rounded values for less than it would cost to widen them again.
   TCGEN05_DEVICE void add_up(const Words& ds, float2 magnitudes) {
 #pragma unroll
     for (int i = 0; i < Scores::kValues / 2; i += wgmma::kOperandWords)

@@ -31,12 +31,7 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
     }
     storage.init_common(K::kConsumerWarps, K::kConsumerWarps, K::kConsumerWarps);
   }
-  if constexpr (kPass == Pass::dq || K::kIsFused) {
-    const std::uint32_t ones = layout::pack<Element>(1, 1);
-    if (threadIdx.x < sizeof storage.ones / sizeof(uint4))
-      static_cast<uint4*>(storage.ones.panel(0))[threadIdx.x] = {ones, ones, ones, ones};
-    tcgen05::fence_proxy_async();
-  }
+  storage.ones.fill();
   __syncthreads();
 
   if (warp < tcgen05::kWarpgroupWarps) {
