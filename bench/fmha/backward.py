@@ -11,8 +11,16 @@ from dataclasses import replace
 
 import torch
 from kernels import Problem
-from peers import LAUNCHES_PER_SAMPLE, PACKED_LENGTHS, flop_of, heading, prefill, random, row
-from peers import seconds_per_launch
+from peers import (
+    LAUNCHES_PER_SAMPLE,
+    PACKED_LENGTHS,
+    flop_of,
+    heading,
+    prefill,
+    random,
+    row,
+    seconds_per_launch,
+)
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -59,11 +67,15 @@ def check(name: str, problem: Problem, dout: Tensor, gradients: tuple[Tensor, ..
     q, k, v = (last(*pair).requires_grad_() for pair in given)
     scores = q @ k.mT / q.shape[-1] ** 0.5
     if problem.causal:
-        scores = scores.masked_fill(torch.ones_like(scores[0], dtype=torch.bool).triu(1), -torch.inf)
+        scores = scores.masked_fill(
+            torch.ones_like(scores[0], dtype=torch.bool).triu(1), -torch.inf
+        )
     expected = torch.autograd.grad(scores.softmax(-1) @ v, (q, k, v), last(dout, group))
     for got, count, wanted in zip(gradients, heads, expected, strict=True):
         if not (error := (last(got, count) - wanted).norm() / wanted.norm()) < ERROR_LIMIT:
-            raise RuntimeError(f"{name} is wrong at {problem.k.shape}: relative L2 error {error:.1e}")
+            raise RuntimeError(
+                f"{name} is wrong at {problem.k.shape}: relative L2 error {error:.1e}"
+            )
 
 
 def capture(name: str, forward: Forward, problem: Problem) -> torch.cuda.CUDAGraph:

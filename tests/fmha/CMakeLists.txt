@@ -22,6 +22,8 @@ foreach(arch 90 100)
   endforeach()
 endforeach()
 
+add_subdirectory(backward)
+
 add_test_program(test-mla SOURCES mla/attention_test.cpp mla/cache_test.cpp mla/host_cache.cpp
   mla/host_call.cpp LIBRARIES fmha_host)
 foreach(arch 90 100)

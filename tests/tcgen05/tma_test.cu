@@ -217,6 +217,25 @@ TEST(Tma, CopiesRunsOfBytes) {
   EXPECT_EQ(out.download(), values);
 }
 
+__global__ void add_twice(float* sums) {
+  __shared__ alignas(16) float terms[32];
+  terms[threadIdx.x] = static_cast<float>(threadIdx.x);
+  fence_proxy_async();
+  __syncwarp();
+  if (threadIdx.x >= 2) return;
+  bulk_add_f32(sums, terms, sizeof terms);
+  bulk_commit_group();
+  bulk_wait_group();
+}
+
+TEST(Tma, AddsRunsOfFloats) {
+  std::vector<float> expected = counting<float>(32, 7);
+  const DeviceBuffer<float> sums(expected);
+  add_twice<<<1, 32>>>(sums.data());
+  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += static_cast<float>(2 * i);
+  EXPECT_EQ(sums.download(), expected);
+}
+
 // Copies the box out without its padding, which the barrier does not count either.
 __global__ void load_padded(const __grid_constant__ CUtensorMap map, int bytes, std::uint8_t* out) {
   __shared__ alignas(128) std::uint8_t box[2 * 128];

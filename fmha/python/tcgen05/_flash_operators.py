@@ -18,7 +18,12 @@ def _tokens_first(*tensors: Tensor) -> list[Tensor]:
 def _options(dropout: float, is_causal: bool, scale: float | None, state: Tensor) -> dict[str, Any]:
     """These operators align a causal mask with the last key. `state` has the seed's bits."""
     seed = state.view(torch.int32)[:2] if dropout else None
-    return {"mask": "causal" if is_causal else "none", "scale": scale, "dropout": dropout, "seed": seed}
+    return {
+        "mask": "causal" if is_causal else "none",
+        "scale": scale,
+        "dropout": dropout,
+        "seed": seed,
+    }
 
 
 def _forward(

@@ -248,7 +248,9 @@ def dispatch_attention(q: Tensor, k: Tensor, v: Tensor, given: dict[str, Any]) -
     options = [given.get(name, off) for name, off in OPTIONS.items()]
     if "faults" in given:
         options.insert(len(_OPTIONS), given["faults"])
-    out, lse = call("attention_with_faults" if "faults" in given else "attention", q, k, v, *options)
+    out, lse = call(
+        "attention_with_faults" if "faults" in given else "attention", q, k, v, *options
+    )
     return out, lse
 
 

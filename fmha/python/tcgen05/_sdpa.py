@@ -10,7 +10,7 @@ from tcgen05 import _arguments, _attention, _gradients, _masks, _native, _operat
 
 _HALVES = (torch.bfloat16, torch.float16)
 # Below this, the backward pass's launches cost more than its kernels gain.
-_FEWEST_TRAINING_TOKENS = 1024
+_FEWEST_TRAINING_TOKENS = 4096
 _TOP_LEFT = _operators.MASKS["causal_top_left"]
 
 

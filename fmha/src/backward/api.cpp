@@ -71,7 +71,8 @@ class PassLaunch {
     };
     for (int i = 0; i < 2; ++i) {
       const Status status = first_failure(
-          {encode((by_keys ? of_keys : of_queries)[i], kernel_.stationary_rows, params_.stationary[i]),
+          {encode((by_keys ? of_keys : of_queries)[i], kernel_.stationary_rows,
+                  params_.stationary[i]),
            encode((by_keys ? of_queries : of_keys)[i], kernel_.step_rows, params_.streamed[i])});
       if (!status.ok()) return status;
     }
@@ -128,8 +129,12 @@ Status enqueue_backward(const Call& call, const Plan& plan, const Gradients& gra
       [&] { return queries.enqueue(call, Launch::queries_again); },
       [&] { return keys.enqueue(call, Launch::keys); },
       [&] { return values.enqueue(call, Launch::values); },
-      [&] { return is_split ? add_splits(plan.dk, plan.key_splits, gradients.dk, call.stream) : done; },
-      [&] { return is_split ? add_splits(plan.dv, plan.key_splits, gradients.dv, call.stream) : done; },
+      [&] {
+        return is_split ? add_splits(plan.dk, plan.key_splits, gradients.dk, call.stream) : done;
+      },
+      [&] {
+        return is_split ? add_splits(plan.dv, plan.key_splits, gradients.dv, call.stream) : done;
+      },
       [&] {
         if (gradients.dsinks == nullptr) return done;
         return write_sink_gradients(problem, gradients.dsinks, call.stream);

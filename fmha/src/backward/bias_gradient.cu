@@ -138,7 +138,8 @@ class BiasBlock {
     __shared__ float rows[kBlockRows][kKeys + 1];
 #pragma unroll
     for (int i = 0; i < Fragment::kValues; ++i)
-      rows[Fragment::row(Fragment::slot(i))][Fragment::first_column() + Fragment::key(i)] = sums_[i];
+      rows[Fragment::row(Fragment::slot(i))][Fragment::first_column() + Fragment::key(i)] =
+          sums_[i];
     __syncthreads();
     if (threadIdx.x >= kKeys) return;
     float sum = 0;

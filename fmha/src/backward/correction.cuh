@@ -44,7 +44,8 @@ template <int kValues>
 TCGEN05_DEVICE float2 magnitudes_of(const float (&values)[kValues]) {
   float2 sums{fabsf(values[0]), fabsf(values[3])};
 #pragma unroll
-  for (int i = 4; i < kValues; i += 4) sums = {sums.x + fabsf(values[i]), sums.y + fabsf(values[i + 3])};
+  for (int i = 4; i < kValues; i += 4)
+    sums = {sums.x + fabsf(values[i]), sums.y + fabsf(values[i + 3])};
   return {2 * sums.x, 2 * sums.y};
 }
 
@@ -69,7 +70,8 @@ struct MeanKey {
         const Vector a = *reinterpret_cast<const Vector*>(upper + column);
         const Vector b = *reinterpret_cast<const Vector*>(lower + column);
 #pragma unroll
-        for (int i = 0; i < kCount; ++i) values[i] -= fmaf(a[i], upper_factor, -b[i] * lower_factor);
+        for (int i = 0; i < kCount; ++i)
+          values[i] -= fmaf(a[i], upper_factor, -b[i] * lower_factor);
       });
     } else {
       each([&](float* values, int column) {
@@ -91,8 +93,8 @@ class RowCorrection {
   /// `delta` and `keys` are from its RowTerms.
   TCGEN05_DEVICE RowCorrection(const Problem& problem, const WorkTile& work, int row,
                                const RowSums& sums, float delta, KeyRange keys)
-      : block_(problem.queries.block(work.queries, work.head,
-                                     (work.first_row() + row) / kBlockRows)),
+      : block_(
+            problem.queries.block(work.queries, work.head, (work.first_row() + row) / kBlockRows)),
         row_(row % kBlockRows),
         keys_(keys),
         magnitude_(sums.magnitude) {
@@ -107,9 +109,10 @@ class RowCorrection {
     if (extras.anchor[row_] != 0 && sums.weight > 0) total_ = sums.weight + sink_weight;
     error_ = __fdividef(fmaf(-sink_weight, delta, sums.gradient + sums.capped_gradient), total_);
     if (problem.dlse != nullptr) {
-      error_ -= problem.dlse[problem.lse_index({.batch = work.queries.batch,
-                                                .token = work.queries.first + work.first_row() + row,
-                                                .head = work.head})];
+      error_ -=
+          problem.dlse[problem.lse_index({.batch = work.queries.batch,
+                                          .token = work.queries.first + work.first_row() + row,
+                                          .head = work.head})];
     }
     excess_ = error_ * (total_ - sink_weight - sums.capped_weight);
     delta_ = delta + error_;
@@ -121,7 +124,9 @@ class RowCorrection {
   }
 
   /// How far delta was off. That matters more where one key stands for their mean.
-  [[nodiscard]] TCGEN05_DEVICE float error() const { return fabsf(error_) * (takes_one_key_ ? 2.F : 1.F); }
+  [[nodiscard]] TCGEN05_DEVICE float error() const {
+    return fabsf(error_) * (takes_one_key_ ? 2.F : 1.F);
+  }
 
   /// Called by one of the row's threads, once none of them will read the terms again.
   TCGEN05_DEVICE void update_terms(const Problem& problem) const {
@@ -134,20 +139,24 @@ class RowCorrection {
 
   /// What dS K holds too much of.
   template <class Element>
-  [[nodiscard]] TCGEN05_DEVICE MeanKey<Element> excess(const Problem& problem, const WorkTile& work) const {
+  [[nodiscard]] TCGEN05_DEVICE MeanKey<Element> excess(const Problem& problem,
+                                                       const WorkTile& work) const {
     const int kv_head = work.head / problem.group();
     if (takes_one_key_) {
-      const TensorRow row{.batch = work.keys.batch, .token = work.keys.first + keys_.end - 1, .head = kv_head};
-      return {.upper_factor = excess_,
-              .key = static_cast<const Element*>(problem.k.data) + offset_of(problem.k.strides, row),
-              .key_columns = static_cast<int>(problem.k.shape.dim)};
+      const TensorRow row{
+          .batch = work.keys.batch, .token = work.keys.first + keys_.end - 1, .head = kv_head};
+      return {
+          .upper_factor = excess_,
+          .key = static_cast<const Element*>(problem.k.data) + offset_of(problem.k.strides, row),
+          .key_columns = static_cast<int>(problem.k.shape.dim)};
     }
-    const KeyRange blocks = has_whole_block()
-        ? KeyRange{cuda::ceil_div(keys_.begin, kBlockRows), keys_.end / kBlockRows}
-        : KeyRange{keys_.begin / kBlockRows, max(cuda::ceil_div(keys_.end, kBlockRows), 1)};
+    const KeyRange blocks =
+        has_whole_block()
+            ? KeyRange{cuda::ceil_div(keys_.begin, kBlockRows), keys_.end / kBlockRows}
+            : KeyRange{keys_.begin / kBlockRows, max(cuda::ceil_div(keys_.end, kBlockRows), 1)};
     const auto sums = [&](int block) {
-      return problem.key_sums + problem.keys.block(work.keys, kv_head, block) *
-                                    (problem.width + kKeySumExtra);
+      return problem.key_sums +
+             problem.keys.block(work.keys, kv_head, block) * (problem.width + kKeySumExtra);
     };
     const int first = blocks.begin;
     const float* upper = sums(blocks.end - 1);

@@ -53,7 +53,8 @@ struct HeadOfSequence {
   /// that no load needs a branch.
   template <class Stored>
   [[nodiscard]] TCGEN05_DEVICE float bias(Place at) const {
-    const Stored value = problem.masks.bias.row<Stored>(row(min(at.query, tile.queries.length - 1)))[min(at.key, tile.keys.length - 1)];
+    const Stored value = problem.masks.bias.row<Stored>(
+        row(min(at.query, tile.queries.length - 1)))[min(at.key, tile.keys.length - 1)];
     if constexpr (std::is_same_v<Stored, std::uint8_t>) {
       return value == 0 ? -INFINITY : 0;
     } else {
@@ -121,8 +122,7 @@ TCGEN05_DEVICE FeaturedWeights<kCount> featured_weights(const HeadOfSequence& of
   if (const MaskArray& slopes = problem.masks.slopes; slopes.is_given()) {
     const float slope =
         *slopes.row<float>({.batch = of.tile.sequence, .token = 0, .head = of.head});
-    const int own_key =
-        problem.mask.is_top_left ? 0 : of.tile.keys.length - of.tile.queries.length;
+    const int own_key = problem.mask.is_top_left ? 0 : of.tile.keys.length - of.tile.queries.length;
     each([&](int i, Place at, unsigned) {
       logits[i] = fmaf(-slope, fabsf(static_cast<float>(at.query + own_key - at.key)), logits[i]);
     });

@@ -29,9 +29,9 @@ __global__ void __launch_bounds__(kThreads) add_parts(Target parts, int splits, 
   const auto tokens = static_cast<int>(gradient.shape.seq);
   const int row = first / dim;
   const std::int64_t offset =
-      first % dim +
-      offset_of(gradient.strides,
-                {.batch = row / heads / tokens, .token = row / heads % tokens, .head = row % heads});
+      first % dim + offset_of(gradient.strides, {.batch = row / heads / tokens,
+                                                 .token = row / heads % tokens,
+                                                 .head = row % heads});
   const auto store = [&]<class Element>(Element* data) {
     *reinterpret_cast<uint2*>(data + offset) = {layout::pack<Element>(sum.x, sum.y),
                                                 layout::pack<Element>(sum.z, sum.w)};

@@ -18,7 +18,7 @@ namespace fmha::detail::backward {
 enum class Pass : std::uint8_t {
   dq,
   dk_dv,
-  dk,     // At a width of 256 there is no room for both.
+  dk,  // At a width of 256 there is no room for both.
   dv,
   out,    // The forward pass with dropout.
   fused,  // dk_dv that also adds up dQ, which saves computing S and dP twice. Only Hopper has it.
@@ -27,7 +27,9 @@ enum class Pass : std::uint8_t {
 TCGEN05_HOST_DEVICE constexpr bool is_by_keys(Pass pass) {
   return pass != Pass::dq && pass != Pass::out;
 }
-TCGEN05_HOST_DEVICE constexpr bool sums_gradients(Pass pass) { return pass != Pass::dv && pass != Pass::out; }
+TCGEN05_HOST_DEVICE constexpr bool sums_gradients(Pass pass) {
+  return pass != Pass::dv && pass != Pass::out;
+}
 TCGEN05_HOST_DEVICE constexpr bool sums_weights(Pass pass) {
   return pass != Pass::dq && pass != Pass::dk;
 }

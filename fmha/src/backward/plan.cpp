@@ -29,9 +29,9 @@ void describe_scores(const Arguments& arguments, const Dropout& dropout, Problem
     problem.keep_scale = dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0;
   }
   const MaskArrays& masks = problem.masks;
-  problem.has_features_everywhere =
-      arguments.softcap || problem.seed != nullptr || masks.slopes.is_given() ||
-      masks.tree.is_given() || (masks.bias.is_given() && !masks.blocks.is_given());
+  problem.has_features_everywhere = arguments.softcap || problem.seed != nullptr ||
+                                    masks.slopes.is_given() || masks.tree.is_given() ||
+                                    (masks.bias.is_given() && !masks.blocks.is_given());
 }
 
 // Few tiles of keys, as with one KV head, would leave SMs idle. Their queries are then split.
@@ -53,7 +53,8 @@ Target target_of(const Output& gradient, int splits, WorkspaceArena& workspace) 
   if (splits == 1) return {.tensor = gradient, .split_stride = 0};
   const Shape& shape = gradient.shape;
   const std::int64_t elements = shape.batch * shape.seq * shape.heads * shape.dim;
-  return {.tensor = bshd(workspace.take<float>(splits * elements), shape), .split_stride = elements};
+  return {.tensor = bshd(workspace.take<float>(splits * elements), shape),
+          .split_stride = elements};
 }
 
 void share_workspace(Problem& problem, WorkspaceArena& workspace) {
@@ -66,7 +67,8 @@ void share_workspace(Problem& problem, WorkspaceArena& workspace) {
   problem.extras = workspace.take<RowExtras>(query_tiles * kTileBlocks);
   problem.summaries = workspace.take<BlockSummary>(query_tiles * kTileBlocks);
   problem.keys_need_scrubbing = workspace.take<bool>(key_tiles * kTileBlocks);
-  problem.key_sums = workspace.take<float>(key_tiles * kTileBlocks * (problem.width + kKeySumExtra));
+  problem.key_sums =
+      workspace.take<float>(key_tiles * kTileBlocks * (problem.width + kKeySumExtra));
 }
 
 // With few keys, the round trip of dQ in fp32 costs more than computing S and dP again. A mask that
@@ -83,7 +85,8 @@ bool gains_by_fusing(const Call& call, const Problem& problem) {
 void reserve_for_gradients(Problem& problem, bool is_fused, WorkspaceArena& workspace) {
   const auto reserve_list = [&](Launch launch, const Side& side) {
     const std::size_t tiles = std::int64_t{side.tile_count} * side.heads;
-    problem.lists[static_cast<int>(launch)] = {workspace.take<int>(tiles), workspace.take<int>(tiles)};
+    problem.lists[static_cast<int>(launch)] = {workspace.take<int>(tiles),
+                                               workspace.take<int>(tiles)};
   };
   reserve_list(Launch::queries_again, problem.queries);
   if (!is_fused) return;
@@ -94,7 +97,8 @@ void reserve_for_gradients(Problem& problem, bool is_fused, WorkspaceArena& work
   problem.dq_turns = workspace.take<int>(blocks);
   // Reductions are fastest on whole lines of L2.
   constexpr std::size_t kLine = 128;
-  const std::size_t bytes = blocks * (problem.width == 64 ? sizeof(DqSums<64>) : sizeof(DqSums<128>));
+  const std::size_t bytes =
+      blocks * (problem.width == 64 ? sizeof(DqSums<64>) : sizeof(DqSums<128>));
   std::size_t room = bytes + kLine;
   problem.dq_sums = workspace.take<std::byte>(room);
   std::align(kLine, bytes, problem.dq_sums, room);
@@ -112,7 +116,8 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   const double key_tiles = count_tiles(k, given.key_offsets != nullptr, sequences);
   const Shape dbias = gradients != nullptr ? gradients->dbias.shape : Shape{};
   const double bias_blocks = static_cast<double>(dbias.heads) * static_cast<double>(dbias.dim) /
-                             kBlockRows * (dbias.seq == 1 ? static_cast<double>(dbias.batch) : query_tiles);
+                             kBlockRows *
+                             (dbias.seq == 1 ? static_cast<double>(dbias.batch) : query_tiles);
   Plan plan{};
   if (std::max({query_tiles * static_cast<double>(std::max<std::int64_t>(q.heads, 1)),
                 key_tiles * static_cast<double>(std::max<std::int64_t>(k.heads, 1)), bias_blocks}) >
@@ -171,7 +176,8 @@ TileOrder tile_order(const Problem& problem, Pass pass, int sms) {
   const double tokens = 1.0 * streamed.tile_count * kTileRows / std::max(problem.sequences, 1);
   // Two operands of 16 bits, and as much again for dQ or for the stationary side.
   const double bytes = 8 * tokens * problem.width / (by_keys ? 1 : problem.group());
-  const auto section = static_cast<int>(std::clamp<double>(kSectionBytes / std::max(bytes, 1.0), 1, streams));
+  const auto section =
+      static_cast<int>(std::clamp<double>(kSectionBytes / std::max(bytes, 1.0), 1, streams));
   const int tiles = stationary.tile_count / entries;
   const bool reverses = pass == Pass::fused && problem.mask.right != MaskRule::kUnlimited;
   return {.stream_tiles = tiles,

@@ -131,7 +131,9 @@ class QueryBlock {
  private:
   static constexpr int kLanes = 2 * kThreads / kBlockRows;
 
-  TCGEN05_DEVICE static int row() { return static_cast<int>(threadIdx.x / kLanes * 2 + threadIdx.x % 2); }
+  TCGEN05_DEVICE static int row() {
+    return static_cast<int>(threadIdx.x / kLanes * 2 + threadIdx.x % 2);
+  }
   TCGEN05_DEVICE static int first_column() {
     return static_cast<int>(threadIdx.x % kLanes) * kPiece;
   }
@@ -143,8 +145,11 @@ class QueryBlock {
     const TensorRow first{.batch = at_.batch, .token = at_.token - own, .head = at_.head};
     const int rows = block_.tile.queries.length - (query_ - own);
     const auto dim = static_cast<int>(job_.dout.shape.dim);
-    const auto load = [&]<class Vector>(Vector none, const auto* start, const Input& tensor, int row, int column) {
-      return row < rows && column < dim ? *reinterpret_cast<const Vector*>(start + row * tensor.strides.seq + column) : none;
+    const auto load = [&]<class Vector>(Vector none, const auto* start, const Input& tensor,
+                                        int row, int column) {
+      return row < rows && column < dim
+                 ? *reinterpret_cast<const Vector*>(start + row * tensor.strides.seq + column)
+                 : none;
     };
     const Element* dout = row_of<Element>(job_.dout, first);
     float sums[2] = {};
@@ -155,7 +160,8 @@ class QueryBlock {
       for (int column = first_column(); column < dim; column += kLanes * kPiece) {
 #pragma unroll
         for (int row = 0; row < 2; ++row) {
-          sums[row] += dot(unpack<Element>(load(uint4{}, dout, job_.dout, row, column)), load(Floats{}, out, job_.out, row, column));
+          sums[row] += dot(unpack<Element>(load(uint4{}, dout, job_.dout, row, column)),
+                           load(Floats{}, out, job_.out, row, column));
         }
       }
     } else {
@@ -169,7 +175,8 @@ class QueryBlock {
           pieces[i][1] = load(uint4{}, out, job_.out, i % 2, column + i / 2 * kLanes * kPiece);
         }
 #pragma unroll
-        for (int i = 0; i < 4; ++i) sums[i % 2] += dot(unpack<Element>(pieces[i][0]), unpack<Element>(pieces[i][1]));
+        for (int i = 0; i < 4; ++i)
+          sums[i % 2] += dot(unpack<Element>(pieces[i][0]), unpack<Element>(pieces[i][1]));
       }
     }
     const float totals[] = {sum_of_lanes<kLanes>(sums[0]), sum_of_lanes<kLanes>(sums[1])};
@@ -188,7 +195,8 @@ class QueryBlock {
     if (at_.token >= problem_.queries.tokens) return true;
     const auto of = [&](const Input& tensor) {
       bool all = true;
-      for (int column = first_column() / (2 * kPiece) * kPiece; column < tensor.shape.dim; column += 2 * kPiece)
+      for (int column = first_column() / (2 * kPiece) * kPiece; column < tensor.shape.dim;
+           column += 2 * kPiece)
         all &= is_finite<Element>(load_piece<Element>(tensor, at_, column));
       return all;
     };
@@ -238,7 +246,8 @@ TCGEN05_DEVICE bool is_in_use(const Problem& problem, const Block& block, int ke
   bool is_seen = key >= range.begin && key < range.end && of.is_left(at);
   // Many callers hide a key by a large negative bias.
   constexpr float kLeastBias = -1000;
-  of.with_bias_type<Element>([&]<class Stored>(Stored) { is_seen &= of.bias<Stored>(at) > kLeastBias; });
+  of.with_bias_type<Element>(
+      [&]<class Stored>(Stored) { is_seen &= of.bias<Stored>(at) > kLeastBias; });
   return is_seen;
 }
 
@@ -253,7 +262,8 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
   if (block.tile.rows == 0) return;
   block.leave_off_list(problem, Launch::keys);
   const auto thread = static_cast<int>(threadIdx.x);
-  if (thread < kBlockRows) is_used[thread] = is_in_use<Element>(problem, block, block.first + thread);
+  if (thread < kBlockRows)
+    is_used[thread] = is_in_use<Element>(problem, block, block.first + thread);
   const int count = __syncthreads_count(thread < kBlockRows && is_used[thread] ? 1 : 0);
 
   const Input& tensor = job.dout.data != nullptr ? job.k : job.v;
@@ -261,7 +271,9 @@ TCGEN05_DEVICE void sum_key_block(const Job& job, int cta) {
   const int column = thread % pieces * kPiece;
   layout::Row<kPiece> sums{};
   bool all_are_finite = true;
-  const TensorRow first{.batch = block.tile.keys.batch, .token = block.tile.keys.first + block.first, .head = block.head};
+  const TensorRow first{.batch = block.tile.keys.batch,
+                        .token = block.tile.keys.first + block.first,
+                        .head = block.head};
   const int rows = column < tensor.shape.dim ? problem.keys.tokens - first.token : 0;
   const Element* start = row_of<Element>(tensor, first) + column;
   const auto load = [&](int row) {
@@ -312,7 +324,8 @@ __global__ void __launch_bounds__(kThreads, 8) read_blocks(const __grid_constant
   }
 }
 
-// The CTA of a sequence's first tile turns its blocks' sums into running sums. A thread has a column.
+// The CTA of a sequence's first tile turns its blocks' sums into running sums. A thread has a
+// column.
 __global__ void accumulate_key_sums(const __grid_constant__ Problem problem) {
   constexpr int kInFlight = 16;
   wait_for_previous_kernel();
@@ -358,9 +371,13 @@ Status prepare(const Problem& problem, const Arguments& arguments, const Input& 
                 .lse = arguments.lse,
                 .sinks = arguments.sinks,
                 .query_blocks = problem.queries.heads * problem.queries.tile_count * kTileBlocks};
-  const int most = std::max({problem.sequences, problem.queries.tile_count, problem.keys.tile_count});
-  const auto read = arguments.q.type == Type::bf16 ? read_blocks<__nv_bfloat16> : read_blocks<__half>;
-  if (Status status = launch(cut_into_tiles, 1, std::clamp(cuda::round_up(most, 32), 32, 1024), problem); !status.ok())
+  const int most =
+      std::max({problem.sequences, problem.queries.tile_count, problem.keys.tile_count});
+  const auto read =
+      arguments.q.type == Type::bf16 ? read_blocks<__nv_bfloat16> : read_blocks<__half>;
+  if (Status status =
+          launch(cut_into_tiles, 1, std::clamp(cuda::round_up(most, 32), 32, 1024), problem);
+      !status.ok())
     return status;
   if (Status status = launch(read, job.query_blocks + key_tiles * kTileBlocks, kThreads, job);
       !status.ok() || dout.data == nullptr)

@@ -29,7 +29,7 @@ struct Span {
 
 /// A tile of queries or of keys.
 struct Tile {
-  int rows;  // Of the gradient, padding included. A packed batch's table has entries with none.
+  int rows;   // Of the gradient, padding included. A packed batch's table has entries with none.
   int index;  // Within its sequence.
   int sequence;
   Span queries;
@@ -82,7 +82,8 @@ struct DqSums {
   static constexpr int kThreads = 128;
 
   float4 values[kWidth / 8][kThreads];
-  /// A thread's first or, if it is odd, second row's sum of dS; and a part of the block's sum of |dS|.
+  /// A thread's first or, if it is odd, second row's sum of dS; and a part of the block's sum of
+  /// |dS|.
   float2 checks[kThreads];
 };
 

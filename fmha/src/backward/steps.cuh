@@ -27,7 +27,8 @@ TCGEN05_DEVICE WorkTile work_tile(const Side& side, int id, int split = 0) {
 ///
 /// But in the fused pass each tile waits for the one before at every block, and short tiles would
 /// do little else. A reversed sequence has its shortest tile first, and each begins at its own
-/// diagonal, which keeps it two blocks behind the one before. Only the last few are left as they are.
+/// diagonal, which keeps it two blocks behind the one before. Only the last few are left as they
+/// are.
 template <bool kByKeys>
 TCGEN05_DEVICE WorkTile work_tile(const PassParams& params, int ticket) {
   const Side& side = kByKeys ? params.problem.keys : params.problem.queries;
@@ -60,9 +61,9 @@ TCGEN05_DEVICE void add_to_list(const Problem& problem, Launch launch, int id) {
 }
 
 enum class StepKind : unsigned {  // NOLINT(performance-enum-size): it shares a word
-  plain,     // Every query sees every key.
-  masked,    // The rows' ranges of keys say which.
-  featured,  // It needs features.cuh.
+  plain,                          // Every query sees every key.
+  masked,                         // The rows' ranges of keys say which.
+  featured,                       // It needs features.cuh.
   hidden
 };
 
@@ -136,7 +137,8 @@ class Steps {
   }
 
   // Queries go from the last to the first, each for all its heads. Under a causal mask every tile
-  // then takes the same ones in the same order, so it finds them in L2, and its turn at dQ has come.
+  // then takes the same ones in the same order, so it finds them in L2, and its turn at dQ has
+  // come.
   [[nodiscard]] TCGEN05_DEVICE Step classify(int candidate) const {
     Step step{.first = (start_ + candidate) * kRows, .head = work_.head, .kind = StepKind::hidden};
     if constexpr (kByKeys) {

@@ -77,8 +77,8 @@ struct CommonStorage {
   }
 };
 
-/// The B of the MMAs that add up the rows of dS, in the passes that need their sums. The tensor core
-/// adds the rounded values for less than it would cost to widen them again.
+/// The B of the MMAs that add up the rows of dS, in the passes that need their sums. The tensor
+/// core adds the rounded values for less than it would cost to widen them again.
 template <class K, layout::SmemLayout kLayout, bool = K::kPass == Pass::dq || K::kIsFused>
 struct Ones {
   TCGEN05_DEVICE void fill() {}

@@ -25,9 +25,10 @@ void check_gradients(Rules& rules, const Arguments& arguments, const Gradients& 
                 name_of(type));
   check_shape(rules, dout, {arguments.out, "out"});
   check_memory(rules, dout);
-  for (const auto& [gradient, of] : {std::pair<Tensor, Tensor>{{gradients.dq, "dq"}, {arguments.q, "q"}},
-                                     {{gradients.dk, "dk"}, {arguments.k, "k"}},
-                                     {{gradients.dv, "dv"}, {arguments.v, "v"}}}) {
+  for (const auto& [gradient, of] :
+       {std::pair<Tensor, Tensor>{{gradients.dq, "dq"}, {arguments.q, "q"}},
+        {{gradients.dk, "dk"}, {arguments.k, "k"}},
+        {{gradients.dv, "dv"}, {arguments.v, "v"}}}) {
     check_written(rules, gradient, of, type);
     check_memory(rules, gradient);
   }

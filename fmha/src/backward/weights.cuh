@@ -89,18 +89,20 @@ class Weights {
                                     const RowTerms* streamed) const {
 #pragma unroll
     for (int i = 0; i < kValues; i += 2) {
-      const float2 delta =
-          K::kByKeys ? pair<float2>(streamed, &RowTerms::delta, i) : both(deltas_[Fragment::slot(i)]);
-      const float2 gradient = tcgen05::mul_f32x2(
-          {weights[i], weights[i + 1]}, tcgen05::add_f32x2({dp[i], dp[i + 1]}, {-delta.x, -delta.y}));
+      const float2 delta = K::kByKeys ? pair<float2>(streamed, &RowTerms::delta, i)
+                                      : both(deltas_[Fragment::slot(i)]);
+      const float2 gradient =
+          tcgen05::mul_f32x2({weights[i], weights[i + 1]},
+                             tcgen05::add_f32x2({dp[i], dp[i + 1]}, {-delta.x, -delta.y}));
       // A hidden key's dP may be NaN.
       dp[i] = kKind == StepKind::masked && weights[i] == 0 ? 0 : gradient.x;
       dp[i + 1] = kKind == StepKind::masked && weights[i + 1] == 0 ? 0 : gradient.y;
     }
   }
 
-  /// Does the work of both for a featured step. Unrolled whole, it would be most of a kernel's code.
-  /// Registers cannot be indexed, so each lap takes the first few values, and rotates the rest.
+  /// Does the work of both for a featured step. Unrolled whole, it would be most of a kernel's
+  /// code. Registers cannot be indexed, so each lap takes the first few values, and rotates the
+  /// rest.
   TCGEN05_DEVICE void apply_features(Values& scores, Values& dp, const Step& step) {
     constexpr int kCount = 8;
     constexpr int kLapColumns = Fragment::key(kCount);

@@ -192,10 +192,11 @@ TCGEN05_DEVICE void bulk_prefetch(const void* source, std::uint32_t bytes,
 /// `cp.async.bulk` to global memory: as tma_store(), for contiguous bytes.
 template <detail::OptionalPolicy Policy = detail::NoPolicy>
 TCGEN05_DEVICE void bulk_store(void* destination, const void* source, std::uint32_t bytes,
-                               [[maybe_unused]] Policy policy = {}){
-    TCGEN05_COPY(asm volatile, "cp.async.bulk.global.shared::cta.bulk_group", "[%1], [%2], %3",
-                 "l"(__cvta_generic_to_global(destination)), "r"(smem_address(source)),
-                 "r"(bytes) : "memory")}
+                               [[maybe_unused]] Policy policy = {}) {
+  TCGEN05_COPY(asm volatile, "cp.async.bulk.global.shared::cta.bulk_group", "[%1], [%2], %3",
+               "l"(__cvta_generic_to_global(destination)), "r"(smem_address(source)),
+               "r"(bytes) : "memory")
+}
 /// `cp.reduce.async.bulk`: a bulk_store() that adds each float to the one in global memory
 /// atomically.
 template <detail::OptionalPolicy Policy = detail::NoPolicy>
@@ -204,7 +205,6 @@ TCGEN05_DEVICE void bulk_add_f32(void* destination, const void* source, std::uin
     TCGEN05_COPY(asm volatile, "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32",
                  "[%1], [%2], %3", "l"(__cvta_generic_to_global(destination)),
                  "r"(smem_address(source)), "r"(bytes) : "memory")}
-
 #undef TCGEN05_MULTICAST_ASM
 #undef TCGEN05_FOUR_ROWS
 #undef TCGEN05_LOAD

@@ -150,7 +150,9 @@ def our_gradients(case):
     results, given = [out], [case.dout.to(out)]
     if case.dlse is not None:
         results, given = [out, lse], [*given, case.dlse.cuda()]
-    return dict(zip(learnt, torch.autograd.grad(results, list(learnt.values()), given), strict=True))
+    return dict(
+        zip(learnt, torch.autograd.grad(results, list(learnt.values()), given), strict=True)
+    )
 
 
 def errors(gradients, exact):

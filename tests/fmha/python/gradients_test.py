@@ -12,7 +12,9 @@ DEVICE = "cpu" if is_simulated() else "cuda"
 TOKENS = 320 if is_simulated() else 4000
 
 # On Hopper the default takes the fused pass, and batch_invariant the two separate ones.
-both_ways = pytest.mark.parametrize("way", [{}, {"batch_invariant": True}], ids=["default", "apart"])
+both_ways = pytest.mark.parametrize(
+    "way", [{}, {"batch_invariant": True}], ids=["default", "apart"]
+)
 
 
 def case_of(tokens=TOKENS, heads=1, dim=64, dtype=torch.bfloat16, **options):

@@ -47,7 +47,9 @@ def roll_arrays(dice, batch, heads, queries, keys, count, dtype):
     if dice.random() < 0.3:
         run = dice.choice([1, 30, 1000])
         ends = torch.randint(-4, keys + 5, (*shape(batch), queries // run + 1, 2)).sort().values
-        ends[..., dice.randrange(2)] = dice.choice([0, keys]) if dice.random() < 0.3 else ends[..., 0]
+        ends[..., dice.randrange(2)] = (
+            dice.choice([0, keys]) if dice.random() < 0.3 else ends[..., 0]
+        )
         ends[..., 1] += dice.choice([0, keys // 2, keys])
         arrays["key_ranges"] = ends.repeat_interleave(run, 1)[:, :queries].int()
     if dice.random() < 0.4:

@@ -113,7 +113,7 @@ def test_the_override_serves_modules_autocast_and_compiled_code(launches):
 
 
 def test_the_override_trains_long_sequences(launches):
-    q, k, v = (random(1, 1, 1024, 64).cuda().requires_grad_() for _ in "qkv")
+    q, k, v = (random(1, 1, 4096, 8).cuda().requires_grad_() for _ in "qkv")
     pytorchs(q, k, v, is_causal=True).sum().backward()
     assert v.grad.float().sum().item() == pytest.approx(q.numel(), rel=0.002)
     assert len(launches) == 1

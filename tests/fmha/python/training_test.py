@@ -4,6 +4,7 @@ import copy
 import itertools
 
 import pytest
+import tcgen05.transformers
 import torch
 import transformers
 from conftest import is_simulated
@@ -12,7 +13,6 @@ from oracle import random
 from torch.nn import attention as backends
 from torch.utils.checkpoint import checkpoint
 
-import tcgen05.transformers
 from tcgen05 import flash_attn, fmha
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -65,7 +65,10 @@ def test_gradients_pass_through(way):
 
 def test_checkpointing_repeats_the_dropout():
     case, found = small_case(), []
-    for run in (causal, lambda *x, **options: checkpoint(causal, *x, **options, use_reentrant=False)):
+    for run in (
+        causal,
+        lambda *x, **options: checkpoint(causal, *x, **options, use_reentrant=False),
+    ):
         torch.manual_seed(3)
         found.append(gradients_of(lambda q, k, v, run=run: run(q, k, v, dropout=0.3), case))
     assert all(found[0][name].equal(found[1][name]) for name in "qkv")
@@ -82,7 +85,9 @@ def heads_first(attend):
 def test_the_drop_ins_differentiate_any_dim():
     case = small_case(dim=35, mask="causal")
     assert_accurate(case, gradients_of(heads_first(fmha.scaled_dot_product_attention), case))
-    assert_accurate(case, gradients_of(lambda **x: flash_attn.flash_attn_func(**x, causal=True), case))
+    assert_accurate(
+        case, gradients_of(lambda **x: flash_attn.flash_attn_func(**x, causal=True), case)
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float16])
@@ -141,7 +146,9 @@ def batches(form, tokens, steps):
     dice = torch.Generator().manual_seed(0)
 
     def document(length):
-        return torch.randint(1, 64, (6,), generator=dice)[torch.randint(6, (length,), generator=dice)]
+        return torch.randint(1, 64, (6,), generator=dice)[
+            torch.randint(6, (length,), generator=dice)
+        ]
 
     for _ in range(steps):
         lengths = torch.randint(tokens // 4, tokens, (4,), generator=dice).tolist()
@@ -149,7 +156,11 @@ def batches(form, tokens, steps):
         if form == "packed":
             ids = torch.cat(documents)[None]
             positions = torch.cat([torch.arange(n) for n in lengths])[None]
-            yield {"input_ids": ids, "position_ids": positions, "labels": ids.where(positions > 0, -100)}
+            yield {
+                "input_ids": ids,
+                "position_ids": positions,
+                "labels": ids.where(positions > 0, -100),
+            }
         else:
             ids = torch.nn.utils.rnn.pad_sequence(documents, batch_first=True)
             yield {"input_ids": ids, "attention_mask": ids > 0, "labels": ids.where(ids > 0, -100)}

@@ -29,8 +29,8 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), kT
   static constexpr int kFirstSumColumn = 2 * kProductColumns;
   static constexpr int kSecondSumColumn = kFirstSumColumn + (Config::kSumsGradients ? kWidth : 0);
   static constexpr int kSpareColumn = kSecondSumColumn + (Config::kSumsWeights ? kWidth : 0);
-  /// Then a thread rounds P and dS into the columns that they came from. Otherwise they have columns
-  /// of their own, and the next step's products run meanwhile, which takes a third stage.
+  /// Then a thread rounds P and dS into the columns that they came from. Otherwise they have
+  /// columns of their own, and the next step's products run meanwhile, which takes a third stage.
   static constexpr bool kRoundsInPlace = Config::kFirstStages < 3 || !Config::kSumsGradients;
   static_assert(kSpareColumn + (kRoundsInPlace ? 0 : Config::kStepRows) <= tcgen05::kTmemColumns);
   static constexpr auto kProduct = layout::c_fragment({.m = kTileRows, .n = Config::kStepRows});
@@ -46,7 +46,8 @@ template <class K>
 struct Tmem {
   using Product = layout::TmemTile<float, K::kProduct>;
   using Rounded = layout::TmemTile<typename K::Element, K::kRounded>;
-  using RowSumTile = layout::TmemTile<float, layout::c_fragment({.m = kTileRows, .n = kRowSumColumns})>;
+  using RowSumTile =
+      layout::TmemTile<float, layout::c_fragment({.m = kTileRows, .n = kRowSumColumns})>;
   using Sum = layout::TmemTile<float, K::kSum>;
 
   TCGEN05_DEVICE static Product s() { return {column(0)}; }
@@ -57,7 +58,9 @@ struct Tmem {
   TCGEN05_DEVICE static Sum of_weights() { return {column(K::kSecondSumColumn)}; }
   /// The dq pass has no P. It has dS times ones there, and each slice's other RowSums.
   TCGEN05_DEVICE static RowSumTile row_sums() { return {column(K::kSpareColumn)}; }
-  TCGEN05_DEVICE static RowSumTile other_sums() { return {column(K::kSpareColumn + kRowSumColumns)}; }
+  TCGEN05_DEVICE static RowSumTile other_sums() {
+    return {column(K::kSpareColumn + kRowSumColumns)};
+  }
 
  private:
   TCGEN05_DEVICE static Rounded rounded(int product, int slice) {
@@ -71,7 +74,8 @@ struct Tmem {
 
 template <class K>
 struct Storage : CommonStorage<K> {
-  [[no_unique_address]] Ones<K, layout::smem_tile<typename K::Element>(kRowSumColumns, 16, layout::Major::k)> ones;
+  [[no_unique_address]] Ones<K, layout::smem_tile<typename K::Element>(kRowSumColumns, 16,
+                                                                       layout::Major::k)> ones;
   // Each of these ends a phase in every step, if its kernel uses it.
   tcgen05::Mbarrier s_ready;
   tcgen05::Mbarrier s_used;  // The next S may be written, after any MMA that reads P from there.

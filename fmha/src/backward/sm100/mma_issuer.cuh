@@ -5,7 +5,8 @@
 namespace fmha::detail::backward::blackwell {
 
 /// The warp that drives the tensor core. All of it follows the steps, which lets ptxas keep the
-/// descriptors in uniform registers. MMAs run in order, so one may overwrite what an earlier one reads.
+/// descriptors in uniform registers. MMAs run in order, so one may overwrite what an earlier one
+/// reads.
 ///
 /// Where P and dS are rounded in place, their MMAs alternate, so that the warps always have one of
 /// the two to work on:
@@ -62,7 +63,8 @@ class MmaIssuer {
     ++at_.stationary;
   }
 
-  // These two add up a step, and issue the next one's products. They return whether that is the last.
+  // These two add up a step, and issue the next one's products. They return whether that is the
+  // last.
   TCGEN05_DEVICE bool step_in_place(bool is_last, Accumulate accumulate) {
     const Cursors<K> own = at_;
     ++at_.first;
@@ -90,9 +92,9 @@ class MmaIssuer {
     if (!is_last) issue_dp(is_next_last);
     wait(storage_.ds_ready, parity_);
     issue([&] {
-    if constexpr (K::kSumsWeights) add_weights(own, accumulate);
-    add_gradients(own, accumulate);
-    tcgen05::commit(storage_.ds_used);
+      if constexpr (K::kSumsWeights) add_weights(own, accumulate);
+      add_gradients(own, accumulate);
+      tcgen05::commit(storage_.ds_used);
     });
     return is_next_last;
   }
@@ -108,7 +110,8 @@ class MmaIssuer {
       constexpr int kDepth = 16;
 #pragma unroll
       for (int key = 0; key < K::kStepRows; key += kDepth) {
-        mma(Tmem<K>::row_sums(), layout::sub_tile<kDepth>(Tmem<K>::ds(key / K::kSliceRows), key % K::kSliceRows),
+        mma(Tmem<K>::row_sums(),
+            layout::sub_tile<kDepth>(Tmem<K>::ds(key / K::kSliceRows), key % K::kSliceRows),
             storage_.ones, key == 0 ? accumulate : Accumulate::yes);
       }
     }
@@ -122,12 +125,12 @@ class MmaIssuer {
     wait(storage_.first_ring.full(first), first.phase());
     const bool is_last = __any_sync(~0U, storage_.steps[first.stage()].is_last) != 0;
     issue([&] {
-    mma(Tmem<K>::s(), stationary(0), storage_.first[first.stage()], Accumulate::no);
-    tcgen05::commit(storage_.s_ready);
-    if constexpr (!K::kSumsGradients) {
-      tcgen05::commit(storage_.first_ring.empty(first));
-      if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
-    }
+      mma(Tmem<K>::s(), stationary(0), storage_.first[first.stage()], Accumulate::no);
+      tcgen05::commit(storage_.s_ready);
+      if constexpr (!K::kSumsGradients) {
+        tcgen05::commit(storage_.first_ring.empty(first));
+        if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
+      }
     });
     return is_last;
   }
@@ -135,10 +138,10 @@ class MmaIssuer {
   TCGEN05_DEVICE void issue_dp(bool is_last) {
     wait(storage_.second_ring.full(at_.second), at_.second.phase());
     issue([&] {
-    mma(Tmem<K>::dp(), stationary(1), storage_.second[stage_of(at_.second)], Accumulate::no);
-    tcgen05::commit(storage_.dp_ready);
-    if constexpr (!K::kSumsWeights) tcgen05::commit(storage_.second_ring.empty(at_.second));
-    if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
+      mma(Tmem<K>::dp(), stationary(1), storage_.second[stage_of(at_.second)], Accumulate::no);
+      tcgen05::commit(storage_.dp_ready);
+      if constexpr (!K::kSumsWeights) tcgen05::commit(storage_.second_ring.empty(at_.second));
+      if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
     });
   }
 
@@ -148,7 +151,8 @@ class MmaIssuer {
 #pragma unroll
     for (int slice = 0; slice < K::kSlices; ++slice) {
       mma(sum, rounded(slice),
-          layout::sub_tile<K::kWidth, K::kSliceRows>(transposed(streamed), 0, slice * K::kSliceRows),
+          layout::sub_tile<K::kWidth, K::kSliceRows>(transposed(streamed), 0,
+                                                     slice * K::kSliceRows),
           slice == 0 ? accumulate : Accumulate::yes);
     }
   }

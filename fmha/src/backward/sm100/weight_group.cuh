@@ -29,7 +29,8 @@ class WeightGroup {
   }
 
  private:
-  static constexpr int kChunk = std::min(32, K::kWidth / K::kSlices);  // The columns of a sum that are written at a time.
+  static constexpr int kChunk =
+      std::min(32, K::kWidth / K::kSlices);  // The columns of a sum that are written at a time.
 
   TCGEN05_DEVICE static void release(tcgen05::Mbarrier& empty) {
     __syncwarp();
@@ -84,7 +85,7 @@ class WeightGroup {
   }
 
   [[nodiscard]] TCGEN05_DEVICE Slice load(const tcgen05::Mbarrier& ready,
-                                         typename Tmem<K>::Product product) const {
+                                          typename Tmem<K>::Product product) const {
     ready.wait(parity_);
     tcgen05::fence_after_thread_sync();
     return layout::load_row<K::kSliceRows>(product, Scores::first_column());
@@ -152,8 +153,7 @@ class WeightGroup {
     constexpr int kBarrier = 1;
     RowSums& own = weights.sums[0];
     store_row(Tmem<K>::other_sums(),
-              layout::Row<8>{0, own.magnitude, own.weight, own.capped_weight,
-                             own.capped_gradient},
+              layout::Row<8>{0, own.magnitude, own.weight, own.capped_weight, own.capped_gradient},
               8 * Scores::slice());
     tcgen05::fence_before_thread_sync();
     tcgen05::bar_sync(kBarrier, K::kWeightThreads);

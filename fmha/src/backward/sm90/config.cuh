@@ -9,7 +9,8 @@ namespace fmha::detail::backward::hopper {
 constexpr PassShape shape_of(Pass pass, int width) {
   if (width == kMaxWidth) return {.step_rows = 64, .second_stages = sums_gradients(pass) ? 1 : 2};
   if (pass == Pass::fused && width == 128) return {.step_rows = 64, .first_stages = 3};
-  if (pass == Pass::fused) return {.step_rows = 64, .stationary_stages = 2, .first_stages = 4, .second_stages = 2};
+  if (pass == Pass::fused)
+    return {.step_rows = 64, .stationary_stages = 2, .first_stages = 4, .second_stages = 2};
   if (pass == Pass::dq && width == 128) return {.step_rows = 128};
   return {.step_rows = pass == Pass::dq ? 128 : 64,
           .stationary_stages = width == 64 ? 2 : 1,
@@ -24,7 +25,8 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), wg
   static constexpr int kThreads = (1 + Config::kParts) * tcgen05::kWarpgroupThreads;
   /// That is a sixth faster where there are registers for it.
   static constexpr bool kStationaryInRegisters = Config::kByKeys && kWidth == 64;
-  // For sm90::PingPong. Taking turns at S and dP gains 2% in these kernels, and loses in the others.
+  // For sm90::PingPong. Taking turns at S and dP gains 2% in these kernels, and loses in the
+  // others.
   static constexpr bool kHasTwoConsumers = Config::kByKeys && kWidth < kMaxWidth;
   static constexpr int kQueryTiles = Config::kParts;
 
@@ -50,7 +52,8 @@ struct Storage : CommonStorage<K> {
 template <class K>
 struct Storage<K, true> : Storage<K, false> {
   using Element = typename K::Element;
-  static constexpr auto kDs = layout::smem_tile<Element>(K::kStepRows, wgmma::kRows, layout::Major::k);
+  static constexpr auto kDs =
+      layout::smem_tile<Element>(K::kStepRows, wgmma::kRows, layout::Major::k);
 
   tcgen05::Ring<K::kDsStages> ds_ring;
   tcgen05::Ring<K::kParts> share_ring;

@@ -20,7 +20,7 @@ class Consumer {
 
  public:
   TCGEN05_DEVICE Consumer(const PassParams& params, Storage<K>& storage, Cursors<K>& at,
- DqShares<K>& shares,                          const WorkTile& work, int part)
+                          DqShares<K>& shares, const WorkTile& work, int part)
       : params_(params),
         storage_(storage),
         at_(at),

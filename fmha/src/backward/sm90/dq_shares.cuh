@@ -79,7 +79,8 @@ class DqShares {
     for (int key = 0; key < kTileRows; key += wgmma::kDepth) {
       const auto& b = transposed(keys[key / wgmma::kRows]);
       if constexpr (K::kWidth == 64) {
-        mma_with_row_sums<Element>(product.values, product.row_sums, a_at(key), b.descriptor(0, key % wgmma::kRows), storage_.ones, key > 0);
+        mma_with_row_sums<Element>(product.values, product.row_sums, a_at(key),
+                                   b.descriptor(0, key % wgmma::kRows), storage_.ones, key > 0);
       } else {
         wgmma::step(product.values, a_at(key), b, 0, key % wgmma::kRows, key > 0);
       }

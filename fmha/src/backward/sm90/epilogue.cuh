@@ -12,7 +12,8 @@ template <class Element, class Fragment>
 TCGEN05_DEVICE void take_out_excess(float (&dq)[Fragment::kValues], const RowCorrection (&rows)[2],
                                     const Problem& problem, const WorkTile& work) {
   // Stores come last, so that they keep no load waiting.
-  const MeanKey<Element> excesses[] = {rows[0].excess<Element>(problem, work), rows[1].excess<Element>(problem, work)};
+  const MeanKey<Element> excesses[] = {rows[0].excess<Element>(problem, work),
+                                       rows[1].excess<Element>(problem, work)};
 #pragma unroll
   for (int slot = 0; slot < Fragment::kRows; ++slot) {
     excesses[slot].template subtract_from<2>([&](const auto& subtract) {

@@ -15,8 +15,8 @@ constexpr int kThreads = tcgen05::kWarpgroupThreads;
 TCGEN05_DEVICE void ask_for_repeats(const Problem& problem, const WorkTile& work, KeyRange keys) {
   if (threadIdx.x == 0) add_to_list(problem, Launch::queries, work.id);
   const int first = work.head / problem.group() * problem.keys.tile_count + work.keys.first_tile;
-  for (int tile = keys.begin / kTileRows + static_cast<int>(threadIdx.x); tile * kTileRows < keys.end;
-       tile += kThreads)
+  for (int tile = keys.begin / kTileRows + static_cast<int>(threadIdx.x);
+       tile * kTileRows < keys.end; tile += kThreads)
     add_to_list(problem, Launch::keys, first + tile);
 }
 
@@ -55,14 +55,15 @@ __global__ void __launch_bounds__(kThreads)
     const auto correction = [&](int slot) {
       const int row = Fragment::row(slot);
       return RowCorrection(problem, work, first_row + row,
-                           {.gradient = sums.checks[threadIdx.x / 2 * 2 + slot].x}, terms.delta[row],
-                           {terms.begin[row], terms.end[row]});
+                           {.gradient = sums.checks[threadIdx.x / 2 * 2 + slot].x},
+                           terms.delta[row], {terms.begin[row], terms.end[row]});
     };
     const RowCorrection rows[] = {correction(0), correction(1)};
     __syncwarp();
     take_out_excess<Element, Fragment>(dq, rows, problem, work);
     const float error = (rows[0].error() + rows[1].error()) / Fragment::kThreadsPerRow;
-    const float balance = Reduce(scratch).Sum(error - kTolerance<Element> * sums.checks[threadIdx.x].y);
+    const float balance =
+        Reduce(scratch).Sum(error - kTolerance<Element> * sums.checks[threadIdx.x].y);
     if (__syncthreads_or(threadIdx.x == 0 && balance > 0 ? 1 : 0) != 0)
       ask_for_repeats(problem, work, summary.any);
   }
@@ -78,10 +79,13 @@ auto kernel_for(int width) {
 
 Status finish_fused_dq(const Problem& problem, Type type, const Output& dq, CUstream_st* stream) {
   const int blocks = problem.queries.heads * problem.queries.tile_count * kTileBlocks;
-  return tcgen05::launch(
-      type == Type::bf16 ? kernel_for<__nv_bfloat16>(problem.width) : kernel_for<__half>(problem.width),
-      {.grid = static_cast<unsigned>(blocks), .block = kThreads, .dependent = true, .stream = stream},
-      problem, Target{.tensor = dq, .split_stride = 0});
+  return tcgen05::launch(type == Type::bf16 ? kernel_for<__nv_bfloat16>(problem.width)
+                                            : kernel_for<__half>(problem.width),
+                         {.grid = static_cast<unsigned>(blocks),
+                          .block = kThreads,
+                          .dependent = true,
+                          .stream = stream},
+                         problem, Target{.tensor = dq, .split_stride = 0});
 }
 
 }  // namespace fmha::detail::backward

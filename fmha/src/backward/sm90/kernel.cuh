@@ -6,8 +6,8 @@
 
 // A pass on Hopper. backward/pass.hpp names the operands.
 //
-//   warpgroup 0                                       warpgroups 1 and 2, with 64 stationary rows each
-//   warp 0  work tiles        -- work_ring ------->   S, dP    wgmma, into registers
+//   warpgroup 0                                       warpgroups 1 and 2, with 64 stationary rows
+//   each warp 0  work tiles        -- work_ring ------->   S, dP    wgmma, into registers
 //           stationary tiles  -- stationary_ring ->   P, dS    in registers
 //   warp 1  steps, terms, first -- first_ring ---->   sums += dS first
 //           second            -- second_ring ----->   sums += P second
