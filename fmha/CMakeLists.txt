@@ -62,6 +62,8 @@ if(TCGEN05_FMHA_SM110)
   target_compile_definitions(fmha PRIVATE FMHA_HAS_SM110)
 endif()
 
+add_subdirectory(src/fp8)
+
 if(TCGEN05_BUILD_TOOLS)
   add_subdirectory(cli)
 endif()

@@ -19,6 +19,7 @@ FMHA_FOLDERS = [
     "sm100",
     "api",
     "mla",
+    "fp8",
 ]
 SIM_FOLDERS = [
     "io",

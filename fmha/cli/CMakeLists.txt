@@ -6,7 +6,8 @@ find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)  # Debian 12's minizip misreads archives beyond 2 GiB.
 
 # Problems on the host, and their fp64 answers. The tests and benchmarks use it too.
-add_library(fmha_host STATIC device_problem.cpp host_problem.cpp reference.cpp)
+add_library(fmha_host STATIC device_problem.cpp host_problem.cpp quantized_problem.cpp
+  reference.cpp)
 target_include_directories(fmha_host PUBLIC .)
 target_link_libraries(fmha_host PUBLIC fmha)
 

@@ -57,6 +57,7 @@ Tensor to_tensor(Array array, const std::string& name, bool heads_first) {
 }
 
 Tensor to_input(Array array, const std::string& name, const Command& command) {
+  if (command.format) return to_tensor(std::move(array), name, command.heads_first);
   for (float& value : array.values) {
     const float rounded = from_bits(to_bits(value, command.type), command.type);
     if (std::isinf(rounded) && !std::isinf(value)) {
@@ -106,7 +107,7 @@ MaskValues read_key_ranges(const std::string& name, const Shape& q, int64_t keys
   return ranges;
 }
 
-Status check_shapes(const Problem& problem, bool swaps_axes) {
+Status check_shapes(const Problem& problem, const std::optional<Format>& format, bool swaps_axes) {
   const auto view = [&](Shape shape) {
     if (swaps_axes) std::swap(shape.seq, shape.heads);
     return Output{.type = problem.type, .shape = shape, .strides = bshd_strides(shape)};
@@ -118,15 +119,19 @@ Status check_shapes(const Problem& problem, bool swaps_axes) {
   arguments.v = view(problem.v.shape);
   arguments.out = view(problem.out_shape());
   arguments.out.type = Type::fp32;
-  return supports(arguments, kBlackwell);
+  if (!format) return supports(arguments, kBlackwell);
+  arguments.q.type = format->q;
+  arguments.k.type = format->k;
+  arguments.v.type = format->v;
+  return fp8::supports(arguments, {.blocks = format->blocks}, kBlackwell);
 }
 
-void require_supported(const Problem& problem, bool heads_first) {
-  const Status status = check_shapes(problem, false);
+void require_supported(const Problem& problem, const Command& command) {
+  const Status status = check_shapes(problem, command.format, false);
   if (status.ok()) return;
-  const char* hint = heads_first ? "; the shapes would fit without --heads-first"
+  const char* hint = command.heads_first ? "; the shapes would fit without --heads-first"
                                  : "; the shapes would fit with --heads-first";
-  throw std::runtime_error(status.message() + (check_shapes(problem, true).ok() ? hint : ""));
+  throw std::runtime_error(status.message() + (check_shapes(problem, command.format, true).ok() ? hint : ""));
 }
 
 void require_writable(const std::string& output, const Command& command) {
@@ -160,7 +165,7 @@ CommandFiles::CommandFiles(const Command& command)
                                : to_input(read_array(Source::parse(command.v), kValueNames),
                                           command.v, command);
   out_extents_.back() = problem_.v.shape.dim;
-  if (!is_latent(problem_)) require_supported(problem_, command.heads_first);
+  if (!is_latent(problem_)) require_supported(problem_, command);
 
   const int64_t keys = problem_.k.shape.seq;
   if (!command.bias.empty()) problem_.bias = read_bias(command.bias, problem_.q.shape, keys);

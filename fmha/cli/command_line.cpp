@@ -120,6 +120,30 @@ void add_attention_options(CLI::App& app, Arguments& options) {
       ->type_name("LEFT,RIGHT");
 }
 
+void add_type(CLI::App& app, Command& command) {
+  std::vector<std::string> names{"bf16", "fp16"};
+  for (const Format& format : kFormats) names.emplace_back(format.name);
+  app.add_option_function<std::string>(
+         "--dtype",
+         [&](const std::string& name) {
+           command.type = name == "fp16" ? Type::fp16 : Type::bf16;
+           for (const Format& format : kFormats) {
+             if (format.name == name) command.format = format;
+           }
+         },
+         "Round the inputs to this (default: bf16). For fewer bits, say what that costs in accuracy")
+      ->check(CLI::IsMember(names));
+}
+
+void require_format_is_served(const Command& command) {
+  if (!command.format) return;
+  const std::string name(command.format->name);
+  if (!command.judge.empty() || !command.indices.empty() || command.options.p_storage == PStorage::smem)
+    throw CLI::ValidationError("--dtype", name + " serves none of --judge, --indices and --p smem");
+  if (command.format->blocks != fp8::Blocks::none && !(command.bias.empty() && command.key_ranges.empty()))
+    throw CLI::ValidationError("--dtype", name + " serves neither --bias nor --key-ranges");
+}
+
 }  // namespace
 
 std::variant<Command, int> parse_command_line(int argc, char** argv) {
@@ -135,13 +159,13 @@ std::variant<Command, int> parse_command_line(int argc, char** argv) {
       app, "--device", command.device,
       {{"auto", DeviceChoice::automatic}, {"gpu", DeviceChoice::gpu}, {"sim", DeviceChoice::sim}},
       "auto uses the simulator when no GPU can do the job");
-  add_choice(app, "--dtype", command.type, {{"bf16", Type::bf16}, {"fp16", Type::fp16}},
-             "Round the inputs to this (default: bf16)");
+  add_type(app, command);
   add_attention_options(app, command.options);
   add_files(app, command);
   try {
     app.parse(argc, argv);
     require_distinct_outputs(command);
+    require_format_is_served(command);
     if (!command.q.empty() && command.v.empty() && command.indices.empty())
       throw CLI::RequiresError("--q", "--v");
     if (command.options.p_storage == PStorage::smem &&

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 
-#include <fmha/fmha.hpp>
+#include "quantized_problem.hpp"
 
 namespace fmha::host {
 
@@ -26,6 +27,7 @@ struct Command {
   bool check = false;
   DeviceChoice device = DeviceChoice::automatic;
   Type type = Type::bf16;
+  std::optional<Format> format;  // Only for FP8.
   Arguments options;
 };
 

@@ -212,7 +212,7 @@ std::vector<std::string> locate_errors(const Problem& problem, const Results<flo
   const std::vector<Row> rows = split_rows(shape, results, expected);
   if (rows.empty()) return {};
   // Small errors in many rows can exceed the overall limit while no row exceeds the limit for rows.
-  const Errors limits = error_limits(problem.type);
+  const Errors limits = error_limits(problem);
   const bool is_spread = measure_errors(results, expected).overall >= limits.overall &&
                          std::ranges::max(rows, {}, &Row::error).error < limits.worst_row;
   const double limit = is_spread ? limits.overall : limits.worst_row;

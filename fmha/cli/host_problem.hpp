@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <fmha/fmha.hpp>
@@ -44,6 +45,9 @@ struct Problem {
   MaskValues bias{};
   std::vector<std::int32_t> slots{};  // Each query's list, counting through all of k's batch.
   bool v_is_k = false;
+  // For fmha::fp8: the types in which a device has those tensors, if not `type`.
+  std::optional<Type> q_codes{};
+  std::optional<Type> kv_codes{};
 
   [[nodiscard]] Shape out_shape() const {
     return {.batch = q.shape.batch, .seq = q.shape.seq, .heads = q.shape.heads, .dim = v.shape.dim};
@@ -60,6 +64,7 @@ constexpr std::int64_t element_count(const Shape& shape) {
   return shape.batch * shape.seq * shape.heads * shape.dim;
 }
 
+/// For the floats of 16 and 8 bits. The latter saturate.
 std::uint16_t to_bits(float value, Type type);
 float from_bits(std::uint16_t bits, Type type);
 

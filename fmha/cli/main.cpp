@@ -36,7 +36,8 @@ constexpr int kExitFailure = 1;
 void choose_device(const Command& command, const DeviceDescription& device, int argc, char** argv) {
   if (device.is_simulated) return;
   const bool is_built_in = command.q.empty() && command.device != DeviceChoice::gpu;
-  const bool needs_blackwell = is_built_in || command.options.p_storage != PStorage::automatic;
+  const bool needs_blackwell = is_built_in || command.options.p_storage != PStorage::automatic ||
+      (command.format && command.format->blocks != fp8::Blocks::none);
   if (command.device != DeviceChoice::sim) {
     if (device.major == 10 || (device.major == 9 && !needs_blackwell)) return;
     const std::string reason = fmt::format(
@@ -48,22 +49,50 @@ void choose_device(const Command& command, const DeviceDescription& device, int 
   restart_in_simulator(argc, argv);
 }
 
-std::string describe(const Problem& problem) {
+std::string describe(const Problem& problem, std::string_view format = {}) {
   const Shape& q = problem.q.shape;
   const std::string heads =
       q.batch * q.heads == 1 ? "" : fmt::format("batch {}, {} heads, ", q.batch, q.heads);
   constexpr const char* kStorages[] = {"", ", P in TMEM", ", P in SMEM"};
   return fmt::format(
       "{}{} queries x {} keys, dim {}, {}{}{}{}{}{}", heads, q.seq, problem.k.shape.seq, q.dim,
-      name_of(problem.type), problem.options.mask == Mask::none ? "" : ", causal",
+      format.empty() ? name_of(problem.type) : format, problem.options.mask == Mask::none ? "" : ", causal",
       problem.key_ranges.values.empty() ? "" : ", key ranges",
       problem.bias.values.empty() ? "" : (problem.slots.empty() ? ", bias" : ", indices"),
       problem.options.unnormalized ? ", unnormalised" : "",
       kStorages[static_cast<int>(problem.options.p_storage)]);
 }
 
+// Says where a call has run, and on a GPU how fast.
+void report_device(const Problem& problem, const DeviceDescription& device,
+                   const std::function<Status()>& call) {
+  fmt::print("  {} {}kernel, ", device.major == 9 ? "Hopper" : "Blackwell",
+             is_latent(problem) ? "latent " : "");
+  if (device.is_simulated) return fmt::print("simulated on the CPU by {}\n", device.name);
+  const auto flop = static_cast<double>(2 * (problem.q.shape.dim + problem.v.shape.dim)) *
+                    static_cast<double>(visible_pairs(problem));
+  const double seconds = seconds_per_call(call, 10);
+  fmt::print("measured on {}: {:.1f} us, {:.1f} TFLOP/s\n", device.name, seconds * 1e6,
+             flop == 0 ? 0 : flop / seconds * 1e-12);
+}
+
+struct Solution {
+  Results<float> results;
+  std::optional<Problem> quantized{};  // What the kernel was given, if not the problem itself.
+};
+
+Solution solve_quantized(const Problem& problem, const Format& format, const DeviceDescription& device) {
+  const QuantizedProblem on_device(problem, format);
+  check(on_device.forward());
+  Solution solution{.results = on_device.results(), .quantized = on_device.decoded()};
+  fmt::print("{}\n", describe(problem, format.name));
+  report_device(problem, device, [&] { return on_device.forward(); });
+  return solution;
+}
+
 // Runs a problem, and prints on which device.
-Results<float> solve(const Problem& problem, const DeviceDescription& device) {
+Solution solve(const Problem& problem, const Command& command, const DeviceDescription& device) {
+  if (command.format) return solve_quantized(problem, *command.format, device);
   DeviceProblem on_device(problem, Type::fp32);
   std::optional<mla::Arguments> latent;
   if (is_latent(problem)) latent = latent_arguments(problem, on_device);
@@ -73,21 +102,10 @@ Results<float> solve(const Problem& problem, const DeviceDescription& device) {
   } else {
     check(call());
   }
-  Results<float> results = on_device.results();
-
-  fmt::print("{}\n  {} {}kernel, ", describe(problem), device.major == 9 ? "Hopper" : "Blackwell",
-             latent ? "latent " : "");
-  if (device.is_simulated) {
-    fmt::print("simulated on the CPU by {}\n", device.name);
-  } else {
-    const Shape& q = problem.q.shape;
-    const auto flop = static_cast<double>(2 * (q.dim + problem.v.shape.dim)) *
-                      static_cast<double>(visible_pairs(problem));
-    const double seconds = seconds_per_call(call, 10);
-    fmt::print("measured on {}: {:.1f} us, {:.1f} TFLOP/s\n", device.name, seconds * 1e6,
-               flop == 0 ? 0 : flop / seconds * 1e-12);
-  }
-  return results;
+  Solution solution{.results = on_device.results()};
+  fmt::print("{}\n", describe(problem));
+  report_device(problem, device, call);
+  return solution;
 }
 
 // Runs `work(&rows_done)` on the CPU, and shows its progress.
@@ -107,11 +125,15 @@ std::string describe(const Errors& errors, bool has_lse) {
 
 enum class Locate : std::uint8_t { on_a_miss, always };
 
-bool report_errors(const Problem& problem, const Results<float>& results, Locate locate) {
+Results<double> in_fp64(const Problem& problem) {
   sim::flush_standard_output();
-  Results<double> expected = with_progress(
-      "computing in fp64", problem, [&](auto* rows_done) { return reference(problem, rows_done); });
-  const Errors limits = error_limits(problem.type);
+  return with_progress("computing in fp64", problem,
+                       [&](auto* rows_done) { return reference(problem, rows_done); });
+}
+
+bool report_errors(const Problem& problem, const Results<float>& results, Results<double> expected,
+                   Locate locate) {
+  const Errors limits = error_limits(problem);
   Errors errors = measure_errors(results, expected);
   std::string summary = describe(errors, !results.lse.empty());
   if (!errors.within(limits)) {
@@ -126,7 +148,7 @@ bool report_errors(const Problem& problem, const Results<float>& results, Locate
   const bool passed = errors.within(limits);
   fmt::print("  error against fp64: {}  {}\n", summary,
              passed ? "PASS"
-                    : fmt::format("FAIL (limits {:.0e}, {:.0e}, {:.0e})", limits.overall,
+                    : fmt::format("FAIL (limits {:.{}e}, {:.0e}, {:.0e})", limits.overall, problem.q_codes ? 1 : 0,
                                   limits.worst_row, limits.lse));
   if (!passed || locate == Locate::always) {
     for (const std::string& line : locate_errors(problem, results, expected))
@@ -136,13 +158,28 @@ bool report_errors(const Problem& problem, const Results<float>& results, Locate
   return passed;
 }
 
+// A quantised problem is checked against fp64 on the same codes. What the codes themselves cost is
+// the user's to judge.
+bool report(const Problem& problem, const Solution& solution, Locate locate) {
+  if (!solution.quantized) return report_errors(problem, solution.results, in_fp64(problem), locate);
+  const Results<double> unrounded = in_fp64(problem);
+  Results<double> expected = in_fp64(*solution.quantized);
+  const Results<float> ideal{.out = {expected.out.begin(), expected.out.end()},
+                             .lse = {expected.lse.begin(), expected.lse.end()}};
+  fmt::print("  cost in all, against the inputs as given: {}\n",
+             describe(measure_errors(solution.results, unrounded), true));
+  fmt::print("  cost of rounding the inputs alone: {}\n", describe(measure_errors(ideal, unrounded), true));
+  return report_errors(*solution.quantized, solution.results, std::move(expected), locate);
+}
+
 bool run_built_in_cases(const Command& command, const DeviceDescription& device) {
   constexpr int kTokens = 128;
-  const bool tries_both = device.major == 10 && command.options.p_storage == PStorage::automatic;
+  const bool tries_both = device.major == 10 && command.options.p_storage == PStorage::automatic && !command.format;
   bool passed = true;
   for (const PStorage storage : tries_both ? std::vector{PStorage::tmem, PStorage::smem}
                                            : std::vector{command.options.p_storage}) {
     for (const int dim : {64, 128, 256}) {
+      if (dim > 128 && command.format && command.format->blocks != fp8::Blocks::none) continue;
       const auto random = [&](unsigned seed) {
         return random_tensor({.seq = kTokens, .dim = dim}, command.type, seed);
       };
@@ -153,7 +190,7 @@ bool run_built_in_cases(const Command& command, const DeviceDescription& device)
                       .options = command.options};
       problem.options.p_storage = storage;
       problem.options.unnormalized = true;
-      passed &= report_errors(problem, solve(problem, device), Locate::on_a_miss);
+      passed &= report(problem, solve(problem, command, device), Locate::on_a_miss);
     }
   }
   return passed;
@@ -161,17 +198,21 @@ bool run_built_in_cases(const Command& command, const DeviceDescription& device)
 
 bool run_files(const Command& command, const DeviceDescription& device) {
   const CommandFiles files(command);
-  const Results<float> results = solve(files.problem(), device);
+  const Solution solution = solve(files.problem(), command, device);
   sim::flush_standard_output();
-  files.write(results);
-  return !command.check || report_errors(files.problem(), results, Locate::always);
+  files.write(solution.results);
+  if (command.check) return report(files.problem(), solution, Locate::always);
+  // With no file to write, the cost of a format is all that the user can be after.
+  if (command.format && command.out.empty() && command.lse.empty())
+    return report(files.problem(), solution, Locate::on_a_miss);
+  return true;
 }
 
 bool judge(const Command& command) {
   const CommandFiles files(command);
   const Results<float> results = files.read_judged();
   fmt::print("{}\n  read from {}\n", describe(files.problem()), command.judge);
-  return report_errors(files.problem(), results, Locate::always);
+  return report_errors(files.problem(), results, in_fp64(files.problem()), Locate::always);
 }
 
 bool passes(const Command& command, int argc, char** argv) {

@@ -41,10 +41,15 @@ double absolute_error(float actual, double expected);
 Errors measure_errors(const Results<float>& results, const Results<double>& expected);
 Errors measure_errors(const Problem& problem, const Results<float>& results);
 
-/// The accuracy that the library promises.
+/// The accuracy that the library promises, for queries of this type.
 constexpr Errors error_limits(Type type) {
+  if (bits_of(type) <= 8) return {.overall = 3.5e-2, .worst_row = 7e-2, .lse = 3e-2};
   const double overall = type == Type::bf16 ? 5e-3 : 1e-3;
   return {.overall = overall, .worst_row = 2 * overall, .lse = 2e-3};
+}
+
+inline Errors error_limits(const Problem& problem) {
+  return error_limits(problem.q_codes.value_or(problem.type));
 }
 
 }  // namespace fmha::host

@@ -155,7 +155,7 @@ void move_towards(std::span<double> exact, const float* actual, double allowance
 Results<double> allow_for_fp32(const Problem& problem, const Results<float>& results,
                                Results<double> exact, std::atomic<int64_t>* rows_done) {
   constexpr double kNegligible = 0.1;  // Of a limit, which leaves that much room for fp32 already.
-  const Errors limits = error_limits(problem.type);
+  const Errors limits = error_limits(problem);
   const Shape shape = problem.out_shape();
   for (int64_t row = 0; row < std::ssize(exact.lse); ++row) {
     const int64_t batch = row / shape.heads / shape.seq;

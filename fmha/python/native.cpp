@@ -11,6 +11,7 @@
 #include <fmha/cache.hpp>
 #include <fmha/fmha.hpp>
 
+#include "fp8.hpp"
 #include "latent.hpp"
 #include "tensor_reader.hpp"
 
@@ -141,6 +142,7 @@ void define(nb::module_& module) {
   module.def("append", append_to_cache, "k"_a, "v"_a, "k_cache"_a, "v_cache"_a, "key_lengths"_a,
              "new_key_lengths"_a, "page_table"_a.none(), "rotary"_a.none());
   define_latent(module);
+  define_fp8(module);
 }
 
 }  // namespace

@@ -28,6 +28,8 @@ foreach(arch 90 100)
   add_device_test(fmha.mla.sm${arch} test-mla sm_${arch}a SEED 1)
 endforeach()
 
+add_subdirectory(fp8)
+
 add_test_program(test-wgmma SOURCES wgmma_test.cu LIBRARIES fmha_internals CUDA_ARCH 90a)
 add_device_test(fmha.wgmma test-wgmma sm_90a)
 

@@ -14,7 +14,7 @@ namespace {
 using std::int32_t;
 using std::int64_t;
 
-constexpr int kRowGap = 8;
+constexpr int kRowGap = 8;  // In elements, but at least 16 bytes.
 constexpr int64_t kFarBytes = int64_t{9} << 30;
 constexpr int32_t kNoPage = 1 << 30;
 
@@ -256,7 +256,7 @@ Output DeviceBatch::upload(const Image& image, bool is_far) {
 
 DeviceBatch::Image DeviceBatch::blank(const Shape& shape, Type type, float filler) const {
   Shape spaced = shape;
-  spaced.dim += kRowGap;
+  spaced.dim += std::max(kRowGap, 128 / bits_of(type));
   Image image{.type = type,
               .shape = shape,
               .strides = layout_.heads_first ? bhsd_strides(spaced) : bshd_strides(spaced),
@@ -287,7 +287,7 @@ void DeviceBatch::place_queries() {
   } else {
     shape.batch = std::ssize(batch_);
   }
-  Image q = blank(shape, batch_.front().type, layout_.filler);
+  Image q = blank(shape, batch_.front().q_codes.value_or(batch_.front().type), layout_.filler);
   for (int i = 0; i < std::ssize(batch_); ++i) {
     for (int64_t token = 0; token < batch_[i].q.shape.seq; ++token)
       layout_.packs_queries ? q.set_token(0, query_offsets_[i] + token, batch_[i].q, token)
@@ -316,7 +316,7 @@ void DeviceBatch::place_keys() {
   const auto cache = [&, entries = entries, tokens = tokens](const Tensor& model) {
     return blank(
         {.batch = entries, .seq = tokens, .heads = model.shape.heads, .dim = model.shape.dim},
-        batch_.front().type, layout_.filler);
+        batch_.front().kv_codes.value_or(batch_.front().type), layout_.filler);
   };
   Image k = cache(batch_.front().k);
   Image v = cache(batch_.front().v);
@@ -434,7 +434,7 @@ void DeviceBatch::poke(const int32_t* array, int64_t index, int32_t value) {
 testing::AssertionResult is_accurate(const Batch& batch,
                                      const std::vector<Results<float>>& results) {
   for (std::size_t i = 0; i < batch.size(); ++i) {
-    Errors limits = error_limits(batch[i].type);
+    Errors limits = error_limits(batch[i]);
     // The overall limit is for a mean over many rows.
     if (results[i].out.size() < 1024) limits.overall = limits.worst_row;
     if (const Errors errors = measure_errors(batch[i], results[i]); !errors.within(limits)) {

@@ -1,9 +1,8 @@
 #include "api/kernel_table.hpp"
 
-#include <algorithm>
 #include <cuda/cmath>
 
-#include "problem/masks.hpp"
+#include "api/row_tests.hpp"
 #include "sm100/kernels.hpp"
 #include "sm90/kernels.hpp"
 #include "sm90/warp_decode_plan.hpp"
@@ -11,30 +10,7 @@
 namespace fmha::detail {
 namespace {
 
-// What a row serves.
-
-bool values_fit(const Call& call, const Tiling& tiling) {
-  return call.problem.value_dim <= tiling.value_slice;
-}
-
-bool wants_p_in_smem(const Call& call) {
-  return call.arguments.p_storage == PStorage::smem && !is_empty(call.arguments.k.shape);
-}
-
-bool varlen(const Call& call, const Tiling& /*tiling*/) { return !wants_p_in_smem(call); }
-
-// ContiguousKv loads whole blocks, so a NaN in a V that no query sees would reach the results.
-bool contiguous(const Call& call, const Tiling& tiling) {
-  const Arguments& arguments = call.arguments;
-  const MaskBounds& bounds = call.problem.bounds;
-  const bool all_keys_are_seen = bounds.first_key(0) == 0 && bounds.keys == arguments.k.shape.seq;
-  return is_uniform(arguments.sequences) && !is_empty(arguments.k.shape) && all_keys_are_seen &&
-         values_fit(call, tiling) && !wants_p_in_smem(call) && !has_masks(arguments.masks);
-}
-
-bool dense(const Call& call, const Tiling& tiling) {
-  return contiguous(call, tiling) && call.arguments.splits.value_or(1) == 1;
-}
+using namespace row_tests;
 
 bool by_warps(const Call& call, const Tiling& tiling) {
   return contiguous(call, tiling) && sm90::WarpDecodePlan::serves(call);
@@ -43,38 +19,6 @@ bool by_warps(const Call& call, const Tiling& tiling) {
 // Validation has refused sequences, mask arrays and splits.
 bool p_in_smem(const Call& call, const Tiling& tiling) {
   return wants_p_in_smem(call) && values_fit(call, tiling);
-}
-
-// Hopper's interleaved consumer and short kernels, and Blackwell's pair, take blocks of another
-// size, and so round otherwise than the kernels that decode.
-template <KernelRow::Test kServes>
-bool not_invariant(const Call& call, const Tiling& tiling) {
-  return kServes(call, tiling) && !call.arguments.batch_invariant;
-}
-
-// When a row is preferred.
-
-bool always(const Call& /*call*/, const Tiling& /*tiling*/) { return true; }
-
-bool would_split(const Call& call, int tile_rows) {
-  constexpr int kKeysWorthSplitting = 2048;
-  const Problem& problem = call.problem;
-  const double tiles =
-      1.0 * problem.batch * problem.heads * cuda::ceil_div(problem.queries, tile_rows);
-  return !call.arguments.splits && 2 * tiles <= call.device.sms &&
-         problem.bounds.keys >= kKeysWorthSplitting;
-}
-
-// Otherwise a varlen kernel does better: it packs heads into a tile, splits the keys, or is
-// narrower.
-bool prefill(const Call& call, const Tiling& /*tiling*/) {
-  constexpr int kRows = 128;
-  const Problem& problem = call.problem;
-  const std::int64_t dim = call.arguments.q.shape.dim;
-  const bool suits_192 = dim > 128 && dim <= 192 && problem.value_dim <= 128;
-  const bool gains_by_packing = problem.heads != problem.kv_heads && problem.bounds.keys > 512;
-  const bool fills_tiles = problem.queries >= (gains_by_packing ? kRows : kRows / 2 + 1);
-  return fills_tiles && !would_split(call, kRows) && !suits_192;
 }
 
 // A KV head's rows fit in one tile. Many rows against few keys make joining the warps too dear, and
@@ -102,14 +46,6 @@ bool short_work(const Call& call, const Tiling& tiling) {
   const bool is_causal = problem.bounds.last_key(0) < keys / 2;
   const bool fills_the_sms = 1.0 * problem.batch * problem.heads * tiles > 8.0 * call.device.sms;
   return tiling.head_dim == 64 && fills_the_sms && keys <= (is_causal ? 512 : 256);
-}
-
-// On average, a sequence's rows for one KV head fit in one query tile.
-bool one_tile(const Call& call, const Tiling& tiling) {
-  const Problem& problem = call.problem;
-  const Sequences& sequences = call.arguments.sequences;
-  const auto count = static_cast<double>(sequences.query_offsets != nullptr ? sequences.count : 1);
-  return 1.0 * problem.queries * problem.heads / problem.kv_heads <= count * tiling.tile_rows;
 }
 
 bool decode(const Call& call, const Tiling& tiling) {
@@ -166,18 +102,8 @@ const KernelRow kForwardKernels[] = {
 
 }  // namespace
 
-bool KernelRow::can_run(const Call& call) const {
-  return (architecture == hopper) == call.device.is_hopper() &&
-         call.arguments.q.shape.dim <= kernel.tiling.head_dim && serves(call, kernel.tiling);
-}
-
 std::span<const KernelRow> forward_kernels() { return kForwardKernels; }
 
-// There always is one: an architecture's last row takes every valid call that the Smem rows do not.
-const KernelRow& choose_kernel(const Call& call) {
-  return *std::ranges::find_if(kForwardKernels, [&](const KernelRow& row) {
-    return row.can_run(call) && row.is_preferred(call, row.kernel.tiling);
-  });
-}
+const KernelRow& choose_kernel(const Call& call) { return choose_from(kForwardKernels, call); }
 
 }  // namespace fmha::detail

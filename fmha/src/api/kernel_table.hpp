@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -18,10 +19,20 @@ struct KernelRow {
   Test serves;        // The call's features. can_run() also checks the device and the head dim.
   Test is_preferred;  // Over the later rows that can run the call.
 
-  [[nodiscard]] bool can_run(const Call& call) const;
+  [[nodiscard]] bool can_run(const Call& call) const {
+    return (architecture == Architecture::hopper) == call.device.is_hopper() &&
+           call.arguments.q.shape.dim <= kernel.tiling.head_dim && serves(call, kernel.tiling);
+  }
 };
 
-/// Every forward kernel. A call takes the first row that can run it and is preferred.
+/// The first row that can run a call and is preferred. A table has one for every valid call.
+inline const KernelRow& choose_from(std::span<const KernelRow> table, const Call& call) {
+  return *std::ranges::find_if(table, [&](const KernelRow& row) {
+    return row.can_run(call) && row.is_preferred(call, row.kernel.tiling);
+  });
+}
+
+/// Every forward kernel for bf16 and fp16.
 std::span<const KernelRow> forward_kernels();
 
 const KernelRow& choose_kernel(const Call& call);

@@ -20,13 +20,16 @@ void check_extents(Rules& rules, const Tensor& tensor) {
                    " but must be a multiple of 8 from 8 to 512");
 }
 
+bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
+constexpr const char* kTakesFp8 = "; fmha::fp8 takes FP8";
+
 void check_types(Rules& rules, const Tensor& q, const Tensor& k, const Tensor& v,
                  const Tensor& out) {
   rules.serve_only(q.type == Type::bf16 || q.type == Type::fp16, "q.type is ", name_of(q.type),
-                   " but must be bf16 or fp16");
+                   " but must be bf16 or fp16", is_fp8(q.type) ? kTakesFp8 : "");
   for (const Tensor& other : {k, v}) {
     rules.require(other.type == q.type, other.name, ".type is ", name_of(other.type),
-                  " but q.type is ", name_of(q.type));
+                  " but q.type is ", name_of(q.type), is_fp8(other.type) ? kTakesFp8 : "");
   }
   rules.require(out.type == q.type || out.type == Type::fp32, "out.type is ", name_of(out.type),
                 " but must be fp32 or q.type, which is ", name_of(q.type));
@@ -155,9 +158,14 @@ void check_masks(Rules& rules, const Arguments& arguments) {
     check_mask_array(rules, ranges, tokens, 8);
   }
   if (const Tensor bias{masks.bias, "masks.bias"}; is_given(rules, bias)) {
-    rules.require(bias.type == Type::u8 || bias.type == Type::fp32 || bias.type == arguments.q.type,
-                  "masks.bias.type is ", name_of(bias.type),
+    const bool is_plain = bias.type == Type::u8 || bias.type == Type::fp32;
+    if (bits_of(arguments.q.type) == 16) {
+      rules.require(is_plain || bias.type == arguments.q.type, "masks.bias.type is ", name_of(bias.type),
                   " but must be u8, fp32 or q.type, which is ", name_of(arguments.q.type));
+    } else {
+      rules.require(is_plain || bias.type == Type::bf16 || bias.type == Type::fp16,
+                    "masks.bias.type is ", name_of(bias.type), " but must be u8, fp32, bf16 or fp16");
+    }
     if (knows_keys) check_dim(rules, bias, arguments.k.shape.seq);
     check_mask_array(rules, bias, q, 16);
   }
@@ -225,7 +233,9 @@ void check_rotary(Rules& rules, const Rotary& rotary, const Tensor& k) {
 
 }  // namespace
 
-Status validate(const Append& arguments) {
+Status validate(const Append& arguments) { return validate(arguments, arguments.k.type); }
+
+Status validate(const Append& arguments, Type cache_type) {
   const Tensor k{arguments.k, "k"};
   const Tensor v{arguments.v, "v"};
   const Tensor k_cache{arguments.k_cache, "k_cache"};
@@ -234,7 +244,8 @@ Status validate(const Append& arguments) {
   rules.serve_only(k.type == Type::bf16 || k.type == Type::fp16, "k.type is ", name_of(k.type),
                    " but must be bf16 or fp16");
   if (!rules.status().ok()) return rules.status();
-  for (const Tensor& tensor : {k, v, k_cache, v_cache}) check_unaligned(rules, tensor, k.type);
+  for (const Tensor& tensor : {k, v}) check_unaligned(rules, tensor, k.type);
+  for (const Tensor& cache : {k_cache, v_cache}) check_unaligned(rules, cache, cache_type);
   check_same(rules, v, k, {kBatch, kSeq, kHeads});
   check_same(rules, k_cache, k, {kHeads, kDim});
   check_same(rules, v_cache, k_cache, {kBatch, kSeq, kHeads});
@@ -262,13 +273,19 @@ Status validate(const Append& arguments) {
 }
 
 Status validate_problem(const Arguments& arguments) {
+  Rules rules;
+  check_types(rules, {arguments.q, "q"}, {arguments.k, "k"}, {arguments.v, "v"},
+              {arguments.out, "out"});
+  return rules.status().ok() ? validate_any_types(arguments) : rules.status();
+}
+
+Status validate_any_types(const Arguments& arguments) {
   const Tensor q{arguments.q, "q"};
   const Tensor k{arguments.k, "k"};
   const Tensor v{arguments.v, "v"};
   const Tensor out{arguments.out, "out"};
 
   Rules rules;
-  check_types(rules, q, k, v, out);
   for (const Tensor& tensor : {q, k, v}) check_extents(rules, tensor);
   check_sequences(rules, arguments.sequences, q, k);
   check_same(rules, k, q, {kDim});
@@ -286,6 +303,10 @@ Status validate_problem(const Arguments& arguments) {
 
 Status validate(const Arguments& arguments) {
   if (Status status = validate_problem(arguments); !status.ok()) return status;
+  return validate_pointers(arguments);
+}
+
+Status validate_pointers(const Arguments& arguments) {
   Rules rules;
   for (const Tensor& tensor : {Tensor{arguments.q, "q"}, Tensor{arguments.k, "k"},
                                Tensor{arguments.v, "v"}, Tensor{arguments.out, "out"}})

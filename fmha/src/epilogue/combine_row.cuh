@@ -2,13 +2,14 @@
 
 #include "epilogue/combine.cuh"
 #include "epilogue/output.cuh"
+#include "problem/config.cuh"
 #include "softmax/row_total.cuh"
 
 namespace fmha::detail {
 
 /// Writes a row of `out` and its LSE from the partial results of its splits. `lse_of` and `load`
 /// are as Combiner takes them. Called by a whole warp.
-template <class Element, int kLoadsInFlight>
+template <class Types, int kLoadsInFlight>
 TCGEN05_DEVICE void combine_row(const Problem& problem, TensorRow row, int splits,
                                 bool should_have_keys, const auto& lse_of, const auto& load) {
   const float scale = problem.scoring.scale;
@@ -27,8 +28,10 @@ TCGEN05_DEVICE void combine_row(const Problem& problem, TensorRow row, int split
         if (problem.out_is_fp32) {
           *reinterpret_cast<float4*>(static_cast<float*>(problem.out) + start + column) = values;
         } else {
-          *reinterpret_cast<uint2*>(static_cast<Element*>(problem.out) + start + column) = {
-              round_output<Element>(values.x, values.y), round_output<Element>(values.z, values.w)};
+          with_half_type<Types>(problem.out_is_fp16, [&]<class Half> {
+            *reinterpret_cast<uint2*>(static_cast<Half*>(problem.out) + start + column) = {
+                round_output<Half>(values.x, values.y), round_output<Half>(values.z, values.w)};
+          });
         }
       });
 }

@@ -16,7 +16,7 @@ struct OutputStages {};
 
 template <class K, int kWarps>
 struct OutputStages<K, kWarps, true> {
-  layout::SmemTile<typename K::Element, K::stage_layout()> of_warp[kWarps];
+  layout::SmemTile<typename K::Half, K::stage_layout()> of_warp[kWarps];
 };
 
 /// Where one row's values go. Columns from `columns` on are dropped.

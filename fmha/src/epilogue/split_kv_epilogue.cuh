@@ -71,8 +71,6 @@ class SplitKvEpilogue : public DirectEpilogue<Config> {
   }
 
  private:
-  using Element = typename Config::Element;
-
   // `index` counts the heads of the sequence's tokens. Called by a whole warp.
   TCGEN05_DEVICE void combine(const Problem& problem, const Sequence& sequence, int entry,
                               int index, bool masks_hide_keys) const {
@@ -84,7 +82,7 @@ class SplitKvEpilogue : public DirectEpilogue<Config> {
     const MaskBounds bounds = problem.mask.bounds(sequence.queries, sequence.keys);
     // A short decode waits for each trip to L2, and these warps have registers to spare.
     constexpr int kLoadsInFlight = 16;
-    combine_row<Element, kLoadsInFlight>(
+    combine_row<typename Config::Types, kLoadsInFlight>(
         problem, row, sequence.splits, !masks_hide_keys && bounds.sees_keys(token),
         [&](int split) { return lses_[first + split]; },
         [&](int split, int column) {

@@ -104,4 +104,10 @@ concept EpilogueType =
       { T::kCombines } -> std::convertible_to<bool>;
     };
 
+// A kernel may have a fourth part, a Converter, where its MMAs cannot read K or V as they lie in
+// memory. TMA then fills the converter's own rings, and one more warpgroup fills the operands'.
+//   kKeyWarps, kValueWarps   the warps that convert each operand; 0 leaves it to TMA
+//   Storage                  has the tiles `k` and `v`, and the rings `k_ring` and `v_ring`
+//   run(params, storage)     is called by that warpgroup
+
 }  // namespace fmha::detail

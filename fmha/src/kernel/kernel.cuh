@@ -7,18 +7,31 @@
 #include "kernel/concepts.cuh"
 #include "load/tensor_maps.hpp"
 #include "problem/launch.cuh"
+#include "softmax/descaler.cuh"
 
 namespace fmha::detail {
+
+/// For a kernel whose MMAs read K and V as TMA has left them. kernel/concepts.cuh explains the
+/// members.
+template <class Config>
+struct NoConverter {
+  static constexpr int kKeyWarps = 0;
+  static constexpr int kValueWarps = 0;
+  struct Storage {
+    TCGEN05_DEVICE void init() {}
+  };
+};
 
 /// A kernel: an architecture's Config, which holds the types and the shape, and a choice of parts.
 /// Give each one a name by deriving from it, since nvcc cannot put a KernelShape into a kernel's
 /// name.
 template <class Config, template <class> class SchedulerOf, template <class> class KvSourceOf,
-          template <class> class EpilogueOf>
+          template <class> class EpilogueOf, template <class> class ConverterOf = NoConverter>
 struct Kernel : Config {
   using Scheduler = SchedulerOf<Config>;
   using KvSource = KvSourceOf<Config>;
   using Epilogue = EpilogueOf<Config>;
+  using Converter = ConverterOf<Config>;
   using Cursor = typename Scheduler::Cursor;
   using WorkTile = typename Scheduler::WorkTile;
 #ifdef __NVCC__  // clang lets no concept call a device function that is a template.
@@ -39,9 +52,11 @@ struct Params {
   typename K::Epilogue epilogue;
   Problem problem;
   typename K::Scheduler scheduler;
+  [[no_unique_address]] typename Descaler<typename K::Types>::Arrays descales;
 
   Plan plan(const Call& call) {
     problem = call.problem;
+    descales.prepare(call, problem);
     WorkspaceArena workspace(call.arguments.workspace.data);
     if (Status status = scheduler.plan(call, workspace); !status.ok()) return {status, 0};
     epilogue.plan(call, scheduler, workspace);
@@ -55,14 +70,18 @@ struct Params {
 template <class K>
 struct CommonStorage {
   OperandTiles<K> tiles;
+  [[no_unique_address]] typename K::Converter::Storage converter;
   OperandRings<K> rings;
   typename K::Scheduler::Storage scheduler;
   typename K::Epilogue::Storage epilogue;
 
-  /// The counts leave out the producers. Called by one thread.
+  /// The counts leave out the producers and the converter. Called by one thread.
   TCGEN05_DEVICE void init_common(int q_readers, int kv_readers, int cursors) {
-    rings.init(q_readers, kv_readers);
-    scheduler.init(cursors + 2 * K::kProducerThreads);
+    rings.init(q_readers, kv_readers, std::max(K::Converter::kKeyWarps, 1),
+               std::max(K::Converter::kValueWarps, 1));
+    converter.init();
+    scheduler.init(cursors + 2 * K::kProducerThreads +
+                   K::kConverterGroups * tcgen05::kWarpgroupThreads);
   }
 };
 

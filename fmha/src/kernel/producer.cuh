@@ -17,12 +17,12 @@ TCGEN05_DEVICE void produce_queries(const Params<K>& params, CommonStorage<K>& s
                        [&](const typename K::WorkTile& work) { loader.load(work); });
 }
 
-template <Operand kOperand, class K>
+template <Operand kOperand, class K, int kStages>
 TCGEN05_DEVICE void produce_blocks(const Params<K>& params, CommonStorage<K>& storage, auto* tiles,
-                                   tcgen05::Ring<K::kKvStages>& ring) {
+                                   tcgen05::Ring<kStages>& ring) {
   tcgen05::prefetch_tensormap(params.kv.template map<kOperand>());
   wait_for_previous_kernel();
-  tcgen05::RingCursor<K::kKvStages> at;
+  tcgen05::RingCursor<kStages> at;
   for (auto cursor = cursor_of(params, storage); cursor.valid(); ++cursor) {
     const auto work = *cursor;
     const KeyBlocks blocks = work.blocks();
@@ -42,9 +42,17 @@ TCGEN05_DEVICE void produce(int warp, const Params<K>& params, CommonStorage<K>&
   if (warp == 0) {
     produce_queries(params, storage);
   } else if (warp == 1) {
-    produce_blocks<Operand::k>(params, storage, storage.tiles.k, storage.rings.k);
+    if constexpr (K::Converter::kKeyWarps > 0) {
+      produce_blocks<Operand::k>(params, storage, storage.converter.k, storage.converter.k_ring);
+    } else {
+      produce_blocks<Operand::k>(params, storage, storage.tiles.k, storage.rings.k);
+    }
   } else if (warp == 2) {
-    produce_blocks<Operand::v>(params, storage, storage.tiles.v, storage.rings.v);
+    if constexpr (K::Converter::kValueWarps > 0) {
+      produce_blocks<Operand::v>(params, storage, storage.converter.v, storage.converter.v_ring);
+    } else {
+      produce_blocks<Operand::v>(params, storage, storage.tiles.v, storage.rings.v);
+    }
   }
 }
 

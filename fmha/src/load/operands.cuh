@@ -8,11 +8,17 @@
 // Q, K and V in shared memory.
 namespace fmha::detail {
 
+/// A stage of K's ring. A kernel with block scales specialises it.
+template <class Config>
+struct KeyStage {
+  using Type = layout::SmemTile<typename Config::Element, Config::kK>;
+};
+
 template <class Config>
 struct OperandTiles {
   using Queries = layout::SmemTile<typename Config::Element, Config::kQ>;
-  using Keys = layout::SmemTile<typename Config::Element, Config::kK>;
-  using Values = layout::SmemTile<typename Config::Element, Config::kV>;
+  using Keys = typename KeyStage<Config>::Type;
+  using Values = layout::SmemTile<typename Config::Value, Config::kV>;
 
   Queries q[Config::kQueryTiles][Config::kQStages];
   Keys k[Config::kKvStages];
@@ -25,11 +31,11 @@ struct OperandRings {
   tcgen05::Ring<Config::kKvStages> k;
   tcgen05::Ring<Config::kKvStages> v;
 
-  /// Each count is the arrivals that release a tile.
-  TCGEN05_DEVICE void init(int q_readers, int kv_readers) {
+  /// Each count is the arrivals that release a tile, or that fill one.
+  TCGEN05_DEVICE void init(int q_readers, int kv_readers, int k_writers, int v_writers) {
     for (auto& ring : q) ring.init(1, q_readers);
-    k.init(1, kv_readers);
-    v.init(1, kv_readers);
+    k.init(k_writers, kv_readers);
+    v.init(v_writers, kv_readers);
   }
 };
 

@@ -13,7 +13,7 @@ namespace fmha::detail {
 /// The fewest keys in a run for which a warp has lanes enough to load a block in one go.
 inline constexpr int kPageUnit = 16;
 
-/// kPageUnit rows of one panel of a tile, all NaN in either 16-bit type.
+/// kPageUnit rows of one panel of a tile, all NaN in every type of 16 or 8 bits.
 struct alignas(16) NanRows {
   std::uint16_t bits[kPageUnit * 64];
 

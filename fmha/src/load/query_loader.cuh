@@ -44,7 +44,7 @@ class QueryLoader {
   }
 
  private:
-  static constexpr int kRowBytes = Config::kHeadDim * sizeof(typename Config::Element);
+  static constexpr int kRowBytes = Config::kQ.bytes() / Config::kTileRows;
 
   // The box does not reach these rows, but the MMAs read them.
   TCGEN05_DEVICE void clear_spare_rows() {

@@ -18,11 +18,12 @@ Status encode_kv_map(const layout::SmemLayout& tile, const Input& tensor, int ke
 tcgen05::TensorMapSpec query_map(const layout::SmemLayout& tile, const Input& tensor,
                                  QueryBox box) {
   const auto& [data, type, shape, strides] = tensor;
+  const int size = tile.type == Type::u8 ? bits_of(type) / 8 : 1;
   return layout::tensor_map(tile, data,
-                            {{shape.dim, 1},
-                             {shape.heads, strides.heads, box.heads},
-                             {shape.seq, strides.seq, box.tokens},
-                             {shape.batch, strides.batch}});
+                            {{shape.dim * size, 1},
+                             {shape.heads, strides.heads * size, box.heads},
+                             {shape.seq, strides.seq * size, box.tokens},
+                             {shape.batch, strides.batch * size}});
 }
 
 }  // namespace fmha::detail

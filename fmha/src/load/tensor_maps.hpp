@@ -12,6 +12,7 @@ Status encode_kv_map(const layout::SmemLayout& tile, const Input& tensor, int ke
                      CUtensorMap_st& map);
 
 /// For Q or the output: moves a box, heads fastest, by the coordinates (dim, head, seq, batch).
+/// A tile of u8 takes a tensor of any type, as bytes.
 tcgen05::TensorMapSpec query_map(const layout::SmemLayout& tile, const Input& tensor, QueryBox box);
 
 }  // namespace fmha::detail

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <initializer_list>
 
+#include <fmha/fp8.hpp>
+
 #include "problem/device.hpp"
 #include "problem/problem.hpp"
 
@@ -15,6 +17,7 @@ struct Call {
   DeviceInfo device;
   CUstream_st* stream;
   bool has_workspace;  // Or will have, if the caller only asks about it.
+  const fp8::Descales* descales = nullptr;  // Only for the FP8 kernels.
 };
 
 /// Hands out the caller's workspace. Given none, it only counts.

@@ -25,6 +25,7 @@ struct KernelShape {
   int staged_columns = 0;    // Of the output, that pass through shared memory at a time.
   int polynomial_pairs = 0;  // Of every 8 pairs of exponentials, those that the FMA units compute.
   int ctas_per_sm = 1;
+  int converter_stages = 0;  // If not 0, a last warpgroup converts the blocks that TMA has loaded.
 };
 
 /// Decoding has few rows and waits for DRAM, so one query tile makes room for deeper rings. The key
@@ -36,6 +37,18 @@ constexpr KernelShape for_decoding(KernelShape shape, int kv_stages) {
   return shape;
 }
 
+/// Calls `use.template operator()<Half>()` with the 16-bit type of an output or a bias.
+template <class Types>
+TCGEN05_DEVICE void with_half_type(bool is_fp16, const auto& use) {
+  if constexpr (!Types::kTakesEitherHalf) {
+    use.template operator()<typename Types::Half>();
+  } else if (is_fp16) {
+    use.template operator()<__half>();
+  } else {
+    use.template operator()<__nv_bfloat16>();
+  }
+}
+
 // Named barriers. 0 is that of __syncthreads().
 inline constexpr int kCombineBarrier = 1;
 inline constexpr int kFirstFreeBarrier = 2;
@@ -45,6 +58,8 @@ template <class NumberTypes, KernelShape kShape, int kRows>
 struct CommonConfig {
   using Types = NumberTypes;
   using Element = typename Types::Element;
+  using Value = typename Types::Value;
+  using Half = typename Types::Half;
 
   static constexpr int kQueryTiles = kShape.query_tiles;
   static constexpr int kTileRows = kRows;
@@ -53,6 +68,8 @@ struct CommonConfig {
   static constexpr int kValueSlice = kShape.value_slice;
   static constexpr int kQStages = kShape.q_stages;
   static constexpr int kKvStages = kShape.kv_stages;
+  static constexpr int kConverterStages = kShape.converter_stages;
+  static constexpr int kConverterGroups = kConverterStages > 0 ? 1 : 0;
   static constexpr int kCtas = kShape.ctas;
   static constexpr bool kIsPair = kShape.is_pair;
   static constexpr int kPairCtas = kIsPair ? 2 : 1;
@@ -74,7 +91,7 @@ struct CommonConfig {
   static constexpr auto kK =
       layout::smem_tile<Element>(kKeyTile / kPairCtas, kHeadDim, layout::Major::k);
   static constexpr auto kV =
-      layout::smem_tile<Element>(kValueSlice / kPairCtas, kKeyTile, layout::Major::mn);
+      layout::smem_tile<Value>(kValueSlice / kPairCtas, kKeyTile, layout::Major::mn);
 
   /// The CTAs that share a work tile are neighbours in the grid.
   TCGEN05_DEVICE static int cluster_index() { return static_cast<int>(blockIdx.x / kCtas); }

@@ -5,9 +5,8 @@
 #include "problem/problem.hpp"
 
 namespace fmha::detail {
-namespace {
 
-MaskArray make_array(const Input& view) {
+MaskArray make_mask_array(const Input& view) {
   if (view.data == nullptr) return {};
   const auto bytes = [&](std::int64_t extent, std::int64_t stride) {
     return extent <= 1 ? 0 : stride * (bits_of(view.type) / 8);
@@ -18,15 +17,13 @@ MaskArray make_array(const Input& view) {
                       .heads = bytes(view.shape.heads, view.strides.heads)}};
 }
 
-}  // namespace
-
 MaskArrays make_mask_arrays(const Masks& masks) {
   const BlockMask& blocks = masks.blocks;
-  MaskArrays arrays{.ranges = make_array(masks.key_ranges),
-                    .bias = make_array(masks.bias),
-                    .blocks = make_array(blocks.states),
-                    .tree = make_array(masks.tree),
-                    .slopes = make_array(masks.alibi_slopes),
+  MaskArrays arrays{.ranges = make_mask_array(masks.key_ranges),
+                    .bias = make_mask_array(masks.bias),
+                    .blocks = make_mask_array(blocks.states),
+                    .tree = make_mask_array(masks.tree),
+                    .slopes = make_mask_array(masks.alibi_slopes),
                     .block_queries = Divisor(),
                     .block_keys = Divisor(),
                     .tree_words = static_cast<int>(masks.tree.shape.dim),

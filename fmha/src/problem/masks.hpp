@@ -43,6 +43,7 @@ struct MaskArrays {
   bool is_given;    // Any of the arrays.
 };
 
+MaskArray make_mask_array(const Input& view);
 MaskArrays make_mask_arrays(const Masks& masks);
 
 inline bool has_masks(const Masks& masks) {

@@ -20,11 +20,6 @@ MaskRule make_mask_rule(const Arguments& arguments) {
           .is_top_left = arguments.mask == Mask::causal_top_left};
 }
 
-template <class Types>
-float log2_threshold_of() {
-  return std::log2(Types::kThresholdWeight) - Types::kLog2Reference;
-}
-
 Scoring make_scoring(const Arguments& arguments) {
   using Transform = Scoring::Transform;
   const double scale =
@@ -41,7 +36,7 @@ Scoring make_scoring(const Arguments& arguments) {
                    .scale = static_cast<float>(outer),
                    .log2_scale = log2_scale,
                    .rescale_threshold = log2_threshold / log2_scale,
-                   .huge = 0x1p22F / log2_scale};
+                   .huge = kHugeLogit / log2_scale};
   };
   if (arguments.softcap) return scoring(Transform::softcap, scale, 1);
   // Outside this range the scale is not positive, or the constants above would leave fp32's range.
@@ -68,6 +63,7 @@ Problem make_problem(const Arguments& arguments) {
           .has_plain_rows = arguments.sinks == nullptr && !arguments.unnormalized,
           .needs_maxima = arguments.unnormalized || arguments.batch_invariant,
           .out_is_fp32 = arguments.out.type == Type::fp32,
+          .out_is_fp16 = arguments.out.type == Type::fp16,
           .out = arguments.out.data,
           .out_strides = arguments.out.strides,
           .lse = arguments.lse};

@@ -15,6 +15,9 @@ inline constexpr double kMaxCount = 1 << 30;
 inline constexpr int kMaxSplits = 128;
 inline constexpr int kMaxMergedParts = 64;
 
+/// In base 2; see Scoring::huge.
+inline constexpr float kHugeLogit = 0x1p22F;
+
 /// How Q K^T becomes a logit: first `transform`, then times a scale. That scale is positive, so the
 /// masks and the maxima can work on the score before it.
 struct Scoring {
@@ -51,6 +54,7 @@ struct Problem {
   bool has_plain_rows;  // Neither of those two.
   bool needs_maxima;    // Of every key block, which rules out speculation.
   bool out_is_fp32;
+  bool out_is_fp16;
   void* out;
   Strides out_strides;
   float* lse;

@@ -84,13 +84,13 @@ inline void check_memory(Rules& rules, const Tensor& tensor) {
 
   rules.serve_only(reinterpret_cast<std::uintptr_t>(tensor.data) % 16 == 0, tensor.name,
                    ".data must be aligned to 16 bytes");
-  const int element_bytes = bits_of(tensor.type) / 8;
+  const int per_16_bytes = 128 / bits_of(tensor.type);
   for (const Axis& axis : kStridedAxes) {
     const std::int64_t stride = tensor.strides.*axis.stride;
     const bool is_served =
-        stride >= 0 && stride < kMaxStrideBytes / element_bytes && stride * element_bytes % 16 == 0;
+        stride >= 0 && stride < kMaxStrideBytes / 16 * per_16_bytes && stride % per_16_bytes == 0;
     rules.serve_only(tensor.shape.*axis.extent == 1 || is_served, tensor.name, ".strides.",
-                     axis.name, " is ", stride, " but must be a multiple of ", 16 / element_bytes,
+                     axis.name, " is ", stride, " but must be a multiple of ", per_16_bytes,
                      " (16 bytes), from 0 to 2^40 bytes");
   }
 }

@@ -9,7 +9,7 @@ namespace fmha::detail {
 template <class Config>
 class VarlenWorkTile {
  public:
-  using Element = typename Config::Element;
+  using Types = typename Config::Types;
   static constexpr bool kIsRagged = true;
   static constexpr bool kTakesMaskArrays = true;
 

@@ -25,21 +25,24 @@ inline constexpr KernelShape kDim256{.head_dim = 256, .query_tiles = 1, .key_til
 
 template <class Types, KernelShape kShape, PStorage kStorage = PStorage::tmem>
 struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
-  using Element = typename Types::Element;
+  using Value = typename Types::Value;
   static_assert(kShape.ctas == (kShape.is_pair ? 2 : 1), "only a pair's CTAs work together");
   static constexpr auto kGroup = static_cast<tcgen05::CtaGroup>(kShape.ctas);
   static constexpr bool kWeightsInTmem = kStorage == PStorage::tmem;
 
-  // Warpgroups: a softmax for each query tile, the correction, then the producers and the MMA
-  // issuer.
+  // Warpgroups: a softmax for each query tile, the correction, the producers and the MMA issuer,
+  // and then the converter if there is one.
   static constexpr int kCorrectionGroup = kShape.query_tiles;
-  static constexpr int kThreads = (kShape.query_tiles + 2) * tcgen05::kWarpgroupThreads;
+  static constexpr bool kConverts = kShape.converter_stages > 0;
+  static constexpr int kThreads =
+      (kShape.query_tiles + (kConverts ? 3 : 2)) * tcgen05::kWarpgroupThreads;
   // With P in shared memory, the other roles' loops need more registers for its addresses.
   static constexpr int kLent = kWeightsInTmem ? 0 : 8;
   static constexpr int kSoftmaxRegisters = kShape.query_tiles == 2 ? 192 - kLent : 240;
   static constexpr int kCorrectionRegisters = kShape.query_tiles == 2 ? 64 + kLent : 128;
-  static constexpr int kIssuerRegisters = kCorrectionRegisters;
-  static_assert(kShape.query_tiles * kSoftmaxRegisters + kCorrectionRegisters + kIssuerRegisters <=
+  static constexpr int kConverterRegisters = kConverts ? 64 : 0;
+  static constexpr int kIssuerRegisters = kCorrectionRegisters - kConverterRegisters;
+  static_assert(kShape.query_tiles * kSoftmaxRegisters + kCorrectionRegisters + kIssuerRegisters + kConverterRegisters <=
                     tcgen05::register_pool(kThreads),
                 "setmaxnreg would wait for ever");
 
@@ -49,7 +52,7 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
       layout::c_fragment({.m = kM, .n = kShape.key_tile, .cta_group = kGroup});
   static constexpr auto kP = layout::p_fragment({.m = kM,
                                                  .n = kShape.key_tile,
-                                                 .type = tcgen05::kTypeOf<Element>,
+                                                 .type = tcgen05::kTypeOf<Value>,
                                                  .column = kS.end_column(),
                                                  .cta_group = kGroup});
   static constexpr auto kO =
@@ -65,11 +68,11 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
 
   /// What one warp stages of the output.
   static constexpr layout::SmemLayout stage_layout() {
-    return layout::smem_tile<Element>(tcgen05::kWarpThreads, kShape.staged_columns,
+    return layout::smem_tile<typename Types::Half>(tcgen05::kWarpThreads, kShape.staged_columns,
                                       layout::Major::k);
   }
   static constexpr auto kSharedP =
-      layout::smem_tile<Element>(tcgen05::kTmemLanes, kShape.key_tile, layout::Major::k);
+      layout::smem_tile<Value>(tcgen05::kTmemLanes, kShape.key_tile, layout::Major::k);
 };
 
 /// The tiles in a CTA's tensor memory. The CTA allocates all the columns, so they begin at address
@@ -78,7 +81,7 @@ template <class K>
 struct Tmem {
   TCGEN05_DEVICE static auto scores() { return layout::TmemTile<float, K::kS>{column(0)}; }
   TCGEN05_DEVICE static auto weights(int buffer) {
-    return layout::TmemTile<typename K::Element, K::kP>{column(buffer * K::kWeightColumns)};
+    return layout::TmemTile<typename K::Value, K::kP>{column(buffer * K::kWeightColumns)};
   }
   TCGEN05_DEVICE static auto output(int tile) {
     return layout::TmemTile<float, K::kO>{column(tile * K::kOutputColumns)};

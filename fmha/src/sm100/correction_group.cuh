@@ -32,7 +32,6 @@ class CorrectionGroup {
 
  private:
   using WorkTile = typename K::WorkTile;
-  using Element = typename K::Element;
   // With one query tile this group has twice the registers.
   static constexpr int kChunk = K::kQueryTiles == 1 ? 64 : 32;
   using Chunk = layout::Row<kChunk>;
@@ -98,9 +97,10 @@ class CorrectionGroup {
     }
   }
 
+  template <class Half>
   TCGEN05_DEVICE static uint4 rounded(const Chunk& chunk, int first) {
     const auto word = [&](int i) {
-      return round_output<Element>(chunk[first + i], chunk[first + i + 1]);
+      return round_output<Half>(chunk[first + i], chunk[first + i + 1]);
     };
     return {word(0), word(2), word(4), word(6)};
   }
@@ -115,17 +115,26 @@ class CorrectionGroup {
         out.store(i, float4{chunk[i], chunk[i + 1], chunk[i + 2], chunk[i + 3]});
       return;
     }
+    with_half_type<typename K::Types>(problem.out_is_fp16, [&]<class Half> {
+      write_halves<Half>(work, tile, row, chunk, column);
+    });
+  }
+
+  template <class Half>
+  TCGEN05_DEVICE void write_halves(const WorkTile& work, int tile, QueryRow row, const Chunk& chunk,
+                                   int column) const {
     if constexpr (K::kStagedColumns > 0) {
       if (params_.epilogue.may_stage(work, tile, own_row() | (tcgen05::kWarpThreads - 1)))
-        return write_staged(work, tile, chunk, column);
+        return write_staged<Half>(work, tile, chunk, column);
     }
-    const auto out = params_.epilogue.template output<Element>(problem, work, row, column);
+    const auto out = params_.epilogue.template output<Half>(params_.problem, work, row, column);
 #pragma unroll
-    for (int i = 0; i < kChunk; i += 8) out.store(i, rounded(chunk, i));
+    for (int i = 0; i < kChunk; i += 8) out.store(i, rounded<Half>(chunk, i));
   }
 
   // A warp's direct store would touch 32 lines. This hands its rows to TMA, through a stage of its
   // own, and goes on while they are written.
+  template <class Half>
   TCGEN05_DEVICE void write_staged(const WorkTile& work, int tile, const Chunk& chunk,
                                    int column) const {
     const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
@@ -137,7 +146,7 @@ class CorrectionGroup {
     }
 #pragma unroll
     for (int i = 0; i < kChunk; i += 8)
-      reinterpret_cast<uint4&>(stage(tcgen05::lane_index(), in_stage + i)) = rounded(chunk, i);
+      reinterpret_cast<uint4&>(stage(tcgen05::lane_index(), in_stage + i)) = rounded<Half>(chunk, i);
     if (in_stage + kChunk < K::kStagedColumns) return;
     tcgen05::fence_proxy_async();
     __syncwarp();

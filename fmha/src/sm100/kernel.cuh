@@ -59,6 +59,11 @@ __global__ void __launch_bounds__(K::kThreads, 1)
     tcgen05::setmaxnreg_dec<K::kCorrectionRegisters>();
     CorrectionGroup<K>(params, storage).run();
     if constexpr (K::Epilogue::kCombines) tcgen05::bar_arrive(kOutputWritten, kWriters);
+  } else if (K::kConverts && group > K::kCorrectionGroup + 1) {
+    if constexpr (K::kConverts) {
+      tcgen05::setmaxnreg_dec<K::kConverterRegisters>();
+      K::Converter::run(params, storage);
+    }
   } else {
     tcgen05::setmaxnreg_dec<K::kIssuerRegisters>();
     if (warp < kProducerWarps) {

@@ -87,8 +87,13 @@ class MmaIssuer {
     storage_.scores_loaded.template wait<K::kScope>(buffer ^ 1);
     tcgen05::fence_after_thread_sync();
 
-    mma(Tmem<K>::scores(), storage_.tiles.q[tile][at.q.stage()], storage_.tiles.k[at.kv.stage()],
-        layout::Accumulate::no);
+    const auto& q = storage_.tiles.q[tile][at.q.stage()];
+    const auto& k = storage_.tiles.k[at.kv.stage()];
+    if constexpr (layout::SmemMatrix<decltype(k)>) {
+      mma(Tmem<K>::scores(), q, k, layout::Accumulate::no);
+    } else {
+      k.multiply_scaled(Tmem<K>::scores(), q, tile);
+    }
     commit(storage_.scores_ready[buffer]);
     if (tile == kLastTile) commit(storage_.rings.k.empty(at.kv));
     if (at.blocks_left == 1) commit(q_ring.empty(at.q));

@@ -16,8 +16,10 @@ class SoftmaxGroup {
 
   TCGEN05_DEVICE void run() {
     InLocalMemory<Softmax> carry;
+    if constexpr (K::Types::kHasDescales) wait_for_previous_kernel();
     for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
       const WorkTile work = *cursor;
+      descaler_.read(params_.descales, params_.problem, work);
       Softmax softmax;
       if (WorkTile::kIsRagged && !row(work).exists) softmax.mask_row(0, scoring());
       for (int block = work.blocks().last; block >= work.blocks().first; --block)
@@ -41,7 +43,9 @@ class SoftmaxGroup {
   };
   using Softmax = OnlineSoftmax<typename K::Types, Fragment, K::kPolynomialPairs>;
 
-  [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring() const { return params_.problem.scoring; }
+  [[nodiscard]] TCGEN05_DEVICE decltype(auto) scoring() const {
+    return descaler_.scoring(params_.problem);
+  }
   [[nodiscard]] TCGEN05_DEVICE QueryRow row(const WorkTile& work) const {
     return work.row(tile_, own_row());
   }
@@ -59,7 +63,11 @@ class SoftmaxGroup {
                                             [&](int /*slot*/) { return row(work); });
     }
     float factor[1];
-    softmax.update_max(scores.values, scoring(), factor);
+    if constexpr (requires { K::Types::kLeastWeight; }) {
+      softmax.follow_block(scores.values, scoring(), factor);
+    } else {
+      softmax.update_max(scores.values, scoring(), factor);
+    }
     if (block != work.blocks().last) send_factor(factor[0]);
 
     // The P V that last read this buffer may still run, unless it is a narrow TS MMA. But P's
@@ -88,7 +96,8 @@ class SoftmaxGroup {
       carry = softmax;
       send_factor(factors.own, factors.earlier);
     } else {
-      const RowResult result = softmax.finish(0, params_.problem, work, row(work));
+      RowResult result = softmax.finish(0, descaler_.problem(params_.problem), work, row(work));
+      descaler_.apply(params_.descales, params_.problem, work, result);
       send_factor(factors.own * result.multiplier, factors.earlier * result.multiplier);
       params_.epilogue.write_lse(params_.problem, work, row(work), result.lse);
     }
@@ -107,6 +116,7 @@ class SoftmaxGroup {
   const Params<K>& params_;
   Storage<K>& storage_;
   int tile_;
+  Descaler<typename K::Types> descaler_;
   BlockCursor<K> at_;
   tcgen05::RingCursor<1> factor_at_;
 };

@@ -11,7 +11,7 @@ struct SharedWeights {};
 
 template <class K>
 struct SharedWeights<K, false> {
-  layout::SmemTile<typename K::Element, K::kSharedP> of_buffer[kWeightBuffers];
+  layout::SmemTile<typename K::Value, K::kSharedP> of_buffer[kWeightBuffers];
 };
 
 /// A CTA's shared memory.

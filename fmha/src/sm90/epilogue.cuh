@@ -53,9 +53,9 @@ TCGEN05_DEVICE void write_row(const float (&o)[kValues], int slot, float multipl
 
 /// Hands a warp's rows to TMA, through a stage of its own. The warp goes on while they are written,
 /// so it needs `bulk_wait_group` before it exits.
-template <class Element, layout::SmemLayout kStage, int kValues>
+template <class Element, class Staged, layout::SmemLayout kStage, int kValues>
 TCGEN05_DEVICE void write_staged(const float (&o)[kValues], const RowResult (&results)[2],
-                                 layout::SmemTile<Element, kStage>& stage,
+                                 layout::SmemTile<Staged, kStage>& stage,
                                  const tcgen05::StoreMap& map, tcgen05::Coordinates<4> origin) {
   constexpr int kColumns = kStage.columns;
 #pragma unroll

@@ -17,6 +17,9 @@
 namespace fmha::detail::sm90 {
 
 template <class K>
+class Fp8Consumer;  // In fp8/sm90.
+
+template <class K>
 using ConsumerOf =
     std::conditional_t<K::kConsumerKind == ConsumerKind::ping_pong, PingPongConsumer<K>,
                        std::conditional_t<K::kConsumerKind == ConsumerKind::interleaved,
@@ -29,8 +32,10 @@ __global__ void __launch_bounds__(K::kThreads, K::kTiling.ctas_per_sm)
   // A split-dim consumer would spill in its inner loop with fewer than 240 registers. It is better
   // that the varlen scheduler spills, once for each work tile.
   constexpr int kProducerRegisters = K::kCtas > 1 ? 24 : K::kProducerRegisters;
+  constexpr int kConverterRegisters = 24;
   constexpr int kConsumerRegisters =
-      (tcgen05::register_pool(K::kThreads, K::kTiling.ctas_per_sm) - kProducerRegisters) /
+      (tcgen05::register_pool(K::kThreads, K::kTiling.ctas_per_sm) - kProducerRegisters -
+       K::kConverterGroups * kConverterRegisters) /
       K::kQueryTiles / 8 * 8;
   auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
@@ -46,9 +51,18 @@ __global__ void __launch_bounds__(K::kThreads, K::kTiling.ctas_per_sm)
   if (warp < kWarpgroupWarps) {
     if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_dec<kProducerRegisters>();
     produce(warp, params, storage);
+  } else if (K::kConverterGroups > 0 && warp >= kWarpgroupWarps + K::kConsumerWarps) {
+    if constexpr (K::kConverterGroups > 0) {
+      tcgen05::setmaxnreg_dec<kConverterRegisters>();
+      K::Converter::run(params, storage);
+    }
   } else {
     if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_inc<kConsumerRegisters>();
-    mainloop<ConsumerOf<K>>(params, storage, warp / kWarpgroupWarps - 1);
+    if constexpr (K::kConsumerKind == ConsumerKind::fp8) {
+      Fp8Consumer<K>::run(params, storage, warp / kWarpgroupWarps - 1);
+    } else {
+      mainloop<ConsumerOf<K>>(params, storage, warp / kWarpgroupWarps - 1);
+    }
     params.epilogue.finish(params.problem, params.scheduler, storage.epilogue, consumer_warp(),
                            K::kConsumerWarps);
   }

@@ -24,6 +24,7 @@ class PingPongConsumer {
     operands_.q.wait();
     issue_scores();
     turns_.pass();
+    tile_.read_descales(work);
     await_scores<0>(work, work.blocks().last);
     tile_.prepare(s_, work, work.blocks().last);
     tile_.begin_softmax(s_, work);
@@ -65,6 +66,7 @@ class PingPongConsumer {
     issue_output();
     turns_.pass();
     const auto results = tile_.finish_softmax(ending);
+    tile_.read_descales(starting);
     await_scores<1>(starting, starting.blocks().last);
     tile_.prepare(s_, starting, starting.blocks().last);
     tile_.begin_softmax(s_, starting);
@@ -108,7 +110,11 @@ class PingPongConsumer {
 
   TCGEN05_DEVICE void issue_output() {
     operands_.v.wait();
-    wgmma::mma(tile_.output, p_, operands_.v.tile(), tile_.has_output);
+    if constexpr (K::kValueSlice > 128 && K::kConverterGroups > 0) {
+      wgmma::mma_in_halves(tile_.output, p_, operands_.v.tile(), tile_.has_output);
+    } else {
+      wgmma::mma(tile_.output, p_, operands_.v.tile(), tile_.has_output);
+    }
   }
 
   // `kLaterGroups` were issued after the scores, and may go on running.

@@ -13,11 +13,13 @@ namespace fmha::detail::sm90 {
 template <class K, int kKeys>
 class QueryTile {
   using WorkTile = typename K::WorkTile;
-  using Element = typename K::Element;
   using ScoreFragment = Fragment<kKeys>;
   using OutputFragment = Fragment<K::kValueSlice>;
   using Softmax = OnlineSoftmax<typename K::Types, ScoreFragment, K::kPolynomialPairs>;
   static constexpr int kRows = OutputFragment::kRows;
+  // A block mask's list cuts a row into segments too.
+  static constexpr bool kHasSegments =
+      K::Types::kSegmentKeys < kMaxExtent || WorkTile::kTakesMaskArrays;
 
  public:
   using Speculation = typename Softmax::Speculation;
@@ -39,13 +41,19 @@ class QueryTile {
                            InLocalMemory<Carry>& carry, int index)
       : params_(params), storage_(storage), carry_(carry), index_(index) {}
 
-  [[nodiscard]] TCGEN05_DEVICE const Problem& problem() const { return params_.problem; }
-  [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring() const { return problem().scoring; }
+  /// Comes before a work tile's first softmax, once its queries have landed.
+  TCGEN05_DEVICE void read_descales(const WorkTile& work) { descaler_.read(params_.descales, params_.problem, work); }
+  [[nodiscard]] TCGEN05_DEVICE decltype(auto) problem() const {
+    return descaler_.problem(params_.problem);
+  }
+  [[nodiscard]] TCGEN05_DEVICE decltype(auto) scoring() const {
+    return descaler_.scoring(params_.problem);
+  }
 
   TCGEN05_DEVICE static void pack(const Scores& values, Weights& weights) {
 #pragma unroll
     for (int i = 0; i < ScoreFragment::kValues / 2; ++i)
-      weights[i] = layout::pack<Element>(values[2 * i], values[2 * i + 1]);
+      weights[i] = layout::pack<typename K::Value>(values[2 * i], values[2 * i + 1]);
   }
 
   /// Whether prepare() has anything to do for a whole block.
@@ -57,18 +65,23 @@ class QueryTile {
   TCGEN05_DEVICE void prepare(Scores& scores, const WorkTile& work, int block, int part = 0) const {
     // The vote shows ptxas that the whole warp goes the same way.
     if (__any_sync(~0U, needs_preparing(work, block)) == 0) return;
-    prepare_scores<ScoreFragment, K::kKeyTile>(scores, scoring(), work, index_, block, part,
+    constexpr bool kHasSpareRegisters = ScoreFragment::kValues + OutputFragment::kValues <= 160;
+    prepare_scores<ScoreFragment, K::kKeyTile, kHasSpareRegisters>(scores, scoring(), work, index_, block, part,
                                                ScoreFragment::first_column(),
                                                [&](int slot) { return row(work, slot); });
   }
 
-  /// Turns a work tile's first scores into weights.
-  TCGEN05_DEVICE void begin_softmax(Scores& scores, const WorkTile& work) {
+  TCGEN05_DEVICE void reset_softmax(const WorkTile& work) {
     softmax = {};
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
       if (WorkTile::kIsRagged && !row(work, slot).exists) softmax.mask_row(slot, scoring());
     }
+  }
+
+  /// Turns a work tile's first scores into weights.
+  TCGEN05_DEVICE void begin_softmax(Scores& scores, const WorkTile& work) {
+    reset_softmax(work);
     softmax.set_max(scores, scoring());
     softmax.exponentiate(scores, scoring());
   }
@@ -90,24 +103,30 @@ class QueryTile {
     // Nothing hides this but the other consumer, so the usual case has no branch before it.
     const Results plain{{softmax.template finish<true>(0, problem(), work, row(work, 0)),
                          softmax.template finish<true>(1, problem(), work, row(work, 1))}};
-    const bool is_segment = work.blocks().is_segment();
+    const bool is_segment = kHasSegments && work.blocks().is_segment();
     const bool is_split = work.is_split();
     if (problem().has_plain_rows && !is_segment && !is_split) [[likely]]
-      return plain;
+      return descaled(work, plain);
     if (is_segment) carry_softmax(work.blocks());
-    return {{softmax.finish(0, problem(), work, row(work, 0)),
-             softmax.finish(1, problem(), work, row(work, 1))}};
+    return descaled(work, {{softmax.finish(0, problem(), work, row(work, 0)),
+                            softmax.finish(1, problem(), work, row(work, 1))}});
   }
 
   /// Comes after the last P V has been awaited.
   TCGEN05_DEVICE void write_output(const WorkTile& work, const Results& results) {
     has_output = false;
-    if (work.blocks().is_segment()) [[unlikely]]
+    if (kHasSegments && work.blocks().is_segment()) [[unlikely]]
       carry_output(work.blocks());
-    if (!work.blocks().continues()) [[likely]]
+    if (!kHasSegments || !work.blocks().continues()) [[likely]]
       store(work, results);
     // Without this, ptxas takes the main loop for divergent, and gives up its uniform registers.
     __syncwarp();
+  }
+
+  /// A tile of one warp's rows may be shared by several warps.
+  [[nodiscard]] TCGEN05_DEVICE QueryRow row(const WorkTile& work, int slot) const {
+    const int index = ScoreFragment::row(slot);
+    return work.row(index_, K::kTileRows < wgmma::kRows ? index % K::kTileRows : index);
   }
 
   Softmax softmax;
@@ -116,8 +135,11 @@ class QueryTile {
   bool has_output = false;  // If not, the next P V overwrites it.
 
  private:
-  [[nodiscard]] TCGEN05_DEVICE QueryRow row(const WorkTile& work, int slot) const {
-    return work.row(index_, ScoreFragment::row(slot));
+  [[nodiscard]] TCGEN05_DEVICE Results descaled(const WorkTile& work, Results results) const {
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot)
+      descaler_.apply(params_.descales, params_.problem, work, results.rows[slot]);
+    return results;
   }
 
   TCGEN05_DEVICE void carry_softmax(const KeyBlocks& blocks) {
@@ -156,14 +178,21 @@ class QueryTile {
     }
     if (epilogue.writes_fp32(problem(), work)) [[unlikely]]
       return write_rows<float>(work, results);
+    with_half_type<typename K::Types>(problem().out_is_fp16,
+                                      [&]<class Half> { write_halves<Half>(work, results); });
+  }
+
+  template <class Half>
+  TCGEN05_DEVICE void write_halves(const WorkTile& work, const Results& results) const {
+    const auto& epilogue = params_.epilogue;
     if constexpr (K::kStagedColumns > 0) {
       if (epilogue.may_stage(work, index_, warp_row() + wgmma::kWarpRows - 1)) {
         const TensorRow first = work.in_tensor(work.row(index_, warp_row()));
-        return write_staged(output, results.rows, storage_.stages.of_warp[consumer_warp()],
+        return write_staged<Half>(output, results.rows, storage_.stages.of_warp[consumer_warp()],
                             epilogue.map(), coordinates_of(first, work.first_value()));
       }
     }
-    write_rows<Element>(work, results);
+    write_rows<Half>(work, results);
   }
 
   template <class Written>
@@ -180,6 +209,7 @@ class QueryTile {
   Storage<K>& storage_;
   InLocalMemory<Carry>& carry_;
   int index_;
+  Descaler<typename K::Types> descaler_;
 };
 
 }  // namespace fmha::detail::sm90

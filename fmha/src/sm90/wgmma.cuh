@@ -17,7 +17,7 @@ using tcgen05::detail::pin;
 
 inline constexpr int kRows = 64;
 inline constexpr int kWarpRows = 16;
-inline constexpr int kDepth = 16;
+inline constexpr int kDepth = 16;  // Of 16-bit operands.
 /// The registers in which a thread holds its part of one MMA's A.
 inline constexpr int kOperandWords = 4;
 
@@ -54,34 +54,38 @@ TCGEN05_DEVICE void warp_mma(float* d, const std::uint32_t* a, std::uint32_t b0,
 
 #define FMHA_FIRST_SUM(i) "+f"(d[i])
 #define FMHA_NEXT_SUM(i) , "+f"(d[i])
-#define FMHA_WGMMA_OF(type, n, count, accumulate, operands, ...)               \
+#define FMHA_WGMMA_OF(depth, type, n, count, accumulate, operands, ...) \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #accumulate                  \
                ", 0; "                                                         \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k" #depth ".f32." type "." type \
                " " TCGEN05_REGISTER_NAMES(count) ", " operands "; }"           \
                : TCGEN05_EACH_##count(FMHA_FIRST_SUM, FMHA_NEXT_SUM)           \
                : __VA_ARGS__)
-#define FMHA_WGMMA(...)                            \
-  if constexpr (std::is_same_v<Element, __half>) { \
-    FMHA_WGMMA_OF("f16", __VA_ARGS__);             \
-  } else {                                         \
-    FMHA_WGMMA_OF("bf16", __VA_ARGS__);            \
+// Only 16-bit operands can be transposed.
+#define FMHA_WGMMA(n, count, operands, transposes, ...) \
+  if constexpr (std::is_same_v<Element, __nv_fp8_e4m3>) { \
+    static_assert(kTransposeB == 0, "an 8-bit B must be K-major"); \
+    FMHA_WGMMA_OF(32, "e4m3", n, count, count, operands, __VA_ARGS__); \
+  } else if constexpr (std::is_same_v<Element, __half>) { \
+    FMHA_WGMMA_OF(16, "f16", n, count, count, operands transposes, __VA_ARGS__); \
+  } else { \
+    FMHA_WGMMA_OF(16, "bf16", n, count, count, operands transposes, __VA_ARGS__); \
   }
 
 // The other operands follow the `count` sums, so their numbers depend on it.
-#define FMHA_DEFINE_WGMMA(n, count, i1, i2, i3, i4, i5, i6)                                       \
-  template <class Element, int kTransposeB>                                                       \
-  TCGEN05_DEVICE void mma_async(float (&d)[count], std::uint64_t a, std::uint64_t b,              \
-                                int accumulate) {                                                 \
-    FMHA_WGMMA(n, count, count, "%" #i1 ", %" #i2 ", p, 1, 1, 0, %" #i3, "r"(accumulate), "l"(a), \
-               "l"(b), "n"(kTransposeB))                                                          \
-  }                                                                                               \
-  template <class Element, int kTransposeB>                                                       \
-  TCGEN05_DEVICE void mma_async(float (&d)[count], const std::uint32_t* a, std::uint64_t b,       \
-                                int accumulate) {                                                 \
-    FMHA_WGMMA(                                                                                   \
-        n, count, count, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", p, 1, 1, %" #i6,    \
-        "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kTransposeB))    \
+#define FMHA_DEFINE_WGMMA(n, count, i1, i2, i3, i4, i5, i6) \
+  template <class Element, int kTransposeB> \
+  TCGEN05_DEVICE void mma_async(float (&d)[count], std::uint64_t a, std::uint64_t b, \
+                                int accumulate) { \
+    FMHA_WGMMA(n, count, "%" #i1 ", %" #i2 ", p, 1, 1", ", 0, %" #i3, "r"(accumulate), "l"(a), \
+               "l"(b), "n"(kTransposeB)) \
+  } \
+  template <class Element, int kTransposeB> \
+  TCGEN05_DEVICE void mma_async(float (&d)[count], const std::uint32_t* a, std::uint64_t b, \
+                                int accumulate) { \
+    FMHA_WGMMA( \
+        n, count, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", p, 1, 1", ", %" #i6, \
+        "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kTransposeB)) \
   }
 
 FMHA_DEFINE_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
@@ -112,10 +116,11 @@ template <class Element, layout::SmemLayout kB>
 TCGEN05_DEVICE void issue(float (&d)[kB.rows / 2], const auto& a_at,
                           const layout::SmemTile<Element, kB>& b, bool accumulate) {
   constexpr int kColumns = kB.columns;
+  constexpr int kStep = tcgen05::mma_k(kB.type);
   pin(d);
   fence();
 #pragma unroll
-  for (int k = 0; k < kColumns; k += kDepth) step(d, a_at(k), b, 0, k, k > 0 || accumulate);
+  for (int k = 0; k < kColumns; k += kStep) step(d, a_at(k), b, 0, k, k > 0 || accumulate);
   commit_group();
 }
 
@@ -142,6 +147,40 @@ TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], std::uint32_t (&a)[kB.columns /
                         const layout::SmemTile<Element, kB>& b, bool accumulate) {
   pin(a);
   issue(d, [&](int k) { return &a[k / 4]; }, b, accumulate);
+}
+
+/// The same by MMAs of half the width. ptxas refuses a whole one in a kernel whose threads start
+/// with fewer registers than it takes.
+template <class Element, layout::SmemLayout kB>
+TCGEN05_DEVICE void mma_in_halves(float (&d)[kB.rows / 2], std::uint32_t (&a)[kB.columns / 4],
+                                  const layout::SmemTile<Element, kB>& b, bool accumulate) {
+  constexpr int kColumns = kB.columns;
+  constexpr int kHalf = kB.rows / 2;
+  auto* halves = reinterpret_cast<float (*)[kHalf / 2]>(d);
+  pin(a);
+  pin(d);
+  fence();
+#pragma unroll
+  for (int k = 0; k < kColumns; k += kDepth) {
+    step(halves[0], &a[k / 4], b, 0, k, k > 0 || accumulate);
+    step(halves[1], &a[k / 4], b, kHalf, k, k > 0 || accumulate);
+  }
+  commit_group();
+}
+
+/// The same for as many of B's rows from `row` on as D has columns.
+template <class Element, layout::SmemLayout kB, int kSums, int kWords>
+TCGEN05_DEVICE void mma_rows(float (&d)[kSums], std::uint32_t (&a)[kWords],
+                             const layout::SmemTile<Element, kB>& b, int row, bool accumulate) {
+  constexpr int kStep = tcgen05::mma_k(kB.type);
+  static_assert(kWords * kStep == kOperandWords * kB.columns);
+  pin(a);
+  pin(d);
+  fence();
+#pragma unroll
+  for (int i = 0; i < kWords / kOperandWords; ++i)
+    step(d, &a[i * kOperandWords], b, row, i * kStep, i > 0 || accumulate);
+  commit_group();
 }
 
 }  // namespace fmha::detail::wgmma

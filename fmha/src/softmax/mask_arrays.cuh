@@ -7,6 +7,7 @@
 #include <cuda/annotated_ptr>
 #include <type_traits>
 
+#include "problem/config.cuh"
 #include "problem/masks.hpp"
 
 // Applies the caller's arrays to a thread's scores. mask.cuh describes a `Fragment`.
@@ -171,7 +172,9 @@ TCGEN05_DEVICE void apply_mask_arrays(float (&scores)[Fragment::kValues], const 
     } else if (masks.bias_type == Type::fp32) {
       apply_bias<float>(scores, masks.bias, place, keys);
     } else {
-      apply_bias<typename WorkTile::Element>(scores, masks.bias, place, keys);
+      with_half_type<typename WorkTile::Types>(masks.bias_type == Type::fp16, [&]<class Half> {
+        apply_bias<Half>(scores, masks.bias, place, keys);
+      });
     }
   }
   if (masks.slopes.is_given()) apply_alibi(scores, masks.slopes, place, work);

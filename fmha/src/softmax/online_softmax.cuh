@@ -62,12 +62,7 @@ class OnlineSoftmax {
   /// The two halves of update_max(), for a row that several warps share.
   TCGEN05_DEVICE void take_maxima(const Scores& scores) {
     float partial[kRows][kChains];
-#pragma unroll
-    for (int i = 0; i < Fragment::kValues; i += 2) {
-      float& chain = partial[Fragment::slot(i)][i / 2 / kRows % kChains];
-      chain = i < 2 * kRows * kChains ? max2(scores[i], scores[i + 1])
-                                      : max3(chain, scores[i], scores[i + 1]);
-    }
+    chain_maxima(scores, partial);
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
 #pragma unroll
@@ -88,7 +83,33 @@ class OnlineSoftmax {
     return true;
   }
 
-  /// The same for the rows' first block, where the references are sure to move.
+  /// The largest of this thread's scores in each row of one block.
+  TCGEN05_DEVICE static void find_maxima(const Scores& scores, float (&maxima)[kRows]) {
+    float partial[kRows][kChains];
+    chain_maxima(scores, partial);
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      maxima[slot] = max2(partial[slot][0], partial[slot][1]);
+#pragma unroll
+      for (int i = 2; i < kChains; i += 2)
+        maxima[slot] = max3(maxima[slot], partial[slot][i], partial[slot][i + 1]);
+    }
+  }
+
+  /// update_max() for Types with a kLeastWeight, where a thread has a whole row.
+  TCGEN05_DEVICE void follow_block(Scores& scores, const Scoring& scoring, Factors& factors) {
+    static_assert(Fragment::kThreadsPerRow == 1 && kRows == 1);
+    float block_max[1];
+    find_maxima(scores, block_max);
+    Row& row = rows_[0];
+    row.max = max2(row.max, block_max[0]);
+    factors[0] = 1;
+    if (__any_sync(~0U, row.strays_from(block_max[0], scoring) || !row.is_plain(scoring)) == 0) return;
+    factors[0] = row.follow_block(block_max[0], scoring);
+    subtract_bases(scores, scoring, row.base(scoring) != 0);
+  }
+
+  /// update_max() for the rows' first block, where the references are sure to move.
   TCGEN05_DEVICE void set_max(Scores& scores, const Scoring& scoring) {
     take_maxima(scores);
     Factors unused;
@@ -210,6 +231,15 @@ class OnlineSoftmax {
     return kLosesNan ? tcgen05::max3_nan(a, b, c) : tcgen05::max3(a, b, c);
   }
 
+  TCGEN05_DEVICE static void chain_maxima(const Scores& scores, float (&partial)[kRows][kChains]) {
+#pragma unroll
+    for (int i = 0; i < Fragment::kValues; i += 2) {
+      float& chain = partial[Fragment::slot(i)][i / 2 / kRows % kChains];
+      chain = i < 2 * kRows * kChains ? max2(scores[i], scores[i + 1])
+                                      : max3(chain, scores[i], scores[i + 1]);
+    }
+  }
+
   TCGEN05_DEVICE void move_references(Scores& scores, const Scoring& scoring, Factors& factors) {
     bool has_base = false;
 #pragma unroll
@@ -219,6 +249,10 @@ class OnlineSoftmax {
       factors[slot] = row.follow_max(scoring);
       has_base |= row.base(scoring) != 0;
     }
+    subtract_bases(scores, scoring, has_base);
+  }
+
+  TCGEN05_DEVICE void subtract_bases(Scores& scores, const Scoring& scoring, bool has_base) const {
     if (__any_sync(~0U, has_base) != 0) [[unlikely]] {
 #pragma unroll
       for (int i = 0; i < Fragment::kValues; ++i)

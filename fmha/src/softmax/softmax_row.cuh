@@ -89,6 +89,26 @@ struct SoftmaxRow {
     return rescale_by(moves ? exponent : 0);
   }
 
+  /// Whether the reference should move to a block's maximum, up or down. `max` includes that block.
+  [[nodiscard]] TCGEN05_DEVICE bool strays_from(float block_max, const Scoring& scoring) const {
+    // A block this far below the row's maximum adds nothing, and following it could overflow.
+    constexpr float kNegligible = -40;
+    constexpr float kWindow = Types::kLeastWeight / Types::kThresholdWeight;
+    return block_max > limit || ((block_max - limit) * scoring.log2_scale < log2f(kWindow) &&
+                                 (block_max - max) * scoring.log2_scale > kNegligible);
+  }
+
+  /// follow_max() for a reference that moves both ways.
+  TCGEN05_DEVICE float follow_block(float block_max, const Scoring& scoring) {
+    if (!strays_from(block_max, scoring)) return 1;
+    const SoftmaxRow old = *this;
+    limit = __fadd_rd(block_max, scoring.rescale_threshold);
+    offset = fmaf(is_plain(scoring) ? block_max : 0, scoring.log2_scale, -Types::kLog2Reference);
+    const float factor = old.is_empty() ? 1 : tcgen05::ex2_approx(old.log2_factor_to(*this, scoring));
+    sum = {sum.x * factor, sum.y * factor};
+    return factor;
+  }
+
  private:
   TCGEN05_DEVICE float rescale_by(float exponent) {
     // Before a row's first key its offset means nothing, and the factor must only be finite.

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <layout/row.cuh>
+
+#include "problem/config.cuh"
+
+namespace fmha::detail::fp8 {
+
+/// The four codes of a word as two pairs of `Half`, exactly. The first is in the low bits.
+template <Type kType, class Half = __half>
+TCGEN05_DEVICE uint2 widen(std::uint32_t codes) {
+  // e5m2 is the upper byte of an fp16.
+  const uint2 halves =
+      kType == Type::e5m2
+          ? uint2{__byte_perm(codes, 0, 0x1404), __byte_perm(codes, 0, 0x3424)}
+          : uint2{tcgen05::cvt_f16x2<kType>(static_cast<std::uint16_t>(codes)),
+                  tcgen05::cvt_f16x2<kType>(static_cast<std::uint16_t>(codes >> 16))};
+  if constexpr (std::is_same_v<Half, __half>) return halves;
+  float values[4];
+  layout::detail::from_cell<__half>(halves.x, values);
+  layout::detail::from_cell<__half>(halves.y, values + 2);
+  return {layout::pack<Half>(values[0], values[1]), layout::pack<Half>(values[2], values[3])};
+}
+
+}  // namespace fmha::detail::fp8

@@ -1,0 +1,222 @@
+#pragma once
+
+#include "fp8/codes.cuh"
+#include "sm90/query_tile.cuh"
+
+namespace fmha::detail::fp8 {
+
+/// One of the warps that share a query tile of 16 rows in decode.cu. It takes 32 keys of each
+/// block, widens them to fp16 in registers, and multiplies by mma.sync.
+///
+/// ldmatrix gives a thread four neighbouring channels of K, where the MMA expects two pairs that
+/// are 8 apart. Any order will do if Q has it too. Of V it gives two channels of two keys, so one
+/// MMA takes the even channels and one the odd.
+template <class K>
+class DecodeWarp {
+  static constexpr int kKeys = K::kKeyTile / K::kConsumerWarps;
+  using Tile = sm90::QueryTile<K, kKeys>;
+  using WorkTile = typename K::WorkTile;
+  using Softmax = decltype(Tile::softmax);
+  using Scores = sm90::Fragment<kKeys>;
+  using Output = sm90::Fragment<K::kValueSlice>;
+  static constexpr int kRows = Output::kRows;
+  static constexpr int kChannels = 16;  // Of one matrix of ldmatrix, and of one MMA.
+  static_assert(kKeys == tcgen05::kWarpThreads, "a lane names each key");
+
+ public:
+  /// What a warp has of a work tile, over its own keys.
+  struct Partial {
+    // The padding spreads a warp's rows over the banks.
+    alignas(16) float output[K::kTileRows][K::kValueSlice + 8];
+    Softmax softmax[tcgen05::kWarpThreads];
+  };
+  struct Storage : sm90::Storage<K> {
+    Partial partials[K::kConsumerWarps];
+  };
+
+  TCGEN05_DEVICE DecodeWarp(const Params<K>& params, Storage& storage,
+                            InLocalMemory<typename Tile::Carry>& carry)
+      : params_(params),
+        storage_(storage),
+        tile_(params, storage, carry, 0),
+        operands_(storage, 0),
+        warp_(sm90::consumer_warp()) {}
+
+  TCGEN05_DEVICE static void run(const Params<K>& params, Storage& storage) {
+    InLocalMemory<typename Tile::Carry> carry;
+    DecodeWarp warp(params, storage, carry);
+    for (auto cursor = cursor_of(params, storage); cursor.valid(); ++cursor) warp.attend(*cursor);
+  }
+
+ private:
+  TCGEN05_DEVICE void attend(const WorkTile& work) {
+    operands_.q.wait();
+    tile_.read_descales(work);
+    if (params_.kv.query_type == Type::bf16) {
+      read_queries<__nv_bfloat16>();
+    } else if (params_.kv.query_type == Type::fp16) {
+      read_queries<__half>();
+    } else {
+      read_queries<__nv_fp8_e4m3>();
+    }
+    release(operands_.q);
+    tile_.reset_softmax(work);
+#pragma unroll
+    for (int i = 0; i < Output::kValues; ++i) tile_.output[i] = 0;
+#pragma unroll 1
+    for (int block = work.blocks().last; block >= work.blocks().first; --block) step(work, block);
+
+    share_partial();
+    if (warp_ != 0) return;
+    join_partials();
+    tile_.write_output(work, tile_.finish_softmax(work));
+  }
+
+  TCGEN05_DEVICE void step(const WorkTile& work, int block) {
+    float scores[Scores::kValues] = {};
+    operands_.k.wait();
+    params_.kv.with_cache_type([&]<Type kType> { multiply_keys<kType>(scores); });
+    release(operands_.k);
+#pragma unroll
+    for (int i = 0; i < Scores::kValues; ++i) scores[i] *= query_factors_[Scores::slot(i)];
+    tile_.prepare(scores, work, block, warp_);
+
+    typename Softmax::Factors factors;
+    if (tile_.softmax.update_max(scores, tile_.scoring(), factors)) {
+#pragma unroll
+      for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= factors[Output::slot(i)];
+    }
+    tile_.softmax.exponentiate(scores, tile_.scoring());
+    std::uint32_t weights[Scores::kValues / 2];
+#pragma unroll
+    for (int i = 0; i < Scores::kValues / 2; ++i)
+      weights[i] = layout::pack<__half>(scores[2 * i], scores[2 * i + 1]);
+
+    operands_.v.wait();
+    params_.kv.with_cache_type([&]<Type kType> { multiply_values<kType>(weights); });
+    release(operands_.v);
+  }
+
+  TCGEN05_DEVICE static void release(auto& reader) {
+    tcgen05::fence_proxy_async();
+    __syncwarp();
+    reader.release();
+  }
+
+  TCGEN05_DEVICE static int own_row(int slot) { return Output::row(slot) % K::kTileRows; }
+  TCGEN05_DEVICE static int own_channel() { return 2 * Output::first_column(); }
+
+  // A power of two takes each row to the top of fp16's range, whatever its type. That is exact for
+  // all but the elements below 2^-31 of the row's largest.
+  template <class Query>
+  TCGEN05_DEVICE void read_queries() {
+    constexpr int kPerWord = layout::detail::values_per_cell<Query>();
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      float values[K::kHeadDim / 4];
+      float largest = 0;
+#pragma unroll
+      for (int i = 0; i < K::kHeadDim / 4; i += kPerWord) {
+        const int channel = i / 4 * kChannels + own_channel() + i % 4;
+        const auto& word = operands_.q.tile()(own_row(slot), channel * sizeof(Query));
+        layout::detail::from_cell<Query>(reinterpret_cast<const std::uint32_t&>(word), values + i);
+      }
+#pragma unroll
+      for (int i = 0; i < K::kHeadDim / 4; ++i) largest = fmaxf(largest, fabsf(values[i]));
+      largest = max_of_lanes<Output::kThreadsPerRow>(largest);
+      const std::uint32_t exponent = __float_as_uint(fminf(fmaxf(largest, 0x1p-111F), FLT_MAX)) >> 23;
+      query_factors_[slot] = __uint_as_float((exponent - 15) << 23);
+      const float factor = __uint_as_float((2 * 127 + 15 - exponent) << 23);
+#pragma unroll
+      for (int i = 0; i < K::kHeadDim / 4; i += 2)
+        queries_[i + slot] = layout::pack<__half>(values[i] * factor, values[i + 1] * factor);
+    }
+  }
+
+  template <Type kType>
+  TCGEN05_DEVICE void multiply_keys(float (&scores)[Scores::kValues]) const {
+#pragma unroll
+    for (int channel = 0; channel < K::kHeadDim; channel += kChannels) {
+      std::uint32_t codes[4];
+      tcgen05::ldmatrix(codes, &operands_.k.tile()(warp_ * kKeys + tcgen05::lane_index(), channel));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const uint2 keys = widen<kType>(codes[i]);
+        wgmma::warp_mma<__half>(&scores[4 * i], &queries_[channel / 4], keys.x, keys.y);
+      }
+    }
+  }
+
+  template <Type kType>
+  TCGEN05_DEVICE void multiply_values(const std::uint32_t (&weights)[Scores::kValues / 2]) {
+#pragma unroll
+    for (int channel = 0; channel < K::kValueSlice; channel += kChannels) {
+      std::uint32_t codes[4];
+      tcgen05::ldmatrix<tcgen05::Transpose::yes>(
+          codes, &operands_.v.tile()(channel, warp_ * kKeys + tcgen05::lane_index()));
+#pragma unroll
+      for (int i = 0; i < 4; i += 2) {
+        const uint2 early = widen<kType>(__byte_perm(codes[i], 0, 0x3120));
+        const uint2 late = widen<kType>(__byte_perm(codes[i + 1], 0, 0x3120));
+        wgmma::warp_mma<__half>(&tile_.output[channel / 2], &weights[2 * i], early.x, late.x);
+        wgmma::warp_mma<__half>(&tile_.output[channel / 2 + 4], &weights[2 * i], early.y, late.y);
+      }
+    }
+  }
+
+  TCGEN05_DEVICE void share_partial() const {
+    constexpr int kThreads = K::kConsumerWarps * tcgen05::kWarpThreads;
+    tcgen05::bar_sync(kFirstFreeBarrier, kThreads);  // The first warp has read the last ones.
+    Partial& partial = storage_.partials[warp_];
+    partial.softmax[tcgen05::lane_index()] = tile_.softmax;
+#pragma unroll
+    for (int channel = 0; channel < K::kValueSlice; channel += kChannels) {
+#pragma unroll
+      for (int slot = 0; slot < kRows; ++slot) {
+        const float* even = &tile_.output[channel / 2 + 2 * slot];
+        reinterpret_cast<float4&>(partial.output[own_row(slot)][channel + own_channel()]) = {
+            even[0], even[4], even[1], even[5]};
+      }
+    }
+    tcgen05::bar_sync(kFirstFreeBarrier, kThreads);
+  }
+
+  // It leaves the output in an accumulator's usual order.
+  TCGEN05_DEVICE void join_partials() {
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      float weights[K::kConsumerWarps] = {1};
+#pragma unroll
+      for (int warp = 1; warp < K::kConsumerWarps; ++warp) {
+        const auto [own, other] = tile_.softmax.absorb(
+            slot, storage_.partials[warp].softmax[tcgen05::lane_index()], tile_.scoring());
+#pragma unroll
+        for (int before = 0; before < warp; ++before) weights[before] *= own;
+        weights[warp] = other;
+      }
+#pragma unroll
+      for (int i = 2 * slot; i < Output::kValues; i += 4) {
+        float2 sum{};
+#pragma unroll
+        for (int warp = 0; warp < K::kConsumerWarps; ++warp) {
+          const float* row = storage_.partials[warp].output[own_row(slot)];
+          sum = tcgen05::fma_f32x2(
+              reinterpret_cast<const float2&>(row[Output::first_column() + Output::key(i)]),
+              both(weights[warp]), sum);
+        }
+        tile_.output[i] = sum.x;
+        tile_.output[i + 1] = sum.y;
+      }
+    }
+  }
+
+  const Params<K>& params_;
+  Storage& storage_;
+  Tile tile_;
+  sm90::Operands<K> operands_;
+  int warp_;
+  std::uint32_t queries_[K::kHeadDim / 4];
+  float query_factors_[kRows];
+};
+
+}  // namespace fmha::detail::fp8

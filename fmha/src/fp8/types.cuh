@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cuda_fp8.h>
+
+#include <algorithm>
+
+#include <layout/smem_tile.cuh>
+
+#include "problem/config.cuh"
+
+// The FP8 kernels' number formats, with the members that problem/types.hpp explains.
+namespace fmha::detail::fp8 {
+
+struct AllInE4m3 {
+  using Element = __nv_fp8_e4m3;
+  using Value = __nv_fp8_e4m3;
+  using Half = __nv_bfloat16;
+  static constexpr bool kTakesEitherHalf = true;
+  static constexpr bool kHasDescales = true;
+};
+
+/// Hopper rounds each block's weights to a scale of their own, and adds the blocks up in fp32; see
+/// sm90/block_weights.cuh. So this range is that of fp32 sums, and a row needs no segments.
+struct HopperE4m3 : AllInE4m3 {
+  static constexpr int kLog2Reference = 0;
+  static constexpr float kThresholdWeight = 0x1p20F;
+  static constexpr float kLargestWeight = FLT_MAX;
+  static constexpr int kSegmentKeys = 1 << 29;
+};
+
+/// A weight below 2^-10 rounds to zero, so one large weight would wipe out all the small ones after
+/// it. So the reference also comes down, when a block's largest weight is below kLeastWeight.
+struct BlackwellE4m3 : AllInE4m3 {
+  static constexpr int kLog2Reference = 7;
+  static constexpr float kThresholdWeight = 448;
+  static constexpr float kLargestWeight = 448;
+  static constexpr float kLeastWeight = 8;
+  static constexpr int kSegmentKeys = 1 << 14;
+};
+
+/// For a cache that is widened to 16 bits, which is exact.
+template <class Sixteen>
+struct Widened : Sixteen {
+  static constexpr bool kHasDescales = true;
+};
+
+/// What a KvSource needs to know of a kernel whose blocks TMA loads as bytes.
+template <class Config>
+struct AsLoaded : Config {
+  // PagedKv copies single rows, and TMA's destinations are multiples of 128 bytes.
+  static constexpr int kNarrowest = 128;
+  static constexpr auto kK = layout::smem_tile<std::uint8_t>(
+      Config::kKeyTile, std::max(Config::kHeadDim, kNarrowest), layout::Major::k);
+  static constexpr auto kV = layout::smem_tile<std::uint8_t>(
+      std::max(Config::kValueSlice, kNarrowest), Config::kKeyTile, layout::Major::mn);
+
+  using Keys = layout::SmemTile<std::uint8_t, kK>;
+  using Values = layout::SmemTile<std::uint8_t, kV>;
+};
+
+}  // namespace fmha::detail::fp8

@@ -1,0 +1,163 @@
+// The inputs on which FP8 attention is known to go wrong, on every kernel.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "coded_batch.hpp"
+#include "reference.hpp"
+
+namespace fmha::host {
+namespace {
+
+using testing::Each;
+using testing::IsNan;
+
+constexpr int kDim = 16;
+
+MaskValues one_descale(double value) { return {.shape = {.seq = 1, .dim = 1}, .values = {value}}; }
+
+class Accuracy : public testing::TestWithParam<const detail::KernelRow*> {
+ protected:
+  static bool is_named(std::string_view start) {
+    return std::string_view(GetParam()->name).starts_with(start);
+  }
+  // The simulator's is still long enough for each fault to show several times over.
+  static int long_row() { return describe_device().is_simulated ? 1 << 12 : 1 << 18; }
+
+  // One head, unsplit. Its first channel is free for a test to use.
+  static Problem make(Lengths lengths, Arguments options = {}) {
+    options.splits = 1;
+    const Heads heads{.heads = 1, .dim = kDim, .value_dim = GetParam()->kernel.tiling.value_slice};
+    Problem problem = random_batch({lengths}, heads, options)[0];
+    for (Tensor* tensor : {&problem.q, &problem.k}) {
+      for (std::size_t i = 0; i < tensor->values.size(); i += kDim) tensor->values[i] = 0;
+    }
+    return problem;
+  }
+
+  static CodedBatch coded(const Problem& problem, Type cache = Type::e4m3) {
+    return {{problem}, query_type_for(*GetParam(), Type::bf16, Type::bf16), cache};
+  }
+
+  static Results<float> solve(const CodedBatch& batch) {
+    Layout layout = kDense;
+    layout.out_is_fp32 = true;
+    return batch.solve(layout, GetParam()).value().front();
+  }
+
+  static testing::AssertionResult is_solved(const CodedBatch& batch) {
+    return is_accurate(batch.real(), {solve(batch)});
+  }
+};
+
+// Hopper's FP8 accumulator would drop more and more of each term as its sum grows.
+TEST_P(Accuracy, HoldsForValuesWithAMean) {
+  Problem problem = make({.queries = 4, .keys = long_row()});
+  for (float& value : problem.v.values) value += 3;
+  const CodedBatch batch = coded(problem);
+  EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 6e-3);
+}
+
+// The dominant key has no value, so all of the output comes from the small weights.
+TEST_P(Accuracy, KeepsSmallWeightsBesideADominantKey) {
+  for (const int key : {0, long_row() - 1}) {
+    Problem problem = make({.queries = 6, .keys = long_row()}, {.scale = 0.25});
+    for (std::size_t row = 0; row < 6; ++row) problem.q.values[row * kDim] = 4 + 2.F * static_cast<float>(row);
+    problem.k.values[std::size_t{kDim} * key] = 6;
+    for (float& value : problem.v.values) value += 2;
+    std::fill_n(problem.v.values.begin() + problem.v.shape.dim * key, problem.v.shape.dim, 0);
+    const CodedBatch batch = coded(problem);
+    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.035) << "key " << key;
+  }
+}
+
+// Blocks go from the last to the first, so each row's maximum rises or falls all the way, at a
+// rate of its own. A reference that lagged too far would saturate the weights.
+TEST_P(Accuracy, FollowsAMaximumThatMoves) {
+  Problem problem = make({.queries = 16, .keys = 1024}, {.scale = 0.25});
+  for (std::size_t row = 0; row < 16; ++row) problem.q.values[row * kDim] = static_cast<float>(row) - 6;
+  for (std::size_t key = 0; key < 1024; ++key) problem.k.values[key * kDim] = 8 - static_cast<float>(key) / 64;
+  EXPECT_TRUE(is_solved(coded(problem)));
+}
+
+// Each row has one key that is far ahead of the others.
+TEST_P(Accuracy, TakesHugeLogitsOfEitherSign) {
+  for (const double descale : {1e9, 1e25}) {
+    Problem problem = make({.queries = 2, .keys = 300});
+    std::ranges::fill(problem.q.values, 0);
+    problem.q.values[0] = 3;
+    problem.q.values[kDim] = -3;
+    for (std::size_t key = 0; key < 300; ++key) problem.k.values[key * kDim] = 2;
+    problem.k.values[std::size_t{70} * kDim] = 3;
+    problem.k.values[std::size_t{200} * kDim] = 1;
+    CodedBatch batch = coded(problem);
+    batch.k_descales = one_descale(descale);
+    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 1e-5) << descale;
+  }
+}
+
+TEST_P(Accuracy, TakesADescaleOfZeroButNoneBelow) {
+  CodedBatch batch = coded(make({.queries = 5, .keys = 140}, {.mask = Mask::causal}));
+  batch.q_descales = one_descale(0);
+  EXPECT_TRUE(is_solved(batch));
+  for (MaskValues* descales : {&batch.q_descales, &batch.k_descales, &batch.v_descales}) {
+    *descales = one_descale(-1);
+    EXPECT_THAT(solve(batch).out, Each(IsNan()));
+    *descales = {};
+  }
+}
+
+TEST_P(Accuracy, PassesNanOn) {
+  Problem problem = make({.queries = 2, .keys = 200});
+  problem.k.values[std::size_t{77} * kDim + 3] = NAN;
+  EXPECT_THAT(solve(coded(problem)).out, Each(IsNan()));
+}
+
+// Each query sees one key, so it gets that key's value.
+TEST_P(Accuracy, ReadsEveryCodeOfV) {
+  for (const Type type : {Type::e4m3, Type::e5m2}) {
+    if (type == Type::e5m2 && !is_named("Decode") && !is_named("Widened")) continue;
+    Problem problem = make({.queries = 16, .keys = 16}, {.window = {.left = 0, .right = 0}});
+    for (std::size_t i = 0; i < problem.v.values.size(); ++i) {
+      const float value = from_bits(i * 7 % 256, type);
+      problem.v.values[i] = std::isfinite(value) ? value : 0;
+    }
+    const CodedBatch batch = coded(problem, type);
+    const std::vector<float> out = solve(batch).out;
+    for (std::size_t i = 0; i < out.size(); ++i)
+      ASSERT_NEAR(out[i], problem.v.values[i], std::abs(problem.v.values[i]) * 4e-3) << i;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Accuracy, testing::ValuesIn(fp8_kernels_of_this_device()), name_of_kernel);
+
+// They become fp16 on their way, whose range is far narrower.
+TEST(Decoding, TakesQueriesFromAllOfBf16sRange) {
+  Batch batch = random_batch({{.queries = 1, .keys = 150}}, {.heads = 4, .kv_heads = 4});
+  const double sizes[] = {0x1p-80, 0x1p-20, 0x1p20, 0x1p80};
+  for (std::size_t i = 0; i < batch[0].q.values.size(); ++i)
+    batch[0].q.values[i] *= static_cast<float>(sizes[i / 64]);
+  CodedBatch coded(batch, Type::bf16, Type::e4m3);
+  coded.q_descales = mask_of(Type::fp32, {.seq = 1, .heads = 4, .dim = 1},
+                             [&](int, int, int head, int) { return 1 / sizes[head]; });
+  EXPECT_TRUE(is_accurate(coded.real(), coded.solve({}).value()));
+}
+
+TEST(BatchInvariance, GivesADecodedRowTheBitsOfItsPrefill) {
+  for (const Type q_type : {Type::e4m3, Type::bf16}) {
+    const Arguments options{.mask = Mask::causal, .batch_invariant = true};
+    CodedBatch prefill(random_batch({{.queries = 140, .keys = 300}}, {.heads = 1}, options), q_type, Type::e4m3);
+    prefill.k_descales = one_descale(1.3);
+    CodedBatch decode = prefill;
+    Tensor& q = decode.codes[0].q;
+    q.values.erase(q.values.begin(), q.values.end() - q.shape.dim);
+    q.shape.seq = 1;
+    const std::vector<float> all = prefill.solve(kDense).value()[0].out;
+    EXPECT_EQ(decode.solve({}).value()[0].out, std::vector(all.end() - q.shape.dim, all.end()));
+  }
+}
+
+}  // namespace
+}  // namespace fmha::host
