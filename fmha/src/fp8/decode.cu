@@ -3,11 +3,11 @@
 // The cache comes twice as fast as one of 16 bits, and shared memory could not keep up with writing
 // it out again for a wgmma. So four warps share each block's keys, and widen them in registers.
 //
-//   producers            consumer warps 0 to 3                         consumer warp 0
+//   warps 0 to 2         warps 4 to 7, the consumers                   warp 3
 //   Q, K, V -- rings --> S = Q K^T, softmax, O += P V -- partials -->  joins them, writes the rows
 
 #include "fp8/any_batch.cuh"
-#include "fp8/decode_warp.cuh"
+#include "fp8/join_warp.cuh"
 #include "fp8/kernels.hpp"
 #include "kernel/producer.cuh"
 
@@ -31,7 +31,7 @@ struct DecodeConfig : AsLoaded<sm90::Config<Bytes,
                                             KernelShape{.head_dim = kDim,
                                                         .query_tiles = 1,
                                                         .key_tile = 128,
-                                                        .q_stages = 2,
+                                                        .q_stages = kCtasPerSm == 1 ? 2 : 1,
                                                         .kv_stages = kStages,
                                                         .ctas_per_sm = kCtasPerSm},
                                             sm90::ConsumerKind::fp8, wgmma::kWarpRows>> {
@@ -42,24 +42,33 @@ struct DecodeConfig : AsLoaded<sm90::Config<Bytes,
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, K::kTiling.ctas_per_sm)
     decode(const __grid_constant__ Params<K> params) {
-  auto& storage = tcgen05::shared_memory<typename DecodeWarp<K>::Storage>();
+  auto& storage = tcgen05::shared_memory<DecodeStorage<K>>();
   if (threadIdx.x == 0) storage.init_barriers();
   __syncthreads();
   params.scheduler.set_up(params.problem, storage.scheduler);
-  if (const int warp = tcgen05::warp_index(); warp < tcgen05::kWarpgroupWarps) {
-    if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_dec<56>();
-    produce(warp, params, storage);
+  const int warp = tcgen05::warp_index();
+  constexpr int kRowsWritten = kFirstFreeBarrier;
+  constexpr int kWriters = (K::kConsumerWarps + 1) * tcgen05::kWarpThreads;
+  if (warp < tcgen05::kWarpgroupWarps) {
+    if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_dec<104>();
+    if (warp < kProducerWarps) return produce(warp, params, storage);
+    JoinWarp<K>::run(params, storage);
+    tcgen05::bar_arrive(kRowsWritten, kWriters);
   } else {
-    if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_inc<200>();
+    if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_inc<152>();
     DecodeWarp<K>::run(params, storage);
-    params.epilogue.finish(params.problem, params.scheduler, storage.epilogue,
-                           sm90::consumer_warp(), K::kConsumerWarps);
+    tcgen05::bar_sync(kRowsWritten, kWriters);
+    params.epilogue.finish(params.problem, params.scheduler, storage.epilogue, sm90::consumer_warp(),
+                           K::kConsumerWarps);
   }
 }
 
 template <class K>
 Status run_decode(const Call& call) {
-  return launch(decode<K>, sizeof(typename DecodeWarp<K>::Storage), call);
+  constexpr int kReservedBytes = 1024;  // Of each CTA.
+  static_assert((sizeof(DecodeStorage<K>) + kReservedBytes) * K::kTiling.ctas_per_sm <=
+                tcgen05::kMaxSharedBytes + kReservedBytes, "the CTAs would not share an SM");
+  return launch(decode<K>, sizeof(DecodeStorage<K>), call);
 }
 
 template <class K>
@@ -67,7 +76,7 @@ constexpr CompiledKernel compile_decode() {
   return {K::kTiling, plan<K>, run_decode<K>, run_decode<K>};
 }
 
-struct Decode64 : AnyBatch<DecodeConfig<64, 2, 2>> {};
+struct Decode64 : AnyBatch<DecodeConfig<64, 5, 1>> {};
 struct Decode128 : AnyBatch<DecodeConfig<128, X_STAGES, X_CTAS>> {};
 struct Decode256 : AnyBatch<DecodeConfig<256, 2, 1>> {};
 

@@ -5,6 +5,29 @@
 
 namespace fmha::detail::fp8 {
 
+/// The shared memory of the kernel in decode.cu.
+template <class K>
+struct DecodeStorage : sm90::Storage<K> {
+  using Tile = sm90::QueryTile<K, K::kKeyTile / K::kConsumerWarps>;
+
+  /// What a consumer warp has of a work tile, over its own keys.
+  struct Partial {
+    // The padding spreads a warp's rows over the banks.
+    alignas(16) float output[K::kTileRows][K::kValueSlice + 8];
+    decltype(Tile::softmax) softmax[tcgen05::kWarpThreads];
+  };
+  Partial partials[K::kConsumerWarps];
+  tcgen05::Ring<1> partial_ring;
+
+  /// Called by one thread.
+  TCGEN05_DEVICE void init_barriers() {
+    constexpr int kConsumers = K::kConsumerWarps * tcgen05::kWarpThreads;
+    this->init_common(K::kConsumerWarps, K::kConsumerWarps, kConsumers + tcgen05::kWarpThreads);
+    partial_ring.init(kConsumers, tcgen05::kWarpThreads);
+    tcgen05::fence_mbarrier_init();
+  }
+};
+
 /// One of the warps that share a query tile of 16 rows in decode.cu. It takes 32 keys of each
 /// block, widens them to fp16 in registers, and multiplies by mma.sync.
 ///
@@ -14,7 +37,8 @@ namespace fmha::detail::fp8 {
 template <class K>
 class DecodeWarp {
   static constexpr int kKeys = K::kKeyTile / K::kConsumerWarps;
-  using Tile = sm90::QueryTile<K, kKeys>;
+  using Storage = DecodeStorage<K>;
+  using Tile = typename Storage::Tile;
   using WorkTile = typename K::WorkTile;
   using Softmax = decltype(Tile::softmax);
   using Scores = sm90::Fragment<kKeys>;
@@ -24,16 +48,6 @@ class DecodeWarp {
   static_assert(kKeys == tcgen05::kWarpThreads, "a lane names each key");
 
  public:
-  /// What a warp has of a work tile, over its own keys.
-  struct Partial {
-    // The padding spreads a warp's rows over the banks.
-    alignas(16) float output[K::kTileRows][K::kValueSlice + 8];
-    Softmax softmax[tcgen05::kWarpThreads];
-  };
-  struct Storage : sm90::Storage<K> {
-    Partial partials[K::kConsumerWarps];
-  };
-
   TCGEN05_DEVICE DecodeWarp(const Params<K>& params, Storage& storage,
                             InLocalMemory<typename Tile::Carry>& carry)
       : params_(params),
@@ -65,18 +79,13 @@ class DecodeWarp {
     for (int i = 0; i < Output::kValues; ++i) tile_.output[i] = 0;
 #pragma unroll 1
     for (int block = work.blocks().last; block >= work.blocks().first; --block) step(work, block);
-
     share_partial();
-    if (warp_ != 0) return;
-    join_partials();
-    tile_.write_output(work, tile_.finish_softmax(work));
   }
 
   TCGEN05_DEVICE void step(const WorkTile& work, int block) {
     float scores[Scores::kValues] = {};
     operands_.k.wait();
     params_.kv.with_cache_type([&]<Type kType> { multiply_keys<kType>(scores); });
-    release(operands_.k);
 #pragma unroll
     for (int i = 0; i < Scores::kValues; ++i) scores[i] *= query_factors_[Scores::slot(i)];
     tile_.prepare(scores, work, block, warp_);
@@ -94,13 +103,13 @@ class DecodeWarp {
 
     operands_.v.wait();
     params_.kv.with_cache_type([&]<Type kType> { multiply_values<kType>(weights); });
-    release(operands_.v);
+    release(operands_.k, operands_.v);
   }
 
-  TCGEN05_DEVICE static void release(auto& reader) {
+  TCGEN05_DEVICE static void release(auto&... readers) {
     tcgen05::fence_proxy_async();
     __syncwarp();
-    reader.release();
+    (readers.release(), ...);
   }
 
   TCGEN05_DEVICE static int own_row(int slot) { return Output::row(slot) % K::kTileRows; }
@@ -114,16 +123,17 @@ class DecodeWarp {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
       float values[K::kHeadDim / 4];
-      float largest = 0;
 #pragma unroll
       for (int i = 0; i < K::kHeadDim / 4; i += kPerWord) {
         const int channel = i / 4 * kChannels + own_channel() + i % 4;
         const auto& word = operands_.q.tile()(own_row(slot), channel * sizeof(Query));
         layout::detail::from_cell<Query>(reinterpret_cast<const std::uint32_t&>(word), values + i);
       }
+      float chains[4] = {};
 #pragma unroll
-      for (int i = 0; i < K::kHeadDim / 4; ++i) largest = fmaxf(largest, fabsf(values[i]));
-      largest = max_of_lanes<Output::kThreadsPerRow>(largest);
+      for (int i = 0; i < K::kHeadDim / 4; ++i) chains[i % 4] = fmaxf(chains[i % 4], fabsf(values[i]));
+      const float largest = max_of_lanes<Output::kThreadsPerRow>(
+          fmaxf(fmaxf(chains[0], chains[1]), fmaxf(chains[2], chains[3])));
       const std::uint32_t exponent = __float_as_uint(fminf(fmaxf(largest, 0x1p-111F), FLT_MAX)) >> 23;
       query_factors_[slot] = __uint_as_float((exponent - 15) << 23);
       const float factor = __uint_as_float((2 * 127 + 15 - exponent) << 23);
@@ -164,10 +174,9 @@ class DecodeWarp {
     }
   }
 
-  TCGEN05_DEVICE void share_partial() const {
-    constexpr int kThreads = K::kConsumerWarps * tcgen05::kWarpThreads;
-    tcgen05::bar_sync(kFirstFreeBarrier, kThreads);  // The first warp has read the last ones.
-    Partial& partial = storage_.partials[warp_];
+  TCGEN05_DEVICE void share_partial() {
+    storage_.partial_ring.wait_empty(partial_at_);
+    auto& partial = storage_.partials[warp_];
     partial.softmax[tcgen05::lane_index()] = tile_.softmax;
 #pragma unroll
     for (int channel = 0; channel < K::kValueSlice; channel += kChannels) {
@@ -178,36 +187,8 @@ class DecodeWarp {
             even[0], even[4], even[1], even[5]};
       }
     }
-    tcgen05::bar_sync(kFirstFreeBarrier, kThreads);
-  }
-
-  // It leaves the output in an accumulator's usual order.
-  TCGEN05_DEVICE void join_partials() {
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      float weights[K::kConsumerWarps] = {1};
-#pragma unroll
-      for (int warp = 1; warp < K::kConsumerWarps; ++warp) {
-        const auto [own, other] = tile_.softmax.absorb(
-            slot, storage_.partials[warp].softmax[tcgen05::lane_index()], tile_.scoring());
-#pragma unroll
-        for (int before = 0; before < warp; ++before) weights[before] *= own;
-        weights[warp] = other;
-      }
-#pragma unroll
-      for (int i = 2 * slot; i < Output::kValues; i += 4) {
-        float2 sum{};
-#pragma unroll
-        for (int warp = 0; warp < K::kConsumerWarps; ++warp) {
-          const float* row = storage_.partials[warp].output[own_row(slot)];
-          sum = tcgen05::fma_f32x2(
-              reinterpret_cast<const float2&>(row[Output::first_column() + Output::key(i)]),
-              both(weights[warp]), sum);
-        }
-        tile_.output[i] = sum.x;
-        tile_.output[i + 1] = sum.y;
-      }
-    }
+    storage_.partial_ring.full(partial_at_).arrive();
+    ++partial_at_;
   }
 
   const Params<K>& params_;
@@ -215,6 +196,7 @@ class DecodeWarp {
   Tile tile_;
   sm90::Operands<K> operands_;
   int warp_;
+  tcgen05::RingCursor<1> partial_at_;
   std::uint32_t queries_[K::kHeadDim / 4];
   float query_factors_[kRows];
 };

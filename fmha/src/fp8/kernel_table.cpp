@@ -25,6 +25,17 @@ bool widened(const Call& call, const Tiling& tiling) {
   return bits_of(call.arguments.q.type) == 16 && values_fit(call, tiling);
 }
 
+// Hopper's dense kernels transpose V into the workspace.
+bool dense_with_workspace(const Call& call, const Tiling& tiling) {
+  return dense(call, tiling) && call.has_workspace;
+}
+
+// Enough work tiles read each block of V to pay for that.
+bool long_prefill(const Call& call, const Tiling& tiling) {
+  const Problem& problem = call.problem;
+  return prefill(call, tiling) && 1.0 * problem.queries * problem.heads / problem.kv_heads >= 1024;
+}
+
 // The kernels that decode keep P in fp16, so they round otherwise than those that prefill.
 constexpr KernelRow::Test kDecodes = not_invariant<scaled_by<Blocks::none>>;
 
@@ -37,10 +48,10 @@ const KernelRow kForwardKernels[] = {
   {kHopper,    "Decode256",  kDecode256,             kDecodes,                 one_tile},
   {kHopper,    "Widened128", hopper::kWidened128,    widened,                  always},
   {kHopper,    "Widened256", hopper::kWidened256,    widened,                  always},
-  {kHopper,    "Dense128",   hopper::kDense128,      e4m3<dense>,              prefill},
+  {kHopper,    "Dense128",   hopper::kDense128,      e4m3<dense_with_workspace>, long_prefill},
   {kHopper,    "Varlen128",  hopper::kVarlen128,     e4m3<varlen>,             always},
   {kHopper,    "Varlen192",  hopper::kVarlen192,     e4m3<varlen>,             always},
-  {kHopper,    "Dense256",   hopper::kDense256,      e4m3<dense>,              prefill},
+  {kHopper,    "Dense256",   hopper::kDense256,      e4m3<dense_with_workspace>, long_prefill},
   {kHopper,    "Varlen256",  hopper::kVarlen256,     e4m3<varlen>,             always},
 
   {kBlackwell, "Decode64",   kDecode64,              kDecodes,                 one_tile},

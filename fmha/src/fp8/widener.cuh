@@ -6,11 +6,10 @@
 
 namespace fmha::detail::fp8 {
 
-/// The Converter that widens an FP8 cache to the queries' type, for the 16-bit kernels of either
-/// architecture. Two warps take K, and two V.
+/// The Converter that widens an FP8 cache for the 16-bit kernels of either architecture.
 template <class Config>
 struct Widener {
-  static constexpr int kKeyWarps = tcgen05::kWarpgroupWarps / 2;
+  static constexpr int kKeyWarps = tcgen05::kWarpgroupWarps;
   static constexpr int kValueWarps = kKeyWarps;
 
   struct Storage {
@@ -27,23 +26,24 @@ struct Widener {
 
   template <class K>
   TCGEN05_DEVICE static void run(const Params<K>& params, CommonStorage<K>& storage) {
-    // A block of V lies in shared memory as one of K does, so both take the same code.
-    static_assert(layout::transposed(Config::kV) == Config::kK);
     auto& own = storage.converter;
-    const bool takes_keys = tcgen05::warp_index() % tcgen05::kWarpgroupWarps < kKeyWarps;
-    convert_blocks(params, storage, takes_keys ? own.k : &layout::transposed(own.v[0]),
-                   takes_keys ? own.k_ring : own.v_ring,
-                   takes_keys ? storage.tiles.k : &layout::transposed(storage.tiles.v[0]),
-                   takes_keys ? storage.rings.k : storage.rings.v, [&](const auto& from, auto& to) {
-                     params.kv.with_cache_type([&]<Type kType> { widen_block<kType>(from, to); });
-                   });
+    const auto widen_keys = [&](const auto& from, auto& to) {
+      params.kv.with_cache_type([&]<Type kType> { widen_block<kType>(from, to); });
+    };
+    // A block of V lies in shared memory as one of K does.
+    const auto widen_values = [&](const auto& from, auto& to) {
+      widen_keys(layout::transposed(from), layout::transposed(to));
+    };
+    BlockConverter<Config>::for_each_block(params, storage, [&](const auto& at) {
+      at.convert_next(own.k, own.k_ring, storage.tiles.k, storage.rings.k, widen_keys);
+      at.convert_next(own.v, own.v_ring, storage.tiles.v, storage.rings.v, widen_values);
+    });
   }
 
  private:
   // A thread takes 8 channels of every eighth key, which all have the same swizzle.
-  template <Type kType>
-  TCGEN05_DEVICE static void widen_block(const auto& from, auto& to) {
-    using Half = typename Config::Half;
+  template <Type kType, class Half, layout::SmemLayout kLayout>
+  TCGEN05_DEVICE static void widen_block(const auto& from, layout::SmemTile<Half, kLayout>& to) {
     constexpr int kThreads = kKeyWarps * tcgen05::kWarpThreads;
     constexpr int kPieces = Config::kHeadDim / 8;
     constexpr int kPattern = 8;

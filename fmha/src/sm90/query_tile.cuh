@@ -65,10 +65,15 @@ class QueryTile {
   TCGEN05_DEVICE void prepare(Scores& scores, const WorkTile& work, int block, int part = 0) const {
     // The vote shows ptxas that the whole warp goes the same way.
     if (__any_sync(~0U, needs_preparing(work, block)) == 0) return;
-    constexpr bool kHasSpareRegisters = ScoreFragment::kValues + OutputFragment::kValues <= 160;
-    prepare_scores<ScoreFragment, K::kKeyTile, kHasSpareRegisters>(scores, scoring(), work, index_, block, part,
-                                               ScoreFragment::first_column(),
-                                               [&](int slot) { return row(work, slot); });
+    // Beside so many scores and outputs, the masks have registers for only a few keys at a time.
+    constexpr int kAtOnce = ScoreFragment::kValues + OutputFragment::kValues > 160 ? 64 : kKeys;
+    constexpr int kPieces = kKeys / kAtOnce;
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) {
+      prepare_scores<Fragment<kAtOnce>, K::kKeyTile>(
+          reinterpret_cast<float (*)[kAtOnce / 2]>(scores)[i], scoring(), work, index_, block,
+          part * kPieces + i, ScoreFragment::first_column(), [&](int slot) { return row(work, slot); });
+    }
   }
 
   TCGEN05_DEVICE void reset_softmax(const WorkTile& work) {

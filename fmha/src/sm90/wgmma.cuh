@@ -124,21 +124,26 @@ TCGEN05_DEVICE void issue(float (&d)[kB.rows / 2], const auto& a_at,
   commit_group();
 }
 
-/// D = A times B transposed, as one group.
-template <class Element, layout::SmemLayout kA, layout::SmemLayout kB>
-TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], const layout::SmemTile<Element, kA>& a,
-                        const layout::SmemTile<Element, kB>& b, bool accumulate) {
-  static_assert(kA.rows == kRows && kA.columns == kB.columns && kA.major == layout::Major::k);
+/// A function from a column of A to its descriptor's bits.
+template <class Element, layout::SmemLayout kA>
+TCGEN05_DEVICE auto descriptors_of(const layout::SmemTile<Element, kA>& a) {
   // With one stage, A's descriptors never change, and nvcc would keep them all in registers.
   // Pinning their common part makes it add the offsets anew, which is free beside the MMAs.
   constexpr std::uint64_t kHighWord = kA.descriptor().bits >> 32 << 32;
   auto low_word = static_cast<std::uint32_t>(a.descriptor().bits);
   pin(low_word);
-  const auto a_at = [&](int k) {
+  return [=](int k) {
     const tcgen05::SmemDescriptor first{kHighWord | low_word};
     return for_hopper(first.advanced(layout::offset<kA.in_bytes().plain()>(0, k)));
   };
-  issue(d, a_at, b, accumulate);
+}
+
+/// D = A times B transposed, as one group.
+template <class Element, layout::SmemLayout kA, layout::SmemLayout kB>
+TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], const layout::SmemTile<Element, kA>& a,
+                        const layout::SmemTile<Element, kB>& b, bool accumulate) {
+  static_assert(kA.rows == kRows && kA.columns == kB.columns && kA.major == layout::Major::k);
+  issue(d, descriptors_of(a), b, accumulate);
 }
 
 /// The same with A in registers, packed as layout::wgmma_fragment() says.
@@ -147,6 +152,18 @@ TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], std::uint32_t (&a)[kB.columns /
                         const layout::SmemTile<Element, kB>& b, bool accumulate) {
   pin(a);
   issue(d, [&](int k) { return &a[k / 4]; }, b, accumulate);
+}
+
+/// The MMAs of a tile in shared memory with as many of B's rows from `row` on as D has columns. The
+/// caller fences and commits them.
+template <class Element, layout::SmemLayout kA, layout::SmemLayout kB, int kSums>
+TCGEN05_DEVICE void steps(float (&d)[kSums], const layout::SmemTile<Element, kA>& a,
+                          const layout::SmemTile<Element, kB>& b, int row, bool accumulate) {
+  constexpr int kColumns = kB.columns;
+  constexpr int kStep = tcgen05::mma_k(kB.type);
+  const auto a_at = descriptors_of(a);
+#pragma unroll
+  for (int k = 0; k < kColumns; k += kStep) step(d, a_at(k), b, row, k, k > 0 || accumulate);
 }
 
 /// The same by MMAs of half the width. ptxas refuses a whole one in a kernel whose threads start

@@ -20,7 +20,7 @@ TCGEN05_DEVICE bool needs_preparing(const Scoring& scoring, const auto& work, in
   return scoring.transform != Scoring::Transform::none || needs_mask;
 }
 
-template <bool kHasSpareRegisters, int kValues>
+template <int kValues>
 TCGEN05_DEVICE void transform_scores(float (&scores)[kValues], const Scoring& scoring) {
   if (scoring.transform == Scoring::Transform::none) return;
 #pragma unroll
@@ -29,7 +29,7 @@ TCGEN05_DEVICE void transform_scores(float (&scores)[kValues], const Scoring& sc
   // Unrolled whole, this would be a fifth of a kernel's code, and slow the kernels that never run
   // it. Registers cannot be indexed, so each lap takes the first part, and rotates the scores.
   // More than 64 of them leave no registers for that.
-  constexpr int kPart = kValues <= 64 && kHasSpareRegisters ? kValues / 4 : kValues;
+  constexpr int kPart = kValues <= 64 ? kValues / 4 : kValues;
 #pragma unroll 1
   for (int done = 0; done < kValues; done += kPart) {
     float capped[kPart];
@@ -45,13 +45,13 @@ TCGEN05_DEVICE void transform_scores(float (&scores)[kValues], const Scoring& sc
 /// Transforms and masks a thread's scores of a query tile. They are those of a block, or of
 /// one of its equal parts. `thread_key` is the thread's first key within that, and `row_of(slot)`
 /// is a QueryRow.
-template <class Fragment, int kBlockKeys, bool kHasSpareRegisters = true, class WorkTile>
+template <class Fragment, int kBlockKeys, class WorkTile>
 TCGEN05_DEVICE void prepare_scores(float (&scores)[Fragment::kValues], const Scoring& scoring,
                                    const WorkTile& work, int tile, int block, int part,
                                    int thread_key, const auto& row_of) {
   constexpr int kKeys = Fragment::kValues / Fragment::kRows * Fragment::kThreadsPerRow;
   const int first_key = work.key_block(block) * kBlockKeys + part * kKeys;
-  transform_scores<kHasSpareRegisters>(scores, scoring);
+  transform_scores(scores, scoring);
 
   const MaskBounds bounds = work.bounds();
   const int key = first_key + thread_key;

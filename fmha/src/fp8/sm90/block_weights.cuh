@@ -16,36 +16,41 @@ struct BlockWeights {
   using Scores = float[Fragment::kValues];
   static constexpr int kRows = Fragment::kRows;
 
-  /// What is subtracted from a row's logits in base 2.
-  struct Offsets {
-    float of_row[kRows];
+  struct PerRow {
+    float of[kRows];
   };
 
-  /// Takes a block's maxima into the softmax, and calls `rescale(factors)` if a reference may have
-  /// moved. Called by a whole warp.
+  /// Each row's largest score, which the softmax takes in too. A whole warp makes each call.
   template <class Softmax>
-  TCGEN05_DEVICE static Offsets offsets_of(Scores& scores, Softmax& softmax, const Scoring& scoring,
-                                           const auto& rescale) {
+  TCGEN05_DEVICE static PerRow maxima_of(const Scores& scores, Softmax& softmax) {
+    PerRow maxima;
+    softmax.find_maxima(scores, maxima.of);
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      softmax.row(slot).max = fmaxf(softmax.row(slot).max, maxima.of[slot]);
+      maxima.of[slot] = max_of_lanes<Fragment::kThreadsPerRow>(maxima.of[slot]);
+    }
+    return maxima;
+  }
+
+  /// What to subtract from each row's logits in base 2. It calls `rescale(factors)` if a reference
+  /// may have moved.
+  template <class Softmax>
+  TCGEN05_DEVICE static PerRow offsets_for(PerRow maxima, Scores& scores, Softmax& softmax,
+                                           const Scoring& scoring, const auto& rescale) {
     constexpr float kLog2Largest = 8;
     // A block this far below the reference adds nothing. The bound keeps a masked one finite.
     constexpr float kLog2Negligible = -100;
-    float maxima[kRows];
-    softmax.find_maxima(scores, maxima);
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      softmax.row(slot).max = fmaxf(softmax.row(slot).max, maxima[slot]);
-      maxima[slot] = max_of_lanes<Fragment::kThreadsPerRow>(maxima[slot]);
-    }
     typename Softmax::Factors moves;
     if (softmax.follow_maxima(scores, scoring, moves)) [[unlikely]] {
       rescale(moves);
 #pragma unroll
-      for (int slot = 0; slot < kRows; ++slot) maxima[slot] -= softmax.row(slot).base(scoring);
+      for (int slot = 0; slot < kRows; ++slot) maxima.of[slot] -= softmax.row(slot).base(scoring);
     }
-    Offsets offsets;
+    PerRow offsets;
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
-      offsets.of_row[slot] = fmaxf(fmaf(maxima[slot], scoring.log2_scale, -kLog2Largest),
+      offsets.of[slot] = fmaxf(fmaf(maxima.of[slot], scoring.log2_scale, -kLog2Largest),
                                    softmax.row(slot).offset + kLog2Negligible);
     }
     return offsets;
@@ -53,17 +58,18 @@ struct BlockWeights {
 
   /// The row's sum is that of the weights before they are rounded, which keeps the LSE exact.
   template <class Softmax>
-  TCGEN05_DEVICE void set(const Scores& scores, const Offsets& offsets, Softmax& softmax,
+  TCGEN05_DEVICE void set(const Scores& scores, const PerRow& offsets, Softmax& softmax,
                           const Scoring& scoring) {
     float sums[kRows] = {-0.F, -0.F};  // Adding it is free.
+    // From the last down, the words can move into the registers of scores that are done.
 #pragma unroll
-    for (int word = 0; word < kKeys / 8; ++word) {
+    for (int word = kKeys / 8 - 1; word >= 0; --word) {
       const int slot = word % kRows;
       float weights[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float score = scores[word / kRows * 8 + 2 * slot + i / 2 * 4 + i % 2];
-        weights[i] = tcgen05::ex2_approx(fmaf(score, scoring.log2_scale, -offsets.of_row[slot]));
+        weights[i] = tcgen05::ex2_approx(fmaf(score, scoring.log2_scale, -offsets.of[slot]));
         sums[slot] += weights[i];
       }
       words[word] = layout::detail::to_cell<__nv_fp8_e4m3>(weights);
@@ -71,7 +77,7 @@ struct BlockWeights {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
       auto& row = softmax.row(slot);
-      factors[slot] = tcgen05::ex2_approx(offsets.of_row[slot] - row.offset);
+      factors[slot] = tcgen05::ex2_approx(offsets.of[slot] - row.offset);
       row.sum.x = fmaf(sums[slot], factors[slot], row.sum.x);
     }
   }

@@ -2,16 +2,19 @@
 
 #include "epilogue/direct_epilogue.cuh"
 #include "fp8/sm90/e4m3.cuh"
-#include "load/contiguous_kv.cuh"
-#include "schedule/static_scheduler.cuh"
+#include "fp8/sm90/transposed_kv.cuh"
 
 namespace fmha::detail::fp8::hopper {
 
-template <class Config>
-using ContiguousBytes = ContiguousKv<AsLoaded<Config>>;
+// Its shared memory makes room for the next work tile's queries.
+constexpr KernelShape without_converter(KernelShape shape) {
+  shape.converter_stages = 0;
+  shape.q_stages = 2;
+  return shape;
+}
+
 template <KernelShape kShape>
-using Dense =
-    Kernel<E4m3Config<kShape>, StaticScheduler, ContiguousBytes, DirectEpilogue, Transposer>;
+using Dense = Kernel<E4m3Config<without_converter(kShape)>, TransposingScheduler, TransposedKv, DirectEpilogue>;
 
 struct Dense128 : Dense<kDim128> {};
 struct Dense256 : Dense<kDim256> {};
