@@ -9,12 +9,13 @@ namespace fmha::detail::fp8 {
 /// The four codes of a word as two pairs of `Half`, exactly. The first is in the low bits.
 template <Type kType, class Half = __half>
 TCGEN05_DEVICE uint2 widen(std::uint32_t codes) {
+  // Taken apart as a __half2, the upper pair needs no shift.
+  const __half2 pairs = __builtin_bit_cast(__half2_raw, codes);
   // e5m2 is the upper byte of an fp16.
-  const uint2 halves =
-      kType == Type::e5m2
-          ? uint2{__byte_perm(codes, 0, 0x1404), __byte_perm(codes, 0, 0x3424)}
-          : uint2{tcgen05::cvt_f16x2<kType>(static_cast<std::uint16_t>(codes)),
-                  tcgen05::cvt_f16x2<kType>(static_cast<std::uint16_t>(codes >> 16))};
+  const uint2 halves = kType == Type::e5m2
+                           ? uint2{__byte_perm(codes, 0, 0x1404), __byte_perm(codes, 0, 0x3424)}
+                           : uint2{tcgen05::cvt_f16x2<kType>(__half_as_ushort(__low2half(pairs))),
+                                   tcgen05::cvt_f16x2<kType>(__half_as_ushort(__high2half(pairs)))};
   if constexpr (std::is_same_v<Half, __half>) return halves;
   float values[4];
   layout::detail::from_cell<__half>(halves.x, values);

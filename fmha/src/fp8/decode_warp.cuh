@@ -67,31 +67,40 @@ class DecodeWarp {
     operands_.q.wait();
     tile_.read_descales(work);
     if (params_.kv.query_type == Type::bf16) {
-      read_queries<__nv_bfloat16>();
+      read_queries<__nv_bfloat16>(work);
     } else if (params_.kv.query_type == Type::fp16) {
-      read_queries<__half>();
+      read_queries<__half>(work);
     } else {
-      read_queries<__nv_fp8_e4m3>();
+      read_queries<__nv_fp8_e4m3>(work);
     }
     release(operands_.q);
     tile_.reset_softmax(work);
 #pragma unroll
     for (int i = 0; i < Output::kValues; ++i) tile_.output[i] = 0;
+    // Plain steps have a loop of their own for each type, so that it jumps over no other code.
+    for (int block = work.blocks().last; block >= work.blocks().first; --block) {
+      params_.kv.with_cache_type([&]<Type kType> {
 #pragma unroll 1
-    for (int block = work.blocks().last; block >= work.blocks().first; --block) step(work, block);
+        for (; block >= work.blocks().first && __any_sync(~0U, tile_.needs_preparing(work, block)) == 0; --block)
+          step([](const auto& use) { use.template operator()<kType>(); }, [](auto& /*scores*/) {});
+      });
+      if (block < work.blocks().first) break;
+      step([&](const auto& use) { params_.kv.with_cache_type(use); },
+           [&](auto& scores) { tile_.prepare(scores, work, block, warp_); });
+    }
     share_partial();
   }
 
-  TCGEN05_DEVICE void step(const WorkTile& work, int block) {
+  TCGEN05_DEVICE void step(const auto& with_cache_type, const auto& prepare) {
     float scores[Scores::kValues] = {};
     operands_.k.wait();
-    params_.kv.with_cache_type([&]<Type kType> { multiply_keys<kType>(scores); });
+    with_cache_type([&]<Type kType> { multiply_keys<kType>(scores); });
 #pragma unroll
     for (int i = 0; i < Scores::kValues; ++i) scores[i] *= query_factors_[Scores::slot(i)];
-    tile_.prepare(scores, work, block, warp_);
+    prepare(scores);
 
     typename Softmax::Factors factors;
-    if (tile_.softmax.update_max(scores, tile_.scoring(), factors)) {
+    if (tile_.softmax.update_max(scores, tile_.scoring(), factors)) [[unlikely]] {
 #pragma unroll
       for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= factors[Output::slot(i)];
     }
@@ -102,7 +111,7 @@ class DecodeWarp {
       weights[i] = layout::pack<__half>(scores[2 * i], scores[2 * i + 1]);
 
     operands_.v.wait();
-    params_.kv.with_cache_type([&]<Type kType> { multiply_values<kType>(weights); });
+    with_cache_type([&]<Type kType> { multiply_values<kType>(weights); });
     release(operands_.k, operands_.v);
   }
 
@@ -118,10 +127,16 @@ class DecodeWarp {
   // A power of two takes each row to the top of fp16's range, whatever its type. That is exact for
   // all but the elements below 2^-31 of the row's largest.
   template <class Query>
-  TCGEN05_DEVICE void read_queries() {
+  TCGEN05_DEVICE void read_queries(const WorkTile& work) {
     constexpr int kPerWord = layout::detail::values_per_cell<Query>();
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
+      if (slot > 0 && __any_sync(~0U, tile_.row(work, slot).exists) == 0) {
+        query_factors_[slot] = 0;
+#pragma unroll
+        for (int i = 0; i < K::kHeadDim / 4; i += 2) queries_[i + slot] = 0;
+        continue;
+      }
       float values[K::kHeadDim / 4];
 #pragma unroll
       for (int i = 0; i < K::kHeadDim / 4; i += kPerWord) {

@@ -62,9 +62,8 @@ class Fp8Consumer {
       take_softmax(scores);
     } while (take_plain_steps(scores, work, block));
 
-    operands_.v.wait();
     if constexpr (!kIsBoundByExponentials) turns_.wait();
-    multiply_in_parts(scores);
+    multiply_in_parts(scores, [] {});
     if constexpr (!kIsBoundByExponentials) turns_.pass();
     operands_.q.advance();
     tile_.write_output(work, tile_.finish_softmax(work));
@@ -75,10 +74,8 @@ class Fp8Consumer {
   // this loop.
   TCGEN05_DEVICE bool take_plain_steps(Scores& scores, const WorkTile& work, int& block) {
     while (--block >= work.blocks().first) {
-      operands_.v.wait();
-      operands_.k.wait();
       if constexpr (!kIsBoundByExponentials) turns_.wait();
-      multiply_in_parts(scores);
+      multiply_in_parts(scores, [&] { operands_.k.wait(); });
       issue_scores(scores, true);
       if constexpr (!kIsBoundByExponentials) turns_.pass();
       const bool is_plain = __any_sync(~0U, tile_.needs_preparing(work, block)) == 0;
@@ -91,6 +88,7 @@ class Fp8Consumer {
 
   TCGEN05_DEVICE void take_softmax(Scores& scores) {
     const auto maxima = Weights::maxima_of(scores, tile_.softmax);
+    operands_.v.wait();  // Here its latency hides behind that of the maxima.
     if constexpr (kIsBoundByExponentials) turns_.wait();
     const auto offsets = Weights::offsets_for(maxima, scores, tile_.softmax, tile_.scoring(), [&](const auto& moves) {
 #pragma unroll
@@ -130,11 +128,13 @@ class Fp8Consumer {
     return reinterpret_cast<Part*>(scores)[index];
   }
 
-  TCGEN05_DEVICE void multiply_in_parts(Scores& room) {
+  // It calls `meanwhile` while the first part runs.
+  TCGEN05_DEVICE void multiply_in_parts(Scores& room, const auto& meanwhile) {
     Part& part = part_of(room, 0);
 #pragma unroll
     for (int column = 0; column < K::kValueSlice; column += kPartColumns) {
       wgmma::mma_rows(part, p_.words, operands_.v.tile(), column, column > 0 && hidden_false());
+      if (column == 0) meanwhile();
       wgmma::wait_group<0>(part, p_.words);
       if (column + kPartColumns == K::kValueSlice) operands_.v.release();
 #pragma unroll
