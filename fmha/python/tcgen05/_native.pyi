@@ -81,3 +81,34 @@ def attend_latent(
     as_flash_mla: bool,
 ) -> None: ...
 def write_latent_cache(tokens: Tensor, slots: Tensor, cache: Tensor, format: int) -> None: ...
+
+# The codes, the descales as (batch, 1, heads, 1), and the block scales.
+_Codes: TypeAlias = tuple[Tensor, _Array, _Array]
+
+def attend_fp8(
+    q: _Codes,
+    k: _Codes,
+    v: _Codes,
+    out: Tensor,
+    lse: Tensor,
+    mask: int,
+    scale: float | None,
+    left: int | None,
+    right: int | None,
+    softcap: float | None,
+    sinks: _Array,
+    splits: int | None,
+    batch_invariant: bool,
+    sequences: _Sequences,
+    masks: Masks | None,
+) -> None: ...
+def quantize(x: Tensor, codes: _Codes, calibrates: bool) -> None: ...
+def append_fp8(
+    k: Tensor,
+    v: Tensor,
+    k_cache: _Codes,
+    v_cache: _Codes,
+    key_lengths: Tensor,
+    new_key_lengths: Tensor,
+    page_table: _Array,
+) -> None: ...

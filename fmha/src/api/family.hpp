@@ -3,6 +3,7 @@
 #include <string>
 
 #include "api/kernel_table.hpp"
+#include "api/pointers.hpp"
 #include "api/validate.hpp"
 
 namespace fmha::detail {
@@ -69,37 +70,15 @@ class Family {
     return {};
   }
 
-Status find_device_of(const Arguments& arguments, DeviceInfo& device) const {
-  const auto data = [](const Input& tensor) {
-    return is_empty(tensor.shape) ? nullptr : tensor.data;
-  };
-  const Sequences& sequences = arguments.sequences;
-  const Masks& masks = arguments.masks;
-  const fp8::Descales codes = descales_ != nullptr ? *descales_ : fp8::Descales{};
-  const NamedPointer pointers[] = {{"q.data", data(arguments.q)},
-                                   {"k.data", data(arguments.k)},
-                                   {"v.data", data(arguments.v)},
-                                   {"out.data", data(arguments.out)},
-                                   {"lse", data(arguments.q) == nullptr ? nullptr : arguments.lse},
-                                   {"sinks", arguments.sinks},
-                                   {"sequences.query_offsets", sequences.query_offsets},
-                                   {"sequences.key_offsets", sequences.key_offsets},
-                                   {"sequences.key_lengths", sequences.key_lengths},
-                                   {"sequences.pages.data", sequences.pages.data},
-                                   {"sequences.faults", sequences.faults},
-                                   {"masks.key_ranges.data", masks.key_ranges.data},
-                                   {"masks.bias.data", masks.bias.data},
-                                   {"masks.blocks.states.data", masks.blocks.states.data},
-                                   {"masks.tree.data", masks.tree.data},
-                                   {"masks.alibi_slopes.data", masks.alibi_slopes.data},
-                                   {"descales.q.data", codes.q.data},
-{"descales.k.data", codes.k.data},
-{"descales.v.data", codes.v.data},
-{"descales.q_blocks", codes.q_blocks},
-{"descales.k_blocks", codes.k_blocks},
-{"workspace.data", arguments.workspace.data}};
-  return find_device(pointers, device);
-}
+  Status find_device_of(const Arguments& arguments, DeviceInfo& device) const {
+    const fp8::Descales given = descales_ != nullptr ? *descales_ : fp8::Descales{};
+    const NamedPointer others[] = {{"descales.q.data", given.q.data},
+                                   {"descales.k.data", given.k.data},
+                                   {"descales.v.data", given.v.data},
+                                   {"descales.q_blocks", given.q_blocks},
+                                   {"descales.k_blocks", given.k_blocks}};
+    return detail::find_device_of(arguments, others, device);
+  }
 
   // What forward() would do if it had a workspace.
   [[nodiscard]] Plan plan_for(const Arguments& arguments, const DeviceInfo& device) const {

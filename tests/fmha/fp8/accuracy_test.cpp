@@ -60,8 +60,10 @@ TEST_P(Accuracy, HoldsForValuesWithAMean) {
   EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 6e-3);
 }
 
-// The dominant key has no value, so all of the output comes from the small weights.
+// The dominant key has no value, so all of the output comes from the small weights. It leads by up
+// to 21, which is beyond e4m3's range, so those in its own block may vanish, but no others.
 TEST_P(Accuracy, KeepsSmallWeightsBesideADominantKey) {
+  const double own_block = 1.0 * GetParam()->kernel.tiling.keys / long_row();
   for (const int key : {0, long_row() - 1}) {
     Problem problem = make({.queries = 6, .keys = long_row()}, {.scale = 0.25});
     for (std::size_t row = 0; row < 6; ++row) problem.q.values[row * kDim] = 4 + 2.F * static_cast<float>(row);
@@ -69,7 +71,7 @@ TEST_P(Accuracy, KeepsSmallWeightsBesideADominantKey) {
     for (float& value : problem.v.values) value += 2;
     std::fill_n(problem.v.values.begin() + problem.v.shape.dim * key, problem.v.shape.dim, 0);
     const CodedBatch batch = coded(problem);
-    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.035) << "key " << key;
+    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.01 + own_block) << "key " << key;
   }
 }
 

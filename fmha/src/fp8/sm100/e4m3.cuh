@@ -4,9 +4,6 @@
 #include "fp8/types.cuh"
 #include "sm100/kernel.cuh"
 
-#ifndef X_POLY
-#define X_POLY 2
-#endif
 // Attention in e4m3 on Blackwell is the kernel of sm100/kernel.cuh as it stands: tcgen05 takes V in
 // its ordinary layout, and keeps as many bits of its sums as it does for 16-bit types.
 namespace fmha::detail::fp8::blackwell {
@@ -17,7 +14,7 @@ inline constexpr KernelShape kDim128{.head_dim = 128,
                                      .q_stages = 2,
                                      .kv_stages = 4,
                                      .staged_columns = 64,
-                                     .polynomial_pairs = X_POLY};
+                                     .polynomial_pairs = 2};
 
 template <class K>
 constexpr CompiledKernel compile() {
