@@ -40,7 +40,9 @@ def relative_error(got: torch.Tensor, expected: torch.Tensor) -> float:
 
 def error_of(problem: Coded, call: Call, everywhere: bool = False) -> float:
     """Against fp64 on the same codes, in the last sequence: by default, in its last head's end."""
-    rows, heads = (slice(None),) * 2 if everywhere else (slice(-CHECKED_ROWS, None), slice(-1, None))
+    rows, heads = (
+        (slice(None),) * 2 if everywhere else (slice(-CHECKED_ROWS, None), slice(-1, None))
+    )
     q, k, v = (
         x[-1, :, heads].double() * descale
         for x, descale in zip((problem.q, problem.k, problem.v), problem.descales, strict=True)

@@ -130,8 +130,9 @@ void require_supported(const Problem& problem, const Command& command) {
   const Status status = check_shapes(problem, command.format, false);
   if (status.ok()) return;
   const char* hint = command.heads_first ? "; the shapes would fit without --heads-first"
-                                 : "; the shapes would fit with --heads-first";
-  throw std::runtime_error(status.message() + (check_shapes(problem, command.format, true).ok() ? hint : ""));
+                                         : "; the shapes would fit with --heads-first";
+  throw std::runtime_error(status.message() +
+                           (check_shapes(problem, command.format, true).ok() ? hint : ""));
 }
 
 void require_writable(const std::string& output, const Command& command) {

@@ -131,16 +131,19 @@ void add_type(CLI::App& app, Command& command) {
              if (format.name == name) command.format = format;
            }
          },
-         "Round the inputs to this (default: bf16). For fewer bits, say what that costs in accuracy")
+         "Round the inputs to this (default: bf16). For fewer bits, say what that costs in "
+         "accuracy")
       ->check(CLI::IsMember(names));
 }
 
 void require_format_is_served(const Command& command) {
   if (!command.format) return;
   const std::string name(command.format->name);
-  if (!command.judge.empty() || !command.indices.empty() || command.options.p_storage == PStorage::smem)
+  if (!command.judge.empty() || !command.indices.empty() ||
+      command.options.p_storage == PStorage::smem)
     throw CLI::ValidationError("--dtype", name + " serves none of --judge, --indices and --p smem");
-  if (command.format->blocks != fp8::Blocks::none && !(command.bias.empty() && command.key_ranges.empty()))
+  if (command.format->blocks != fp8::Blocks::none &&
+      !(command.bias.empty() && command.key_ranges.empty()))
     throw CLI::ValidationError("--dtype", name + " serves neither --bias nor --key-ranges");
 }
 

@@ -37,7 +37,7 @@ void choose_device(const Command& command, const DeviceDescription& device, int 
   if (device.is_simulated) return;
   const bool is_built_in = command.q.empty() && command.device != DeviceChoice::gpu;
   const bool needs_blackwell = is_built_in || command.options.p_storage != PStorage::automatic ||
-      (command.format && command.format->blocks != fp8::Blocks::none);
+                               (command.format && command.format->blocks != fp8::Blocks::none);
   if (command.device != DeviceChoice::sim) {
     if (device.major == 10 || (device.major == 9 && !needs_blackwell)) return;
     const std::string reason = fmt::format(
@@ -56,7 +56,8 @@ std::string describe(const Problem& problem, std::string_view format = {}) {
   constexpr const char* kStorages[] = {"", ", P in TMEM", ", P in SMEM"};
   return fmt::format(
       "{}{} queries x {} keys, dim {}, {}{}{}{}{}{}", heads, q.seq, problem.k.shape.seq, q.dim,
-      format.empty() ? name_of(problem.type) : format, problem.options.mask == Mask::none ? "" : ", causal",
+      format.empty() ? name_of(problem.type) : format,
+      problem.options.mask == Mask::none ? "" : ", causal",
       problem.key_ranges.values.empty() ? "" : ", key ranges",
       problem.bias.values.empty() ? "" : (problem.slots.empty() ? ", bias" : ", indices"),
       problem.options.unnormalized ? ", unnormalised" : "",
@@ -81,7 +82,8 @@ struct Solution {
   std::optional<Problem> quantized{};  // What the kernel was given, if not the problem itself.
 };
 
-Solution solve_quantized(const Problem& problem, const Format& format, const DeviceDescription& device) {
+Solution solve_quantized(const Problem& problem, const Format& format,
+                         const DeviceDescription& device) {
   const QuantizedProblem on_device(problem, format);
   check(on_device.forward());
   Solution solution{.results = on_device.results(), .quantized = on_device.decoded()};
@@ -148,8 +150,8 @@ bool report_errors(const Problem& problem, const Results<float>& results, Result
   const bool passed = errors.within(limits);
   fmt::print("  error against fp64: {}  {}\n", summary,
              passed ? "PASS"
-                    : fmt::format("FAIL (limits {:.{}e}, {:.0e}, {:.0e})", limits.overall, problem.q_codes ? 1 : 0,
-                                  limits.worst_row, limits.lse));
+                    : fmt::format("FAIL (limits {:.{}e}, {:.0e}, {:.0e})", limits.overall,
+                                  problem.q_codes ? 1 : 0, limits.worst_row, limits.lse));
   if (!passed || locate == Locate::always) {
     for (const std::string& line : locate_errors(problem, results, expected))
       fmt::print("  {}\n", line);
@@ -161,20 +163,23 @@ bool report_errors(const Problem& problem, const Results<float>& results, Result
 // A quantised problem is checked against fp64 on the same codes. What the codes themselves cost is
 // the user's to judge.
 bool report(const Problem& problem, const Solution& solution, Locate locate) {
-  if (!solution.quantized) return report_errors(problem, solution.results, in_fp64(problem), locate);
+  if (!solution.quantized)
+    return report_errors(problem, solution.results, in_fp64(problem), locate);
   const Results<double> unrounded = in_fp64(problem);
   Results<double> expected = in_fp64(*solution.quantized);
   const Results<float> ideal{.out = {expected.out.begin(), expected.out.end()},
                              .lse = {expected.lse.begin(), expected.lse.end()}};
   fmt::print("  cost in all, against the inputs as given: {}\n",
              describe(measure_errors(solution.results, unrounded), true));
-  fmt::print("  cost of rounding the inputs alone: {}\n", describe(measure_errors(ideal, unrounded), true));
+  fmt::print("  cost of rounding the inputs alone: {}\n",
+             describe(measure_errors(ideal, unrounded), true));
   return report_errors(*solution.quantized, solution.results, std::move(expected), locate);
 }
 
 bool run_built_in_cases(const Command& command, const DeviceDescription& device) {
   constexpr int kTokens = 128;
-  const bool tries_both = device.major == 10 && command.options.p_storage == PStorage::automatic && !command.format;
+  const bool tries_both =
+      device.major == 10 && command.options.p_storage == PStorage::automatic && !command.format;
   bool passed = true;
   for (const PStorage storage : tries_both ? std::vector{PStorage::tmem, PStorage::smem}
                                            : std::vector{command.options.p_storage}) {

@@ -54,7 +54,8 @@ CodedTensor::CodedTensor(const Tensor& tensor, Type type, Blocks blocks, int64_t
   job = {.x = dense(owner.upload(tensor.values.data(), tensor.values.size() * sizeof(float)),
                     Type::fp32, shape),
          .codes = dense(allocate(owner, element_count(shape) * bits_of(type) / 8), type, shape),
-         .descales = dense(allocate(owner, element_count(descales) * sizeof(float)), Type::fp32, descales),
+         .descales =
+             dense(allocate(owner, element_count(descales) * sizeof(float)), Type::fp32, descales),
          .blocks = blocks,
          .block_scales = allocate(owner, fp8::block_scale_bytes(shape, blocks))};
   check(fp8::quantize(job));
@@ -71,9 +72,10 @@ Tensor CodedTensor::decoded() const {
   Tensor tensor{.shape = job.x.shape, .values = std::vector<float>(count)};
   for (int64_t i = 0; i < count; ++i) {
     const int64_t head = i / dim / heads / seq * heads + i / dim % heads;
-    tensor.values[i] = code_at(codes, job.codes.type, i) *
-                       block_scale_at(scales, job.blocks, seq, head, i / dim / heads % seq, i % dim) *
-                       descales[head / (heads / descale_heads)];
+    tensor.values[i] =
+        code_at(codes, job.codes.type, i) *
+        block_scale_at(scales, job.blocks, seq, head, i / dim / heads % seq, i % dim) *
+        descales[head / (heads / descale_heads)];
   }
   return tensor;
 }
@@ -91,7 +93,8 @@ QuantizedProblem::QuantizedProblem(const Problem& problem, const Format& format)
     return coded.job.block_scales;
   };
   if (bits_of(format.q) == 16) {
-    for (float& value : decoded_.q.values) value = from_bits(to_bits(value, problem.type), problem.type);
+    for (float& value : decoded_.q.values)
+      value = from_bits(to_bits(value, problem.type), problem.type);
   } else {
     descales_.q_blocks = code(decoded_.q, format.q, format.blocks, arguments_.q, descales_.q);
     decoded_.q_codes = format.q;

@@ -21,8 +21,16 @@ inline constexpr Format kFormats[] = {
     {.name = "e4m3", .q = Type::e4m3, .k = Type::e4m3, .v = Type::e4m3},
     {.name = "e4m3-cache", .q = Type::bf16, .k = Type::e4m3, .v = Type::e4m3},
     {.name = "e5m2-cache", .q = Type::bf16, .k = Type::e5m2, .v = Type::e5m2},
-    {.name = "mxfp8", .q = Type::e4m3, .k = Type::e4m3, .v = Type::e4m3, .blocks = fp8::Blocks::mxfp8},
-    {.name = "nvfp4", .q = Type::e2m1, .k = Type::e2m1, .v = Type::e4m3, .blocks = fp8::Blocks::nvfp4}};
+    {.name = "mxfp8",
+     .q = Type::e4m3,
+     .k = Type::e4m3,
+     .v = Type::e4m3,
+     .blocks = fp8::Blocks::mxfp8},
+    {.name = "nvfp4",
+     .q = Type::e2m1,
+     .k = Type::e2m1,
+     .v = Type::e4m3,
+     .blocks = fp8::Blocks::nvfp4}};
 
 /// A tensor that fp8::quantize() has coded, in memory of `owner`.
 struct CodedTensor {

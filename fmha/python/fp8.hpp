@@ -39,8 +39,13 @@ struct Codes {
     const int per_element = type == Type::e2m1 ? 2 : 1;
     values = {.data = data,
               .type = *type,
-              .shape = {.batch = shape[0], .seq = shape[1], .heads = shape[2], .dim = shape[3] * per_element},
-              .strides = {.batch = strides[0] * per_element, .seq = strides[1] * per_element, .heads = strides[2] * per_element}};
+              .shape = {.batch = shape[0],
+                        .seq = shape[1],
+                        .heads = shape[2],
+                        .dim = shape[3] * per_element},
+              .strides = {.batch = strides[0] * per_element,
+                          .seq = strides[1] * per_element,
+                          .heads = strides[2] * per_element}};
     if (!given[1].is_none()) descales = reader.floats((name + ".descale").c_str(), given[1], false);
     if (given[2].is_none()) return;
 
@@ -112,8 +117,9 @@ inline void quantize(nb::handle x, const nb::tuple& given, bool calibrates) {
                                 stream));
 }
 
-inline void append_fp8(nb::handle k, nb::handle v, const nb::tuple& k_cache, const nb::tuple& v_cache,
-                       nb::handle lengths, nb::handle new_lengths, nb::handle table) {
+inline void append_fp8(nb::handle k, nb::handle v, const nb::tuple& k_cache,
+                       const nb::tuple& v_cache, nb::handle lengths, nb::handle new_lengths,
+                       nb::handle table) {
   const TensorReader reader("k", k);
   const Codes keys(reader, "k_cache", k_cache);
   const Codes values(reader, "v_cache", v_cache);
@@ -135,7 +141,8 @@ inline void define_fp8(nb::module_& module) {
   code_types();
   module.def("attend_fp8", attend_fp8, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a, "mask"_a,
              "scale"_a.none(), "left"_a.none(), "right"_a.none(), "softcap"_a.none(),
-             "sinks"_a.none(), "splits"_a.none(), "batch_invariant"_a, "sequences"_a, "masks"_a.none());
+             "sinks"_a.none(), "splits"_a.none(), "batch_invariant"_a, "sequences"_a,
+             "masks"_a.none());
   module.def("quantize", quantize, "x"_a, "codes"_a, "calibrates"_a);
   module.def("append_fp8", append_fp8, "k"_a, "v"_a, "k_cache"_a, "v_cache"_a, "key_lengths"_a,
              "new_key_lengths"_a, "page_table"_a.none());

@@ -54,7 +54,8 @@ Dropout read_dropout(const TensorReader& reader, nb::handle given) {
   if (given.is_none() || given[1].is_none()) return {};
   // Two int32, since that is a type which the reader knows.
   const void* seed = reader.array<std::int32_t>("seed", given[1], {2});
-  return {.probability = nb::cast<float>(given[0]), .seed = static_cast<const std::uint64_t*>(seed)};
+  return {.probability = nb::cast<float>(given[0]),
+          .seed = static_cast<const std::uint64_t*>(seed)};
 }
 
 void read_arrays(const TensorReader& reader, nb::handle lse, nb::handle sinks, nb::handle sequences,
@@ -68,7 +69,8 @@ void read_arrays(const TensorReader& reader, nb::handle lse, nb::handle sinks, n
 }
 
 // The workspace may be freed at once: PyTorch reuses it only later on the same stream.
-void enqueue(const TensorReader& reader, Arguments& arguments, std::size_t bytes, const auto& call) {
+void enqueue(const TensorReader& reader, Arguments& arguments, std::size_t bytes,
+             const auto& call) {
   nb::object workspace;
   if (bytes != 0) {
     workspace = reader.allocate(bytes);
@@ -105,8 +107,8 @@ void attend(nb::handle q, nb::handle k, nb::handle v, nb::handle out, bool heads
   }
 }
 
-void differentiate(nb::handle q, nb::handle k, nb::handle v, nb::handle out, nb::handle lse, int mask,
-                   std::optional<float> scale, std::optional<int64_t> left,
+void differentiate(nb::handle q, nb::handle k, nb::handle v, nb::handle out, nb::handle lse,
+                   int mask, std::optional<float> scale, std::optional<int64_t> left,
                    std::optional<int64_t> right, std::optional<float> softcap, nb::handle sinks,
                    bool batch_invariant, nb::handle sequences, nb::handle masks, nb::handle dropout,
                    const nb::tuple& given) {

@@ -75,9 +75,11 @@ TEST_F(Command, SaysWhatEachFormatCostsOnARealModelsTensors) {
   const auto cost_of = [&](const std::string& format) {
     const auto [exit_code, output] =
         run("--q '" CAPTURE_FOLDER "/q.npy' --k '" CAPTURE_FOLDER "/k.npy' --v '" CAPTURE_FOLDER
-            "/v.npy' --mask causal --dtype " + format);
+            "/v.npy' --mask causal --dtype " +
+            format);
     EXPECT_EQ(exit_code, 0) << output;
-    EXPECT_THAT(output, testing::AllOf(HasSubstr("dim 64, " + format + ", causal"), HasSubstr("PASS")));
+    EXPECT_THAT(output,
+                testing::AllOf(HasSubstr("dim 64, " + format + ", causal"), HasSubstr("PASS")));
     const std::string words = "against the inputs as given: relative L2 ";
     return std::stod(output.substr(output.find(words) + words.size()));
   };
@@ -88,9 +90,11 @@ TEST_F(Command, SaysWhatEachFormatCostsOnARealModelsTensors) {
 }
 
 TEST_F(Command, RefusesWhatAFormatDoesNotServe) {
-  EXPECT_THAT(run_on_files("--dtype e4m3").output, HasSubstr("v.dim is 8 but must be a multiple of 16"));
+  EXPECT_THAT(run_on_files("--dtype e4m3").output,
+              HasSubstr("v.dim is 8 but must be a multiple of 16"));
   EXPECT_EQ(run_on_files("--dtype e4m3 --p smem").exit_code, 2);
-  EXPECT_THAT(run_on_files("--dtype mxfp8 --bias k.npy").output, HasSubstr("mxfp8 serves neither --bias"));
+  EXPECT_THAT(run_on_files("--dtype mxfp8 --bias k.npy").output,
+              HasSubstr("mxfp8 serves neither --bias"));
 }
 
 TEST_F(Command, HonoursEachOption) {

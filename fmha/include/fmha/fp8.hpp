@@ -27,9 +27,9 @@ enum class Blocks : std::uint8_t {
 /// counts sequences and its heads are k's, for q too; either may be 1, to broadcast. One whose data
 /// is null stands for 1. A negative descale, or a NaN, makes the rows that use it NaN.
 struct Descales {
-  Input q{};  ///< It and k's apply before the scale and the soft cap.
-  Input k{};  ///< For the keys.
-  Input v{};  ///< For the values.
+  Input q{};                       ///< It and k's apply before the scale and the soft cap.
+  Input k{};                       ///< For the keys.
+  Input v{};                       ///< For the values.
   Blocks blocks = Blocks::none;    ///< Further scales for q and k, which multiply too.
   const void* q_blocks = nullptr;  ///< As quantize() writes them, aligned to 16 bytes.
   const void* k_blocks = nullptr;  ///< The same for k.

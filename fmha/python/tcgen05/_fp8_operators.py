@@ -77,7 +77,9 @@ def run_quantize(x: Tensor, format: str, descale: Tensor | None, heads: int) -> 
     """The codes, the descales if none were given, and the block scales if the format has any."""
     codes, found, block_scales = _empty_codes(x, format, descale, heads)
     used = _readable(found if descale is None else descale)
-    _native.quantize(x, (codes, used, block_scales if FORMATS[format][1] else None), descale is None)
+    _native.quantize(
+        x, (codes, used, block_scales if FORMATS[format][1] else None), descale is None
+    )
     return codes, found, block_scales
 
 

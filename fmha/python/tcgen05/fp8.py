@@ -55,7 +55,9 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
             checked = _attention._CHECKS[name](value)
             given.update(checked if isinstance(checked, dict) else {name: checked})
         elif name not in _attention._OPTIONS + _attention._SEQUENCES:
-            raise TypeError(f"{name} is no option; the options are {', '.join(_attention._OPTIONS)}")
+            raise TypeError(
+                f"{name} is no option; the options are {', '.join(_attention._OPTIONS)}"
+            )
         elif value is not None:
             given[name] = _arguments.tensor(name, value)
     return given
@@ -114,7 +116,14 @@ def attention(
     if v.block_scales is not None:
         raise ValueError("v has block scales, but must be quantised as 'e4m3'")
     given = _checked(
-        dict(options, query_offsets=query_offsets, key_offsets=key_offsets, key_lengths=key_lengths, page_table=page_table))
+        dict(
+            options,
+            query_offsets=query_offsets,
+            key_offsets=key_offsets,
+            key_lengths=key_lengths,
+            page_table=page_table,
+        )
+    )
     out, faults = given.pop("out", None), given.pop("faults", None)
     if out is not None:
         rows = q.values if query_offsets is None else q.values[0]

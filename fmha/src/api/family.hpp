@@ -15,7 +15,8 @@ class Family {
   /// Names the first rule that a problem breaks. Its tensors may be null.
   using Validator = Status (*)(const Arguments&, const fp8::Descales*);
 
-  Family(std::span<const KernelRow> kernels, Validator validator, const fp8::Descales* descales = nullptr)
+  Family(std::span<const KernelRow> kernels, Validator validator,
+         const fp8::Descales* descales = nullptr)
       : kernels_(kernels), validator_(validator), descales_(descales) {}
 
   /// These three are those of fmha.hpp. A `row` that is not null forces a kernel.
@@ -66,7 +67,8 @@ class Family {
               "p_storage must be automatic on Hopper, whose kernel keeps P in registers"};
     }
     if (descales_ != nullptr && descales_->blocks != fp8::Blocks::none)
-      return {Status::Code::unsupported, "block scales need Blackwell's tensor cores, and this is a Hopper"};
+      return {Status::Code::unsupported,
+              "block scales need Blackwell's tensor cores, and this is a Hopper"};
     return {};
   }
 

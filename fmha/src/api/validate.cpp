@@ -160,11 +160,13 @@ void check_masks(Rules& rules, const Arguments& arguments) {
   if (const Tensor bias{masks.bias, "masks.bias"}; is_given(rules, bias)) {
     const bool is_plain = bias.type == Type::u8 || bias.type == Type::fp32;
     if (bits_of(arguments.q.type) == 16) {
-      rules.require(is_plain || bias.type == arguments.q.type, "masks.bias.type is ", name_of(bias.type),
-                  " but must be u8, fp32 or q.type, which is ", name_of(arguments.q.type));
+      rules.require(is_plain || bias.type == arguments.q.type, "masks.bias.type is ",
+                    name_of(bias.type), " but must be u8, fp32 or q.type, which is ",
+                    name_of(arguments.q.type));
     } else {
       rules.require(is_plain || bias.type == Type::bf16 || bias.type == Type::fp16,
-                    "masks.bias.type is ", name_of(bias.type), " but must be u8, fp32, bf16 or fp16");
+                    "masks.bias.type is ", name_of(bias.type),
+                    " but must be u8, fp32, bf16 or fp16");
     }
     if (knows_keys) check_dim(rules, bias, arguments.k.shape.seq);
     check_mask_array(rules, bias, q, 16);

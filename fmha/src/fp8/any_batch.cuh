@@ -8,7 +8,8 @@
 
 namespace fmha::detail::fp8 {
 
-/// The KvSource for FP8. One kernel serves several types, so it also tells the device which they are.
+/// The KvSource for FP8. One kernel serves several types, so it also tells the device which they
+/// are.
 template <class Config>
 struct PagedBytes : PagedKv<AsLoaded<Config>> {
   Status prepare(const Call& call) {

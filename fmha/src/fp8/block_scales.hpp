@@ -13,7 +13,8 @@ using fmha::fp8::Blocks;
 inline constexpr int kScaledTile = 128;
 
 TCGEN05_HOST_DEVICE constexpr layout::ScaleLayout scale_tile_of(Blocks blocks) {
-  return {.scaling = blocks == Blocks::nvfp4 ? layout::Scaling::ue4m3_per16 : layout::Scaling::ue8m0_per32,
+  return {.scaling =
+              blocks == Blocks::nvfp4 ? layout::Scaling::ue4m3_per16 : layout::Scaling::ue8m0_per32,
           .rows = kScaledTile,
           .columns = kScaledTile};
 }

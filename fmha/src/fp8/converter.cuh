@@ -30,7 +30,8 @@ class BlockConverter {
     for (auto cursor = cursor_of(params, storage); cursor.valid(); ++cursor) {
       const KeyBlocks blocks = (*cursor).blocks();
 #pragma unroll 1
-      for (int left = blocks.last - blocks.first; left >= 0; --left, ++at.from_, ++at.to_) visit(at);
+      for (int left = blocks.last - blocks.first; left >= 0; --left, ++at.from_, ++at.to_)
+        visit(at);
     }
   }
 

@@ -28,13 +28,14 @@ struct DecodeConfig : AsLoaded<sm90::Config<Bytes,
                                                         .q_stages = 2,
                                                         .kv_stages = kStages},
                                             sm90::ConsumerKind::fp8, wgmma::kWarpRows>> {
+  // Short work tiles leave little time to spare, so the SMs' speeds differ.
+  static constexpr int kMostFixedWaves = 8;
   static constexpr auto kQ =
       layout::smem_tile<std::uint8_t>(wgmma::kWarpRows, 2 * kDim, layout::Major::k);
 };
 
 template <class K>
-__global__ void __launch_bounds__(K::kThreads, 1)
-    decode(const __grid_constant__ Params<K> params) {
+__global__ void __launch_bounds__(K::kThreads, 1) decode(const __grid_constant__ Params<K> params) {
   auto& storage = tcgen05::shared_memory<DecodeStorage<K>>();
   if (threadIdx.x == 0) storage.init_barriers();
   __syncthreads();

@@ -81,7 +81,9 @@ class DecodeWarp {
     for (int block = work.blocks().last; block >= work.blocks().first; --block) {
       params_.kv.with_cache_type([&]<Type kType> {
 #pragma unroll 1
-        for (; block >= work.blocks().first && __any_sync(~0U, tile_.needs_preparing(work, block)) == 0; --block)
+        for (; block >= work.blocks().first &&
+               __any_sync(~0U, tile_.needs_preparing(work, block)) == 0;
+             --block)
           step([](const auto& use) { use.template operator()<kType>(); }, [](auto& /*scores*/) {});
       });
       if (block < work.blocks().first) break;
@@ -146,10 +148,12 @@ class DecodeWarp {
       }
       float chains[4] = {};
 #pragma unroll
-      for (int i = 0; i < K::kHeadDim / 4; ++i) chains[i % 4] = fmaxf(chains[i % 4], fabsf(values[i]));
+      for (int i = 0; i < K::kHeadDim / 4; ++i)
+        chains[i % 4] = fmaxf(chains[i % 4], fabsf(values[i]));
       const float largest = max_of_lanes<Output::kThreadsPerRow>(
           fmaxf(fmaxf(chains[0], chains[1]), fmaxf(chains[2], chains[3])));
-      const std::uint32_t exponent = __float_as_uint(fminf(fmaxf(largest, 0x1p-111F), FLT_MAX)) >> 23;
+      const std::uint32_t exponent =
+          __float_as_uint(fminf(fmaxf(largest, 0x1p-111F), FLT_MAX)) >> 23;
       query_factors_[slot] = __uint_as_float((exponent - 15) << 23);
       const float factor = __uint_as_float((2 * 127 + 15 - exponent) << 23);
 #pragma unroll

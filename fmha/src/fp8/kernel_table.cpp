@@ -1,5 +1,7 @@
 #include "fp8/kernel_table.hpp"
 
+#include <algorithm>
+
 #include "api/row_tests.hpp"
 #include "fp8/kernels.hpp"
 #include "fp8/validate.hpp"
@@ -26,7 +28,7 @@ bool widened(const Call& call, const Tiling& tiling) {
 }
 
 // Hopper's dense kernels transpose V into the workspace.
-bool dense_with_workspace(const Call& call, const Tiling& tiling) {
+bool transposing(const Call& call, const Tiling& tiling) {
   return dense(call, tiling) && call.has_workspace;
 }
 
@@ -34,6 +36,16 @@ bool dense_with_workspace(const Call& call, const Tiling& tiling) {
 bool long_prefill(const Call& call, const Tiling& tiling) {
   const Problem& problem = call.problem;
   return prefill(call, tiling) && 1.0 * problem.queries * problem.heads / problem.kv_heads >= 1024;
+}
+
+// A block's largest weight is exact, so a short row is more accurate in blocks of 128 keys than of
+// 256, and FP8 gains no speed on it anyway.
+template <KernelRow::Test kIsPreferred>
+bool long_rows(const Call& call, const Tiling& tiling) {
+  const Arguments& arguments = call.arguments;
+  const std::int64_t pages = std::max<std::int64_t>(arguments.sequences.pages.columns, 1);
+  return kIsPreferred(call, tiling) &&
+         (arguments.batch_invariant || pages * arguments.k.shape.seq > 2 * tiling.keys);
 }
 
 // The kernels that decode keep P in fp16, so they round otherwise than those that prefill.
@@ -48,10 +60,10 @@ const KernelRow kForwardKernels[] = {
   {kHopper,    "Decode256",  kDecode256,             kDecodes,                 one_tile},
   {kHopper,    "Widened128", hopper::kWidened128,    widened,                  always},
   {kHopper,    "Widened256", hopper::kWidened256,    widened,                  always},
-  {kHopper,    "Dense128",   hopper::kDense128,      e4m3<dense_with_workspace>, long_prefill},
-  {kHopper,    "Varlen128",  hopper::kVarlen128,     e4m3<varlen>,             always},
+  {kHopper,    "Dense128",   hopper::kDense128,      e4m3<transposing>,        long_rows<long_prefill>},
+  {kHopper,    "Varlen128",  hopper::kVarlen128,     e4m3<varlen>,             long_rows<always>},
   {kHopper,    "Varlen192",  hopper::kVarlen192,     e4m3<varlen>,             always},
-  {kHopper,    "Dense256",   hopper::kDense256,      e4m3<dense_with_workspace>, long_prefill},
+  {kHopper,    "Dense256",   hopper::kDense256,      e4m3<transposing>,        long_prefill},
   {kHopper,    "Varlen256",  hopper::kVarlen256,     e4m3<varlen>,             always},
 
   {kBlackwell, "Decode64",   kDecode64,              kDecodes,                 one_tile},

@@ -115,7 +115,8 @@ TCGEN05_DEVICE float largest_finite(const Piece& piece) {
 }
 
 // The least descale keeps a tensor of zeros from becoming 0 / 0.
-__global__ void __launch_bounds__(kThreads) clear_descales(const __grid_constant__ Output descales) {
+__global__ void __launch_bounds__(kThreads)
+    clear_descales(const __grid_constant__ Output descales) {
   wait_for_previous_kernel();
   const auto heads = static_cast<int>(descales.shape.heads);
   for (int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x; i < descales.shape.batch * heads;
@@ -139,7 +140,8 @@ __global__ void __launch_bounds__(kThreads) calibrate(const __grid_constant__ Jo
     largest = max_of_lanes<tcgen05::kWarpThreads>(largest);
     // Positive floats are in the order of their bits.
     if (tcgen05::lane_index() == 0)
-      atomicMax(reinterpret_cast<int*>(job.descale_of(first)), __float_as_int(largest / largest_code));
+      atomicMax(reinterpret_cast<int*>(job.descale_of(first)),
+                __float_as_int(largest / largest_code));
   });
 }
 
@@ -180,7 +182,8 @@ TCGEN05_DEVICE void divide(Piece& piece, float divisor) {
   for (int i = 0; i < kChannels; ++i) piece[i] /= divisor;
 }
 
-TCGEN05_DEVICE void store_codes(const Output& codes, TensorRow row, int column, const Piece& piece) {
+TCGEN05_DEVICE void store_codes(const Output& codes, TensorRow row, int column,
+                                const Piece& piece) {
   const int64_t at = offset_of(codes.strides, row) + column;
   auto* bytes = static_cast<std::byte*>(codes.data);
   if (codes.type == Type::e2m1) {
@@ -206,11 +209,14 @@ __global__ void __launch_bounds__(kThreads) round_to_codes(const __grid_constant
       Piece piece = job.load(row, column);
       if (job.has(row, column)) divide(piece, descale);
       if (job.blocks != Blocks::none) {
-        const BlockScale scale = job.blocks == Blocks::mxfp8 ? mxfp8_scale(piece) : nvfp4_scale(piece);
+        const BlockScale scale =
+            job.blocks == Blocks::mxfp8 ? mxfp8_scale(piece) : nvfp4_scale(piece);
         divide(piece, scale.value);
         const int64_t start = job.scale_tiles.index(row.batch, row.head, row.token) * tile.bytes();
         if (column % tile.group() == 0)
-          static_cast<std::uint8_t*>(job.block_scales)[start + tile(row.token % kScaledTile, column / tile.group())] = scale.code;
+          static_cast<std::uint8_t*>(
+              job.block_scales)[start + tile(row.token % kScaledTile, column / tile.group())] =
+              scale.code;
       }
       if (job.has(row, column)) store_codes(job.codes, row, column, piece);
     });
@@ -223,18 +229,23 @@ Status launch_quantize(const Quantize& given, const DeviceInfo& device, CUstream
   const bool has_descales = given.descales.data != nullptr && !is_empty(given.descales.shape);
   const bool has_blocks = given.blocks != Blocks::none;
   const ScaleTiles tiles = ScaleTiles::of(shape);
-  const Job job{given,
-                make_mask_array(given.descales),
-                has_descales ? static_cast<int>(shape.heads / given.descales.shape.heads) : 1,
-                tiles,
-                cuda::ceil_div(has_blocks ? tiles.per_head * kScaledTile : static_cast<int>(shape.seq), kTokens),
-                (has_blocks ? kScaledTile : static_cast<int>(shape.dim)) / kChannels};
+  const Job job{
+      given,
+      make_mask_array(given.descales),
+      has_descales ? static_cast<int>(shape.heads / given.descales.shape.heads) : 1,
+      tiles,
+      cuda::ceil_div(has_blocks ? tiles.per_head * kScaledTile : static_cast<int>(shape.seq),
+                     kTokens),
+      (has_blocks ? kScaledTile : static_cast<int>(shape.dim)) / kChannels};
   const auto launch = [&](auto kernel, int64_t threads, const auto& parameter) {
-    const auto ctas = std::clamp<int64_t>(cuda::ceil_div(threads, kThreads), 1, int64_t{device.sms} * kCtasPerSm);
-    return tcgen05::launch(
-        kernel,
-        {.grid = static_cast<unsigned>(ctas), .block = kThreads, .dependent = true, .stream = stream},
-        parameter);
+    const auto ctas =
+        std::clamp<int64_t>(cuda::ceil_div(threads, kThreads), 1, int64_t{device.sms} * kCtasPerSm);
+    return tcgen05::launch(kernel,
+                           {.grid = static_cast<unsigned>(ctas),
+                            .block = kThreads,
+                            .dependent = true,
+                            .stream = stream},
+                           parameter);
   };
   const int64_t threads = job.runs() * tcgen05::kWarpThreads;
   if (has_descales && given.calibrates) {

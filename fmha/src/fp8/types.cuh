@@ -38,8 +38,8 @@ struct BlackwellE4m3 : AllInE4m3 {
   static constexpr int kSegmentKeys = 1 << 14;
 };
 
-/// For a cache that is widened to 16 bits, which is exact. V and P are fp16 whatever q's type, since
-/// a pair of codes becomes fp16 in one instruction, and bf16 in four.
+/// For a cache that is widened to 16 bits, which is exact. V and P are fp16 whatever q's type,
+/// since a pair of codes becomes fp16 in one instruction, and bf16 in four.
 template <class Sixteen>
 struct Widened : Fp16 {
   using Element = typename Sixteen::Element;

@@ -108,7 +108,8 @@ void check_blocks(Rules& rules, const Arguments& arguments, const Descales& desc
 
 Status validate(const Arguments& arguments, const Descales& descales) {
   Rules rules;
-  rules.require(descales.blocks <= Blocks::nvfp4, "descales.blocks is no value of fmha::fp8::Blocks");
+  rules.require(descales.blocks <= Blocks::nvfp4,
+                "descales.blocks is no value of fmha::fp8::Blocks");
   check_types(rules, arguments, descales.blocks);
   check_dim(rules, {arguments.q, "q"}, 16, kMaxDim);
   check_dim(rules, {arguments.v, "v"}, 16, kMaxDim);
@@ -151,8 +152,10 @@ Status validate(const fmha::fp8::Quantize& job) {
   }
   check_counts(rules, x);
   check_same(rules, codes, x, {kBatch, kSeq, kHeads, kDim});
-  rules.serve_only(1.0 * x.shape.batch * x.shape.heads * static_cast<double>(x.shape.seq + kScaledTile) <= 0x1p40,
-                   "x has more than 2^40 rows");
+  rules.serve_only(
+      1.0 * x.shape.batch * x.shape.heads * static_cast<double>(x.shape.seq + kScaledTile) <=
+          0x1p40,
+      "x has more than 2^40 rows");
   for (const Tensor& tensor : {x, codes}) {
     check_present(rules, tensor);
     check_memory(rules, tensor);

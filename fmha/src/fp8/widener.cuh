@@ -52,7 +52,8 @@ struct Widener {
 #pragma unroll 1
     for (int piece = static_cast<int>(threadIdx.x % kThreads); piece < kPattern * kPieces;
          piece += kThreads) {
-      const auto* source = reinterpret_cast<const uint2*>(&from(piece / kPieces, piece % kPieces * 8));
+      const auto* source =
+          reinterpret_cast<const uint2*>(&from(piece / kPieces, piece % kPieces * 8));
       auto* target = reinterpret_cast<uint4*>(&to(piece / kPieces, piece % kPieces * 8));
 #pragma unroll 1
       for (int key = 0; key < Config::kKeyTile; key += kBatch * kPattern) {
@@ -64,7 +65,8 @@ struct Widener {
         for (int i = 0; i < kBatch; ++i) {
           const uint2 low = widen<kType, Half>(codes[i].x);
           const uint2 high = widen<kType, Half>(codes[i].y);
-          target[(key + i * kPattern) * (kLineBytes / sizeof(uint4))] = {low.x, low.y, high.x, high.y};
+          target[(key + i * kPattern) * (kLineBytes / sizeof(uint4))] = {low.x, low.y, high.x,
+                                                                         high.y};
         }
       }
     }

@@ -14,8 +14,8 @@
 
 // A warp takes one head of one token at a time: of k, of v or of q.
 //
-// A `Coder` says how the cache holds values. Its `for_row<Element>(is_key, row)` gives a function from a new
-// token's element, or a float, to what is stored.
+// A `Coder` says how the cache holds values. Its `for_row<Element>(is_key, row)` gives a function
+// from a new token's element, or a float, to what is stored.
 namespace fmha::detail::appending {
 
 using std::int64_t;
@@ -47,7 +47,8 @@ struct Unchanged {
 // Copies a row, and turns its first `pairs`. A position that the tables lack gives NaN.
 template <class Element>
 TCGEN05_DEVICE void copy_row(const Input& from, TensorRow from_row, const Output& to,
-                             TensorRow to_row, const Rotary& rotary, int pairs, int64_t position, const auto& code) {
+                             TensorRow to_row, const Rotary& rotary, int pairs, int64_t position,
+                             const auto& code) {
   using Stored = decltype(code(0.F));
   const auto* source = static_cast<const Element*>(from.data) + offset_of(from.strides, from_row);
   auto* target = static_cast<Stored*>(to.data) + offset_of(to.strides, to_row);
@@ -91,7 +92,8 @@ __global__ void __launch_bounds__(kWarps* tcgen05::kWarpThreads)
       const TensorRow row = row_at(job.q.shape, index - 2 * key_rows);
       const int64_t position =
           int64_t{job.key_lengths[row.batch]} + (job.queries_advance ? row.token : 0);
-      copy_row<Element>(job.q, row, job.rotated_q, row, job.rotary, pairs, position, Unchanged<Element>{});
+      copy_row<Element>(job.q, row, job.rotated_q, row, job.rotary, pairs, position,
+                        Unchanged<Element>{});
       continue;
     }
     const bool is_key = index < key_rows;
@@ -106,12 +108,14 @@ __global__ void __launch_bounds__(kWarps* tcgen05::kWarpThreads)
       if (slot.batch < 0 || slot.batch >= job.k_cache.shape.batch) continue;
     }
     copy_row<Element>(is_key ? job.k : job.v, row, is_key ? job.k_cache : job.v_cache, slot,
-                      job.rotary, is_key ? pairs : 0, length + row.token, coder.template for_row<Element>(is_key, row));
+                      job.rotary, is_key ? pairs : 0, length + row.token,
+                      coder.template for_row<Element>(is_key, row));
   }
 }
 
 template <class Coder>
-Status launch(const Append& arguments, const Coder& coder, const DeviceInfo& device, CUstream_st* stream) {
+Status launch(const Append& arguments, const Coder& coder, const DeviceInfo& device,
+              CUstream_st* stream) {
   constexpr int kCtasPerSm = 8;
   Append job = arguments;
   job.pages.stride = std::max(job.pages.stride, job.pages.columns);

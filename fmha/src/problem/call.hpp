@@ -16,7 +16,7 @@ struct Call {
   Problem problem;
   DeviceInfo device;
   CUstream_st* stream;
-  bool has_workspace;  // Or will have, if the caller only asks about it.
+  bool has_workspace;                       // Or will have, if the caller only asks about it.
   const fp8::Descales* descales = nullptr;  // Only for the FP8 kernels.
 };
 

@@ -3,6 +3,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <limits>
+
 #include <layout/layout.hpp>
 #include <tcgen05/mbarrier.cuh>
 #include <tcgen05/threads.cuh>
@@ -77,6 +79,8 @@ struct CommonConfig {
   static constexpr auto kScope = kIsPair ? tcgen05::Scope::cluster : tcgen05::Scope::cta;
   static constexpr int kStagedColumns = kShape.staged_columns;
   static constexpr int kPolynomialPairs = kShape.polynomial_pairs;
+  /// Beyond so many waves, equal work tiles too go to whichever CTA is free first.
+  static constexpr int kMostFixedWaves = std::numeric_limits<int>::max();
   static constexpr int kSegmentBlocks = Types::kSegmentKeys / kKeyTile;
 
   static constexpr Tiling kTiling{.tile_rows = kRows,

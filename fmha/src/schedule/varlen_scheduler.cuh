@@ -99,8 +99,10 @@ class VarlenScheduler {
     bias_blocks_.plan(call, Config::kTiling, workspace, batch_.masks);
     // Masks that skip blocks make the work tiles' lengths differ in ways that the host cannot see.
     const bool skips_blocks = batch_.masks.ranges.is_given() || batch_.masks.blocks.is_given();
+    const int waves_without_tickets = skips_blocks ? 1 : Config::kMostFixedWaves;
     takes_tickets_ =
-        needs_plan || (skips_blocks && call.has_workspace && batch_.max_work_tiles > clusters_);
+        needs_plan || (call.has_workspace &&
+                       batch_.max_work_tiles > std::int64_t{waves_without_tickets} * clusters_);
     batch_.planned = workspace.take<Sequence>(needs_plan ? batch_.last_entry() + 1 : 0);
     sync_.reserve(workspace, takes_tickets_ || batch_.max_partials > 0);
     return {};

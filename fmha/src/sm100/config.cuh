@@ -42,7 +42,8 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
   static constexpr int kCorrectionRegisters = kShape.query_tiles == 2 ? 64 + kLent : 128;
   static constexpr int kConverterRegisters = kConverts ? 64 : 0;
   static constexpr int kIssuerRegisters = kCorrectionRegisters - kConverterRegisters;
-  static_assert(kShape.query_tiles * kSoftmaxRegisters + kCorrectionRegisters + kIssuerRegisters + kConverterRegisters <=
+  static_assert(kShape.query_tiles * kSoftmaxRegisters + kCorrectionRegisters + kIssuerRegisters +
+                        kConverterRegisters <=
                     tcgen05::register_pool(kThreads),
                 "setmaxnreg would wait for ever");
 
@@ -69,7 +70,7 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
   /// What one warp stages of the output.
   static constexpr layout::SmemLayout stage_layout() {
     return layout::smem_tile<typename Types::Half>(tcgen05::kWarpThreads, kShape.staged_columns,
-                                      layout::Major::k);
+                                                   layout::Major::k);
   }
   static constexpr auto kSharedP =
       layout::smem_tile<Value>(tcgen05::kTmemLanes, kShape.key_tile, layout::Major::k);

@@ -146,7 +146,8 @@ class CorrectionGroup {
     }
 #pragma unroll
     for (int i = 0; i < kChunk; i += 8)
-      reinterpret_cast<uint4&>(stage(tcgen05::lane_index(), in_stage + i)) = rounded<Half>(chunk, i);
+      reinterpret_cast<uint4&>(stage(tcgen05::lane_index(), in_stage + i)) =
+          rounded<Half>(chunk, i);
     if (in_stage + kChunk < K::kStagedColumns) return;
     tcgen05::fence_proxy_async();
     __syncwarp();

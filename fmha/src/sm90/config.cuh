@@ -10,12 +10,13 @@ enum class ConsumerKind : std::uint8_t { ping_pong, interleaved, split_dim, fp8 
 
 /// Warpgroup 0 produces. Each further one is a consumer, which takes a query tile from scores to
 /// output.
-template <class Types, KernelShape kShape, ConsumerKind kKind = ConsumerKind::ping_pong, int kRows = wgmma::kRows>
+template <class Types, KernelShape kShape, ConsumerKind kKind = ConsumerKind::ping_pong,
+          int kRows = wgmma::kRows>
 struct Config : CommonConfig<Types, kShape, kRows> {
   static constexpr ConsumerKind kConsumerKind = kKind;
   static_assert((kKind == ConsumerKind::split_dim) == (kShape.ctas == 2));
   static constexpr int kConsumerWarps = kShape.query_tiles * tcgen05::kWarpgroupWarps;
-  static constexpr int kThreads = 
+  static constexpr int kThreads =
       (kShape.query_tiles + (kShape.converter_stages > 0 ? 2 : 1)) * tcgen05::kWarpgroupThreads;
 
   // Skipping the maxima needs registers for a second P, and pays only where softmax is the limit.
@@ -27,7 +28,7 @@ struct Config : CommonConfig<Types, kShape, kRows> {
   /// What one warp stages of the output.
   static constexpr layout::SmemLayout stage_layout() {
     return layout::smem_tile<typename Types::Half>(wgmma::kWarpRows, kShape.staged_columns,
-                                                      layout::Major::k);
+                                                   layout::Major::k);
   }
 };
 

@@ -42,7 +42,9 @@ class QueryTile {
       : params_(params), storage_(storage), carry_(carry), index_(index) {}
 
   /// Comes before a work tile's first softmax, once its queries have landed.
-  TCGEN05_DEVICE void read_descales(const WorkTile& work) { descaler_.read(params_.descales, params_.problem, work); }
+  TCGEN05_DEVICE void read_descales(const WorkTile& work) {
+    descaler_.read(params_.descales, params_.problem, work);
+  }
   [[nodiscard]] TCGEN05_DEVICE decltype(auto) problem() const {
     return descaler_.problem(params_.problem);
   }
@@ -72,7 +74,8 @@ class QueryTile {
     for (int i = 0; i < kPieces; ++i) {
       prepare_scores<Fragment<kAtOnce>, K::kKeyTile>(
           reinterpret_cast<float (*)[kAtOnce / 2]>(scores)[i], scoring(), work, index_, block,
-          part * kPieces + i, ScoreFragment::first_column(), [&](int slot) { return row(work, slot); });
+          part * kPieces + i, ScoreFragment::first_column(),
+          [&](int slot) { return row(work, slot); });
     }
   }
 
@@ -194,7 +197,7 @@ class QueryTile {
       if (epilogue.may_stage(work, index_, warp_row() + wgmma::kWarpRows - 1)) {
         const TensorRow first = work.in_tensor(work.row(index_, warp_row()));
         return write_staged<Half>(output, results.rows, storage_.stages.of_warp[consumer_warp()],
-                            epilogue.map(), coordinates_of(first, work.first_value()));
+                                  epilogue.map(), coordinates_of(first, work.first_value()));
       }
     }
     write_rows<Half>(work, results);

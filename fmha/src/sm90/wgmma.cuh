@@ -54,38 +54,38 @@ TCGEN05_DEVICE void warp_mma(float* d, const std::uint32_t* a, std::uint32_t b0,
 
 #define FMHA_FIRST_SUM(i) "+f"(d[i])
 #define FMHA_NEXT_SUM(i) , "+f"(d[i])
-#define FMHA_WGMMA_OF(depth, type, n, count, accumulate, operands, ...) \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #accumulate                  \
-               ", 0; "                                                         \
+#define FMHA_WGMMA_OF(depth, type, n, count, accumulate, operands, ...)                \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #accumulate                          \
+               ", 0; "                                                                 \
                "wgmma.mma_async.sync.aligned.m64n" #n "k" #depth ".f32." type "." type \
-               " " TCGEN05_REGISTER_NAMES(count) ", " operands "; }"           \
-               : TCGEN05_EACH_##count(FMHA_FIRST_SUM, FMHA_NEXT_SUM)           \
+               " " TCGEN05_REGISTER_NAMES(count) ", " operands "; }"                   \
+               : TCGEN05_EACH_##count(FMHA_FIRST_SUM, FMHA_NEXT_SUM)                   \
                : __VA_ARGS__)
 // Only 16-bit operands can be transposed.
-#define FMHA_WGMMA(n, count, operands, transposes, ...) \
-  if constexpr (std::is_same_v<Element, __nv_fp8_e4m3>) { \
-    static_assert(kTransposeB == 0, "an 8-bit B must be K-major"); \
-    FMHA_WGMMA_OF(32, "e4m3", n, count, count, operands, __VA_ARGS__); \
-  } else if constexpr (std::is_same_v<Element, __half>) { \
-    FMHA_WGMMA_OF(16, "f16", n, count, count, operands transposes, __VA_ARGS__); \
-  } else { \
+#define FMHA_WGMMA(n, count, operands, transposes, ...)                           \
+  if constexpr (std::is_same_v<Element, __nv_fp8_e4m3>) {                         \
+    static_assert(kTransposeB == 0, "an 8-bit B must be K-major");                \
+    FMHA_WGMMA_OF(32, "e4m3", n, count, count, operands, __VA_ARGS__);            \
+  } else if constexpr (std::is_same_v<Element, __half>) {                         \
+    FMHA_WGMMA_OF(16, "f16", n, count, count, operands transposes, __VA_ARGS__);  \
+  } else {                                                                        \
     FMHA_WGMMA_OF(16, "bf16", n, count, count, operands transposes, __VA_ARGS__); \
   }
 
 // The other operands follow the `count` sums, so their numbers depend on it.
-#define FMHA_DEFINE_WGMMA(n, count, i1, i2, i3, i4, i5, i6) \
-  template <class Element, int kTransposeB> \
-  TCGEN05_DEVICE void mma_async(float (&d)[count], std::uint64_t a, std::uint64_t b, \
-                                int accumulate) { \
-    FMHA_WGMMA(n, count, "%" #i1 ", %" #i2 ", p, 1, 1", ", 0, %" #i3, "r"(accumulate), "l"(a), \
-               "l"(b), "n"(kTransposeB)) \
-  } \
-  template <class Element, int kTransposeB> \
-  TCGEN05_DEVICE void mma_async(float (&d)[count], const std::uint32_t* a, std::uint64_t b, \
-                                int accumulate) { \
-    FMHA_WGMMA( \
-        n, count, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", p, 1, 1", ", %" #i6, \
-        "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kTransposeB)) \
+#define FMHA_DEFINE_WGMMA(n, count, i1, i2, i3, i4, i5, i6)                                        \
+  template <class Element, int kTransposeB>                                                        \
+  TCGEN05_DEVICE void mma_async(float (&d)[count], std::uint64_t a, std::uint64_t b,               \
+                                int accumulate) {                                                  \
+    FMHA_WGMMA(n, count, "%" #i1 ", %" #i2 ", p, 1, 1", ", 0, %" #i3, "r"(accumulate), "l"(a),     \
+               "l"(b), "n"(kTransposeB))                                                           \
+  }                                                                                                \
+  template <class Element, int kTransposeB>                                                        \
+  TCGEN05_DEVICE void mma_async(float (&d)[count], const std::uint32_t* a, std::uint64_t b,        \
+                                int accumulate) {                                                  \
+    FMHA_WGMMA(n, count, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", p, 1, 1", ", %" #i6, \
+               "r"(accumulate), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b),                \
+               "n"(kTransposeB))                                                                   \
   }
 
 FMHA_DEFINE_WGMMA(8, 4, 5, 6, 7, 8, 9, 10)

@@ -18,7 +18,8 @@ struct Descaler {
   };
 
   /// Comes before the other calls for a work tile, and after the wait for the previous kernel.
-  TCGEN05_DEVICE void read(const Arrays& /*arrays*/, const Problem& /*given*/, const auto& /*work*/) {}
+  TCGEN05_DEVICE void read(const Arrays& /*arrays*/, const Problem& /*given*/,
+                           const auto& /*work*/) {}
   /// As the work tile's softmax sees them.
   [[nodiscard]] TCGEN05_DEVICE const Problem& problem(const Problem& given) const { return given; }
   [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring(const Problem& given) const {
@@ -64,8 +65,10 @@ class Descaler<Types, true> {
     // A transform takes the descales in. Otherwise the scale does, and must stay above zero, or a
     // masked score would become NaN. At 1e-30 every logit is as good as zero.
     const bool is_plain = scoring.transform == Scoring::Transform::none;
-    log2_scale_ = is_plain ? tcgen05::max_nan(scoring.log2_scale * descale, 1e-30F) : scoring.log2_scale;
-    inner_or_huge_ = is_plain ? kHugeLogit * tcgen05::rcp_approx(log2_scale_) : scoring.inner * descale;
+    log2_scale_ =
+        is_plain ? tcgen05::max_nan(scoring.log2_scale * descale, 1e-30F) : scoring.log2_scale;
+    inner_or_huge_ =
+        is_plain ? kHugeLogit * tcgen05::rcp_approx(log2_scale_) : scoring.inner * descale;
   }
 
   [[nodiscard]] TCGEN05_DEVICE Problem problem(const Problem& given) const {

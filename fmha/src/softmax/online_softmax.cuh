@@ -104,7 +104,8 @@ class OnlineSoftmax {
     Row& row = rows_[0];
     row.max = max2(row.max, block_max[0]);
     factors[0] = 1;
-    if (__any_sync(~0U, row.strays_from(block_max[0], scoring) || !row.is_plain(scoring)) == 0) return;
+    if (__any_sync(~0U, row.strays_from(block_max[0], scoring) || !row.is_plain(scoring)) == 0)
+      return;
     factors[0] = row.follow_block(block_max[0], scoring);
     subtract_bases(scores, scoring, row.base(scoring) != 0);
   }

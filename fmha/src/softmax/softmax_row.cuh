@@ -104,7 +104,8 @@ struct SoftmaxRow {
     const SoftmaxRow old = *this;
     limit = __fadd_rd(block_max, scoring.rescale_threshold);
     offset = fmaf(is_plain(scoring) ? block_max : 0, scoring.log2_scale, -Types::kLog2Reference);
-    const float factor = old.is_empty() ? 1 : tcgen05::ex2_approx(old.log2_factor_to(*this, scoring));
+    const float factor =
+        old.is_empty() ? 1 : tcgen05::ex2_approx(old.log2_factor_to(*this, scoring));
     sum = {sum.x * factor, sum.y * factor};
     return factor;
   }

@@ -66,12 +66,14 @@ TEST_P(Accuracy, KeepsSmallWeightsBesideADominantKey) {
   const double own_block = 1.0 * GetParam()->kernel.tiling.keys / long_row();
   for (const int key : {0, long_row() - 1}) {
     Problem problem = make({.queries = 6, .keys = long_row()}, {.scale = 0.25});
-    for (std::size_t row = 0; row < 6; ++row) problem.q.values[row * kDim] = 4 + 2.F * static_cast<float>(row);
+    for (std::size_t row = 0; row < 6; ++row)
+      problem.q.values[row * kDim] = 4 + 2.F * static_cast<float>(row);
     problem.k.values[std::size_t{kDim} * key] = 6;
     for (float& value : problem.v.values) value += 2;
     std::fill_n(problem.v.values.begin() + problem.v.shape.dim * key, problem.v.shape.dim, 0);
     const CodedBatch batch = coded(problem);
-    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.01 + own_block) << "key " << key;
+    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.01 + own_block)
+        << "key " << key;
   }
 }
 
@@ -79,8 +81,10 @@ TEST_P(Accuracy, KeepsSmallWeightsBesideADominantKey) {
 // rate of its own. A reference that lagged too far would saturate the weights.
 TEST_P(Accuracy, FollowsAMaximumThatMoves) {
   Problem problem = make({.queries = 16, .keys = 1024}, {.scale = 0.25});
-  for (std::size_t row = 0; row < 16; ++row) problem.q.values[row * kDim] = static_cast<float>(row) - 6;
-  for (std::size_t key = 0; key < 1024; ++key) problem.k.values[key * kDim] = 8 - static_cast<float>(key) / 64;
+  for (std::size_t row = 0; row < 16; ++row)
+    problem.q.values[row * kDim] = static_cast<float>(row) - 6;
+  for (std::size_t key = 0; key < 1024; ++key)
+    problem.k.values[key * kDim] = 8 - static_cast<float>(key) / 64;
   EXPECT_TRUE(is_solved(coded(problem)));
 }
 
@@ -133,7 +137,8 @@ TEST_P(Accuracy, ReadsEveryCodeOfV) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Accuracy, testing::ValuesIn(fp8_kernels_of_this_device()), name_of_kernel);
+INSTANTIATE_TEST_SUITE_P(, Accuracy, testing::ValuesIn(fp8_kernels_of_this_device()),
+                         name_of_kernel);
 
 // They become fp16 on their way, whose range is far narrower.
 TEST(Decoding, TakesQueriesFromAllOfBf16sRange) {
@@ -150,7 +155,8 @@ TEST(Decoding, TakesQueriesFromAllOfBf16sRange) {
 TEST(BatchInvariance, GivesADecodedRowTheBitsOfItsPrefill) {
   for (const Type q_type : {Type::e4m3, Type::bf16}) {
     const Arguments options{.mask = Mask::causal, .batch_invariant = true};
-    CodedBatch prefill(random_batch({{.queries = 140, .keys = 300}}, {.heads = 1}, options), q_type, Type::e4m3);
+    CodedBatch prefill(random_batch({{.queries = 140, .keys = 300}}, {.heads = 1}, options), q_type,
+                       Type::e4m3);
     prefill.k_descales = one_descale(1.3);
     CodedBatch decode = prefill;
     Tensor& q = decode.codes[0].q;

@@ -18,7 +18,8 @@ void descale(Tensor& tensor, const MaskValues& descales, std::int64_t sequence,
              std::int64_t kv_heads) {
   const auto [batch, seq, heads, dim] = tensor.shape;
   for (std::int64_t i = 0; i < std::ssize(tensor.values) && !descales.values.empty(); ++i)
-    tensor.values[i] *= static_cast<float>(*descales.row(sequence, 0, i / dim % heads / (heads / kv_heads)));
+    tensor.values[i] *=
+        static_cast<float>(*descales.row(sequence, 0, i / dim % heads / (heads / kv_heads)));
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ std::optional<std::vector<Results<float>>> CodedBatch::solve(const Layout& layou
   const auto place = [&](const MaskValues& array) {
     return place_mask(array, [&](const auto& bytes) { return memory.emplace_back(bytes).data(); });
   };
-  const fp8::Descales descales{.q = place(q_descales), .k = place(k_descales), .v = place(v_descales)};
+  const fp8::Descales descales{
+      .q = place(q_descales), .k = place(k_descales), .v = place(v_descales)};
 
   std::size_t bytes = fp8::workspace_bytes(arguments, descales);
   if (kernel != nullptr) {

@@ -102,7 +102,8 @@ TEST_P(Combinations, AgreeWithFp64) {
   int left = cases != nullptr ? std::stoi(cases) : (device().is_simulated ? 8 : 200);
   unsigned seed =
       kernel == nullptr ? 0 : 100'000 * (1 + kernel - detail::fp8::forward_kernels().data());
-  for (int tries = 20 * left; left > 0 && tries > 0; --tries) left -= check_case(seed++, kernel) ? 1 : 0;
+  for (int tries = 20 * left; left > 0 && tries > 0; --tries)
+    left -= check_case(seed++, kernel) ? 1 : 0;
   EXPECT_EQ(left, 0) << "too few of the cases reach this kernel";
 }
 

@@ -56,7 +56,8 @@ Tensor by_definition(Tensor tensor, Type type, Blocks blocks) {
   for (int64_t first = 0; first < std::ssize(values); first += block) {
     const float largest = largest_in(&values[first], block);
     float scale = 1;
-    if (blocks == Blocks::mxfp8) scale = static_cast<float>(std::exp2(std::ceil(std::log2(double{largest / 448}))));
+    if (blocks == Blocks::mxfp8)
+      scale = static_cast<float>(std::exp2(std::ceil(std::log2(double{largest / 448}))));
     if (blocks == Blocks::nvfp4) scale = rounded(std::max(largest / 6, 0x1p-9F), Type::e4m3);
     for (int64_t i = first; i < first + block; ++i)
       values[i] = rounded(values[i] / scale, type) * scale * descales[group_of(i)];
@@ -66,11 +67,14 @@ Tensor by_definition(Tensor tensor, Type type, Blocks blocks) {
 
 TEST(Quantize, FollowsEachFormatsDefinition) {
   DeviceProblem owner({}, Type::fp32);
-  for (const auto& [type, blocks] : {std::pair(Type::e4m3, Blocks::none), {Type::e5m2, Blocks::none},
-                                     {Type::e4m3, Blocks::mxfp8}, {Type::e2m1, Blocks::nvfp4}}) {
+  for (const auto& [type, blocks] : {std::pair(Type::e4m3, Blocks::none),
+                                     {Type::e5m2, Blocks::none},
+                                     {Type::e4m3, Blocks::mxfp8},
+                                     {Type::e2m1, Blocks::nvfp4}}) {
     const Tensor x = uneven_tensor({.batch = 2, .seq = 131, .heads = 4, .dim = 96}, 12, 1);
     EXPECT_EQ(CodedTensor(x, type, blocks, 2, owner).decoded().values,
-              by_definition(x, type, blocks).values) << name_of(type);
+              by_definition(x, type, blocks).values)
+        << name_of(type);
   }
 }
 
@@ -100,7 +104,8 @@ class SmallTensor : public testing::TestWithParam<Type> {
 
 TEST_P(SmallTensor, SaturatesUnderAGivenDescale) {
   float descale = 2;
-  EXPECT_THAT(codes_for({3, -5000, 34, 38}, descale, false), testing::ElementsAre(1.5, -448, 16, 20));
+  EXPECT_THAT(codes_for({3, -5000, 34, 38}, descale, false),
+              testing::ElementsAre(1.5, -448, 16, 20));
   EXPECT_EQ(descale, 2);
 }
 
@@ -135,22 +140,24 @@ TEST(Append, RotatesAndCodesNewTokensIntoTheirPages) {
     const auto view = [](auto* data, Type of, const Shape& shape) {
       return Output{.data = data, .type = of, .shape = shape, .strides = bshd_strides(shape)};
     };
-    check(fp8::append({.k = view(fresh.data(), Type::bf16, tokens),
-                       .v = view(fresh.data(), Type::bf16, tokens),
-                       .k_cache = view(k.data(), type, pages),
-                       .v_cache = view(v.data(), type, pages),
-                       .key_lengths = lengths.data(),
-                       .new_key_lengths = new_lengths.data(),
-                       .pages = {.data = table.data(), .columns = 2},
-                       .rotary = {.cos = bshd(cos.data(), {.seq = 4, .dim = 1}),
-                                  .sin = bshd(sin.data(), {.seq = 4, .dim = 1})}},
-                      {.k = bshd(descales_there.data(), {.batch = 2, .seq = 1, .heads = 2, .dim = 1}),
-                       .v = bshd(descales_there.data(), {.seq = 1, .dim = 1})}));
+    check(
+        fp8::append({.k = view(fresh.data(), Type::bf16, tokens),
+                     .v = view(fresh.data(), Type::bf16, tokens),
+                     .k_cache = view(k.data(), type, pages),
+                     .v_cache = view(v.data(), type, pages),
+                     .key_lengths = lengths.data(),
+                     .new_key_lengths = new_lengths.data(),
+                     .pages = {.data = table.data(), .columns = 2},
+                     .rotary = {.cos = bshd(cos.data(), {.seq = 4, .dim = 1}),
+                                .sin = bshd(sin.data(), {.seq = 4, .dim = 1})}},
+                    {.k = bshd(descales_there.data(), {.batch = 2, .seq = 1, .heads = 2, .dim = 1}),
+                     .v = bshd(descales_there.data(), {.seq = 1, .dim = 1})}));
     std::vector<unsigned char> expected_k(element_count(pages), 0xFF);
     std::vector<unsigned char> expected_v = expected_k;
     const int starts[] = {(2 * 2 + 1) * 8, 0};
     for (int i = 0; i < 16; ++i) {
-      const float turned = i % 4 > 1 ? x.values[i] : (i % 2 == 0 ? -x.values[i + 1] : x.values[i - 1]);
+      const float turned =
+          i % 4 > 1 ? x.values[i] : (i % 2 == 0 ? -x.values[i + 1] : x.values[i - 1]);
       expected_k[starts[i / 8] + i % 8] = to_bits(turned / descales[i / 4], type);
       expected_v[starts[i / 8] + i % 8] = to_bits(x.values[i] / descales[0], type);
     }
@@ -166,8 +173,14 @@ TEST(BlockScales, AgreeWithFp64) {
     Dice dice(seed);
     const Format& format = kFormats[3 + seed % 2];
     const int dim = seed < 4 ? 128 : dice.among({32, 64, 96});
-    const Shape k{.batch = 1 + dice.below(2), .seq = 1 + dice.below(400), .heads = 1 + dice.below(2), .dim = dim};
-    const Shape q{.batch = k.batch, .seq = 1 + dice.below(300), .heads = k.heads * (1 + dice.below(2)), .dim = dim};
+    const Shape k{.batch = 1 + dice.below(2),
+                  .seq = 1 + dice.below(400),
+                  .heads = 1 + dice.below(2),
+                  .dim = dim};
+    const Shape q{.batch = k.batch,
+                  .seq = 1 + dice.below(300),
+                  .heads = k.heads * (1 + dice.below(2)),
+                  .dim = dim};
     Shape v = k;
     v.dim = dice.among({64, 128});
     Problem problem{.q = uneven_tensor(q, 4, seed + 10),
@@ -179,7 +192,8 @@ TEST(BlockScales, AgreeWithFp64) {
     problem.options.scale = 0.4;
     const QuantizedProblem on_device(problem, format);
     check(on_device.forward());
-    EXPECT_TRUE(is_accurate({on_device.decoded()}, {on_device.results()})) << format.name << ", seed " << seed;
+    EXPECT_TRUE(is_accurate({on_device.decoded()}, {on_device.results()}))
+        << format.name << ", seed " << seed;
   }
 }
 

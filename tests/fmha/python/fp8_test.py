@@ -24,7 +24,9 @@ def error_of(out, expected):
     return (out.cpu().double() - expected).norm() / expected.norm()
 
 
-@pytest.mark.parametrize("name, dtype", [("e4m3", torch.float8_e4m3fn), ("e5m2", torch.float8_e5m2)])
+@pytest.mark.parametrize(
+    "name, dtype", [("e4m3", torch.float8_e4m3fn), ("e5m2", torch.float8_e5m2)]
+)
 def test_quantize_rounds_as_pytorch_does(name, dtype):
     x = uneven(2, 4, 9, 32).transpose(1, 2)
     codes = fp8.quantize(x.transpose(1, 2).cuda().transpose(1, 2), name, heads=2)

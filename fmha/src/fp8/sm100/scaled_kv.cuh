@@ -17,7 +17,8 @@ struct BlockScaled : BlackwellE4m3 {
   static constexpr Blocks kBlocks = kTheBlocks;
 };
 
-/// The queries' scales come again with each block. They are small, and Q's ring then stays as it is.
+/// The queries' scales come again with each block. They are small, and Q's ring then stays as it
+/// is.
 template <class Config>
 struct ScaledKeys {
   static constexpr layout::ScaleLayout kScales = scale_tile_of(Config::Types::kBlocks);
@@ -72,11 +73,13 @@ class ScaledKv : public ContiguousKv<Config> {
         const auto nearest = [](const ScaleTiles& tiles, int token) {
           return min(token, (tiles.per_head - 1) * kScaledTile);
         };
-        load(stage.of_keys, k_[k_tiles_.index(work.sequence(), work.kv_head(), nearest(k_tiles_, block * kScaledTile))]);
+        load(stage.of_keys, k_[k_tiles_.index(work.sequence(), work.kv_head(),
+                                              nearest(k_tiles_, block * kScaledTile))]);
 #pragma unroll
         for (int tile = 0; tile < Config::kQueryTiles; ++tile) {
           const QueryRow row = work.row(tile, 0);
-          load(stage.of_queries[tile], q_[q_tiles_.index(work.sequence(), row.head, nearest(q_tiles_, row.token))]);
+          load(stage.of_queries[tile],
+               q_[q_tiles_.index(work.sequence(), row.head, nearest(q_tiles_, row.token))]);
         }
       });
     }

@@ -8,8 +8,11 @@
 namespace fmha::detail::fp8::blackwell {
 
 // The converter takes the registers of a second query tile.
-constexpr KernelShape kWide128{
-    .head_dim = 128, .query_tiles = 1, .key_tile = 128, .polynomial_pairs = 2, .converter_stages = 2};
+constexpr KernelShape kWide128{.head_dim = 128,
+                               .query_tiles = 1,
+                               .key_tile = 128,
+                               .polynomial_pairs = 2,
+                               .converter_stages = 2};
 constexpr KernelShape kWide256{
     .head_dim = 256, .query_tiles = 1, .key_tile = 64, .converter_stages = 1};
 

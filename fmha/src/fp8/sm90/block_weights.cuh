@@ -51,7 +51,7 @@ struct BlockWeights {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
       offsets.of[slot] = fmaxf(fmaf(maxima.of[slot], scoring.log2_scale, -kLog2Largest),
-                                   softmax.row(slot).offset + kLog2Negligible);
+                               softmax.row(slot).offset + kLog2Negligible);
     }
     return offsets;
   }

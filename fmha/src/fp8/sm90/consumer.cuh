@@ -90,10 +90,12 @@ class Fp8Consumer {
     const auto maxima = Weights::maxima_of(scores, tile_.softmax);
     operands_.v.wait();  // Here its latency hides behind that of the maxima.
     if constexpr (kIsBoundByExponentials) turns_.wait();
-    const auto offsets = Weights::offsets_for(maxima, scores, tile_.softmax, tile_.scoring(), [&](const auto& moves) {
+    const auto offsets = Weights::offsets_for(maxima, scores, tile_.softmax, tile_.scoring(),
+                                              [&](const auto& moves) {
 #pragma unroll
-      for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= moves[Output::slot(i)];
-    });
+                                                for (int i = 0; i < Output::kValues; ++i)
+                                                  tile_.output[i] *= moves[Output::slot(i)];
+                                              });
     p_.set(scores, offsets, tile_.softmax, tile_.scoring());
     if constexpr (kIsBoundByExponentials) {
       // The sum's sign is 0. It keeps ptxas from passing the turn before the exponentials.
@@ -102,8 +104,8 @@ class Fp8Consumer {
     }
   }
 
-  // For an MMA into the registers of a part. If ptxas knew that it overwrites them, it would give it
-  // others, put the part's additions off, and spill.
+  // For an MMA into the registers of a part. If ptxas knew that it overwrites them, it would give
+  // it others, put the part's additions off, and spill.
   [[nodiscard]] TCGEN05_DEVICE bool hidden_false() const { return turns_.tile >= K::kQueryTiles; }
 
   TCGEN05_DEVICE void issue_scores(Scores& scores, bool follows_part) {

@@ -14,7 +14,8 @@ constexpr KernelShape without_converter(KernelShape shape) {
 }
 
 template <KernelShape kShape>
-using Dense = Kernel<E4m3Config<without_converter(kShape)>, TransposingScheduler, TransposedKv, DirectEpilogue>;
+using Dense = Kernel<E4m3Config<without_converter(kShape)>, TransposingScheduler, TransposedKv,
+                     DirectEpilogue>;
 
 struct Dense128 : Dense<kDim128> {};
 struct Dense256 : Dense<kDim256> {};

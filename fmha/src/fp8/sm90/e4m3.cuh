@@ -27,8 +27,11 @@ inline constexpr KernelShape kDim128{.head_dim = 128,
                                      .q_stages = 2,
                                      .staged_columns = 128,
                                      .converter_stages = 1};
-inline constexpr KernelShape kDim256{
-    .head_dim = 256, .query_tiles = 2, .key_tile = 128, .staged_columns = 128, .converter_stages = 1};
+inline constexpr KernelShape kDim256{.head_dim = 256,
+                                     .query_tiles = 2,
+                                     .key_tile = 128,
+                                     .staged_columns = 128,
+                                     .converter_stages = 1};
 
 template <class K>
 constexpr CompiledKernel compile() {

@@ -7,8 +7,8 @@
 #include "schedule/static_scheduler.cuh"
 
 // In a dense batch, every work tile of a head would transpose the same blocks of V again, which
-// takes a tenth of the kernel's time. So a kernel of its own does it once, into the workspace. There
-// each block lies just as it will in shared memory.
+// takes a tenth of the kernel's time. So a kernel of its own does it once, into the workspace.
+// There each block lies just as it will in shared memory.
 namespace fmha::detail::fp8 {
 
 template <int kKeys, int kChannels>
@@ -22,7 +22,8 @@ struct TransposedBlocks {
   }
 
   /// Of a block's first byte.
-  [[nodiscard]] TCGEN05_HOST_DEVICE std::int64_t offset(std::int64_t batch, int head, int block) const {
+  [[nodiscard]] TCGEN05_HOST_DEVICE std::int64_t offset(std::int64_t batch, int head,
+                                                        int block) const {
     return ((batch * heads + head) * per_head + block) * kKeys * kChannels;
   }
 };
@@ -88,7 +89,8 @@ struct Transposition {
       tcgen05::fence_mbarrier_init();
       wait_for_previous_kernel();
       storage.landed.arrive_expect(sizeof storage.loaded);
-      layout::load(storage.loaded, v, storage.landed, tcgen05::Coordinates{0, block * kKeys, head, batch});
+      layout::load(storage.loaded, v, storage.landed,
+                   tcgen05::Coordinates{0, block * kKeys, head, batch});
     }
     __syncthreads();
     storage.landed.wait(0);
@@ -96,7 +98,8 @@ struct Transposition {
     tcgen05::fence_proxy_async();
     __syncthreads();
     if (threadIdx.x != 0) return;
-    tcgen05::bulk_store(workspace + blocks.offset(batch, head, block), &storage.transposed, sizeof storage.transposed);
+    tcgen05::bulk_store(workspace + blocks.offset(batch, head, block), &storage.transposed,
+                        sizeof storage.transposed);
     tcgen05::bulk_commit_group();
     tcgen05::bulk_wait_group();
   }
@@ -122,15 +125,17 @@ class TransposingScheduler : public StaticScheduler<Config> {
     Job job{.v = {},
             .workspace = static_cast<std::byte*>(call.arguments.workspace.data),
             .blocks = Blocks::of(v.shape)};
-    if (Status status = encode_kv_map(AsLoaded<Config>::kV, v, Config::kKeyTile, job.v); !status.ok())
+    if (Status status = encode_kv_map(AsLoaded<Config>::kV, v, Config::kKeyTile, job.v);
+        !status.ok())
       return status;
-    return tcgen05::launch(transpose_values<Job>,
-                           {.grid = static_cast<unsigned>(v.shape.batch * v.shape.heads * job.blocks.per_head),
-                            .block = tcgen05::kWarpgroupThreads,
-                            .shared_bytes = sizeof(typename Job::Storage),
-                            .dependent = true,
-                            .stream = call.stream},
-                           job);
+    return tcgen05::launch(
+        transpose_values<Job>,
+        {.grid = static_cast<unsigned>(v.shape.batch * v.shape.heads * job.blocks.per_head),
+         .block = tcgen05::kWarpgroupThreads,
+         .shared_bytes = sizeof(typename Job::Storage),
+         .dependent = true,
+         .stream = call.stream},
+        job);
   }
 };
 

@@ -5,14 +5,17 @@
 
 namespace fmha::detail::fp8 {
 
-/// A block of V as TMA loads it, and with its keys contiguous, since an 8-bit wgmma cannot transpose.
+/// A block of V as TMA loads it, and with its keys contiguous, since an 8-bit wgmma cannot
+/// transpose.
 template <int kKeys, int kChannels>
 struct ValueBlock {
-  using Loaded = layout::SmemTile<std::uint8_t, layout::smem_tile<std::uint8_t>(kChannels, kKeys, layout::Major::mn)>;
-  using Transposed = layout::SmemTile<__nv_fp8_e4m3, layout::smem_tile<__nv_fp8_e4m3>(kChannels, kKeys, layout::Major::k)>;
+  using Loaded = layout::SmemTile<std::uint8_t, layout::smem_tile<std::uint8_t>(kChannels, kKeys,
+                                                                                layout::Major::mn)>;
+  using Transposed = layout::SmemTile<__nv_fp8_e4m3, layout::smem_tile<__nv_fp8_e4m3>(
+                                                         kChannels, kKeys, layout::Major::k)>;
 
-  /// Called by a warpgroup. It also reorders each 16 keys, to suit P: a thread's scores are those of
-  /// the keys 2t, 2t + 1, 2t + 8 and 2t + 9, but an 8-bit A wants four neighbours.
+  /// Called by a warpgroup. It also reorders each 16 keys, to suit P: a thread's scores are those
+  /// of the keys 2t, 2t + 1, 2t + 8 and 2t + 9, but an 8-bit A wants four neighbours.
   ///
   /// Each warp takes 32 keys, 16 channels at a time. ldmatrix transposes pairs of channels, and a
   /// permutation of bytes then parts the even channels from the odd.
@@ -37,7 +40,9 @@ struct ValueBlock {
 #pragma unroll
         for (int j = 0; j < 4; ++j)
           words[j] = __byte_perm(own[j & 2], own[j | 1], first_bytes ^ j % 2 * 0x1111);
-        tcgen05::stmatrix(target + piece % kPiecesPerLine * kPieceChannels * kLineBytes + piece / kPiecesPerLine * kSquareBytes, words);
+        tcgen05::stmatrix(target + piece % kPiecesPerLine * kPieceChannels * kLineBytes +
+                              piece / kPiecesPerLine * kSquareBytes,
+                          words);
       }
       if (i < kSquares * kPiecesPerLine) {
         tcgen05::ldmatrix<tcgen05::Transpose::yes>(
@@ -74,7 +79,8 @@ struct Transposer {
   template <class K>
   TCGEN05_DEVICE static void run(const Params<K>& params, CommonStorage<K>& storage) {
     BlockConverter<Config>::for_each_block(params, storage, [&](const auto& at) {
-      at.convert_next(storage.converter.v, storage.converter.v_ring, storage.tiles.v, storage.rings.v,
+      at.convert_next(storage.converter.v, storage.converter.v_ring, storage.tiles.v,
+                      storage.rings.v,
                       [](const auto& from, auto& to) { Block::transpose(from, to); });
     });
   }

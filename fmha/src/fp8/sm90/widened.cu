@@ -7,8 +7,11 @@
 
 namespace fmha::detail::fp8::hopper {
 
-constexpr KernelShape kWide128{
-    .head_dim = 128, .query_tiles = 2, .key_tile = 128, .staged_columns = 128, .converter_stages = 1};
+constexpr KernelShape kWide128{.head_dim = 128,
+                               .query_tiles = 2,
+                               .key_tile = 128,
+                               .staged_columns = 128,
+                               .converter_stages = 1};
 constexpr KernelShape kWide256{
     .head_dim = 256, .query_tiles = 2, .key_tile = 64, .converter_stages = 1};
 
