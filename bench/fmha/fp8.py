@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import fp8_kernels
-import kernels
 import numpy
 import peers
 import torch
 from fp8_kernels import Call, Coded, Kernel
+from kernels import OurCall, Problem, ours
 from peers import heading, random, row
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,7 +72,7 @@ def hard_cases(keys: int) -> Iterator[tuple[str, Tensors]]:
 @dataclasses.dataclass
 class Run:
     kernels: dict[str, Kernel]  # Ours comes first.
-    bf16: Callable[[kernels.Problem], kernels.OurCall]
+    bf16: Callable[[Problem], OurCall]
     samples: int
 
     def seconds(self, calls: dict[str, Callable[[], torch.Tensor]]) -> dict[str, float]:
@@ -176,7 +176,7 @@ def main() -> None:
     if not options.alone:
         everyone["cuDNN"] = fp8_kernels.cudnn_frontend()
         everyone["FA3"] = fp8_kernels.flash_attention_3(options.fa3)
-    run = Run(everyone, kernels.ours(options.bf16), options.samples)
+    run = Run(everyone, ours(options.bf16), options.samples)
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(f"{torch.cuda.get_device_name()}; {versions}; the median of {options.samples} samples")
     printers = (run.prefill, run.forms, run.decode, lambda: run.accuracy(options.captures))

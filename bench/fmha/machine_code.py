@@ -16,6 +16,7 @@ from pathlib import Path
 
 # For one 128 x 128 tile at head dim 128 on Blackwell, whose MMAs take 1024 cycles.
 BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
+MOST_VARLEN_E4M3_SPILLS = 24
 QUERY_TILES = 2
 MUFU_CYCLES_PER_WARP = 8
 SHARED_BYTES_PER_CYCLE = 128
@@ -92,8 +93,9 @@ def kernels_in(archive: Path) -> Iterator[Kernel]:
         ]
     for section in re.split(r"\n\.text\.", "".join(listings))[1:]:
         title = re.match(r"\w+?(sm90|sm100)9attentionINS1_\d+(\w+?)INS0_4(Bf16|Fp16)", section)
-        if title:
-            kernel = Kernel(f"{title[2]} {title[3].lower()}", title[1], [], {})
+        in_e4m3 = re.match(r"\w+?(sm90)9attentionINS0_3fp86hopper\d+([DV][a-z]+\d+)()E", section)
+        if title := title or in_e4m3:
+            kernel = Kernel(f"{title[2]} {title[3].lower() or 'e4m3'}", title[1], [], {})
             for line in section.splitlines():
                 if label := re.match(r"(\.L_\w+):", line):
                     kernel.labels[label[1]] = len(kernel.code)
@@ -106,9 +108,11 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
     loop = kernel.softmax_loop()
     if kernel.arch == "sm100":
         loop += kernel.correction_loop() + kernel.issuer_loop()
-    elif count(loop, r"HGMMA.*gsb0") != 2:
+    elif count(loop, r"[HQ]GMMA.*gsb0") != (3 if kernel.name.endswith("256 e4m3") else 2):
         yield "ptxas has serialised its wgmmas"
-    if count(loop, r"\b(LDL|STL)\b"):
+    # The warpgroup that transposes V takes registers that these kernels' consumers miss.
+    spills = MOST_VARLEN_E4M3_SPILLS if re.fullmatch(r"Varlen\d+ e4m3", kernel.name) else 0
+    if count(loop, r"\b(LDL|STL)\b") > spills:
         yield "its steady-state loop touches local memory"
     has_one_consumer = kernel.arch == "sm90" and kernel.name.startswith("Decode")
     if not count(kernel.code, "USETMAXREG") and not has_one_consumer:

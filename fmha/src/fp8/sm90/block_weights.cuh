@@ -61,9 +61,8 @@ struct BlockWeights {
   TCGEN05_DEVICE void set(const Scores& scores, const PerRow& offsets, Softmax& softmax,
                           const Scoring& scoring) {
     float sums[kRows] = {-0.F, -0.F};  // Adding it is free.
-    // From the last down, the words can move into the registers of scores that are done.
 #pragma unroll
-    for (int word = kKeys / 8 - 1; word >= 0; --word) {
+    for (int word = 0; word < kKeys / 8; ++word) {
       const int slot = word % kRows;
       float weights[4];
 #pragma unroll

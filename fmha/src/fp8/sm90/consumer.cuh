@@ -38,6 +38,7 @@ class Fp8Consumer {
   using Scores = typename Tile::Scores;
   using Output = Fragment<K::kValueSlice>;
   static constexpr int kPartColumns = 128;
+  static constexpr int kScoreParts = K::kKeyTile / kPartColumns;
   // The consumers take turns at the busier unit. Otherwise they fall into step, and both want it at
   // the same time.
   static constexpr bool kIsBoundByExponentials = K::kHeadDim <= 128;
@@ -90,16 +91,17 @@ class Fp8Consumer {
     const auto maxima = Weights::maxima_of(scores, tile_.softmax);
     operands_.v.wait();  // Here its latency hides behind that of the maxima.
     if constexpr (kIsBoundByExponentials) turns_.wait();
-    const auto offsets = Weights::offsets_for(maxima, scores, tile_.softmax, tile_.scoring(),
-                                              [&](const auto& moves) {
+    const auto rescale = [&](const auto& factors) {
 #pragma unroll
-                                                for (int i = 0; i < Output::kValues; ++i)
-                                                  tile_.output[i] *= moves[Output::slot(i)];
-                                              });
+      for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= factors[Output::slot(i)];
+    };
+    const auto offsets =
+        Weights::offsets_for(maxima, scores, tile_.softmax, tile_.scoring(), rescale);
     p_.set(scores, offsets, tile_.softmax, tile_.scoring());
     if constexpr (kIsBoundByExponentials) {
-      // The sum's sign is 0. It keeps ptxas from passing the turn before the exponentials.
-      const auto hidden_zero = static_cast<int>(__float_as_uint(tile_.softmax.row(0).sum.x) >> 31);
+      // The turn passes just before the last exponentials, which covers the other's waking. A
+      // weight's sign is 0, and keeps ptxas from passing it any sooner.
+      const auto hidden_zero = static_cast<int>(p_.words[K::kKeyTile / 8 - 3] >> 31);
       PingPong<K>{turns_.tile + hidden_zero}.pass();
     }
   }
@@ -109,13 +111,12 @@ class Fp8Consumer {
   [[nodiscard]] TCGEN05_DEVICE bool hidden_false() const { return turns_.tile >= K::kQueryTiles; }
 
   TCGEN05_DEVICE void issue_scores(Scores& scores, bool follows_part) {
-    constexpr int kParts = K::kKeyTile / kPartColumns;
     wgmma::pin(scores);
     wgmma::fence();
 #pragma unroll
-    for (int i = 0; i < kParts; ++i) {
+    for (int i = kScoreParts - 1; i >= 0; --i) {
       wgmma::steps(part_of(scores, i), operands_.q.tile(), operands_.k.tile(), i * kPartColumns,
-                   i == 0 && follows_part && hidden_false());
+                   i == kScoreParts - 1 && follows_part && hidden_false());
     }
     wgmma::commit_group();
   }
@@ -132,7 +133,7 @@ class Fp8Consumer {
 
   // It calls `meanwhile` while the first part runs.
   TCGEN05_DEVICE void multiply_in_parts(Scores& room, const auto& meanwhile) {
-    Part& part = part_of(room, 0);
+    Part& part = part_of(room, kScoreParts - 1);
 #pragma unroll
     for (int column = 0; column < K::kValueSlice; column += kPartColumns) {
       wgmma::mma_rows(part, p_.words, operands_.v.tile(), column, column > 0 && hidden_false());

@@ -6,7 +6,7 @@
 
 namespace fmha::detail::fp8::hopper {
 
-// Its shared memory makes room for the next work tile's queries.
+// The converter's shared memory makes room for the next work tile's queries.
 constexpr KernelShape without_converter(KernelShape shape) {
   shape.converter_stages = 0;
   shape.q_stages = 2;
