@@ -20,6 +20,7 @@ FMHA_FOLDERS = [
     "api",
     "backward",
     "mla",
+    "fp8",
 ]
 SIM_FOLDERS = [
     "io",
