@@ -18,17 +18,23 @@ CUTLASS := .cache/cutlass
 NEWER_TOOLS := .cache/newer-tools
 RELEASES := newest
 PYTORCH := .cache/pytorch-$(RELEASES)
+# Without a GPU, `make run` builds only the kernels that it runs.
+RUN_COMMAND = tcgen05-fmha$(if $(wildcard /dev/nvidiactl /dev/dxg),,-basic)
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test python-test python-kernels conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
+.PHONY: run command test python-test python-kernels conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
-	$(BUILD) --target tcgen05-fmha
-	build/bin/tcgen05-fmha
+	$(BUILD) --target $(RUN_COMMAND)
+	@test -e build/bin/tcgen05-fmha || ln -s $(RUN_COMMAND) build/bin/tcgen05-fmha
+	build/bin/$(RUN_COMMAND)
 	@echo "GPT-2, layer 6:"
-	build/bin/tcgen05-fmha --q $(CAPTURE)/q.npy --k $(CAPTURE)/k.npy --v $(CAPTURE)/v.npy \
+	build/bin/$(RUN_COMMAND) --q $(CAPTURE)/q.npy --k $(CAPTURE)/k.npy --v $(CAPTURE)/v.npy \
 	  --mask causal --check
+
+command: configure ## Build build/bin/tcgen05-fmha with all its kernels
+	$(BUILD) --target tcgen05-fmha
 
 test: build ## Build everything and run the tests
 	@$(SETUP) disassembler $(DISASSEMBLER) || echo "Without nvdisasm, the profiler's tests are skipped."
@@ -80,8 +86,11 @@ release-check: build ## Run every mutant, and use the SDK from other CMake proje
 	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
 	sh tests/package/wheel.sh
 	$(MAKE) conformance ALL_GEMMS=ON
+	$(MAKE) newest-cuda
+	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha
 	FMHA_CASES=1000 ctest --preset default --parallel $(JOBS) -R fmha.mla
-	$(MAKE) python-test PYTEST=--all-models
+	FMHA_CASES=500 $(MAKE) python-test PYTEST=--all-models
+	FMHA_CASES=500 ARCH=sm_90a $(MAKE) python-test PYTEST='-k gradients'
 	$(MAKE) python-kernels PYTEST=-v
 	$(MAKE) python-kernels RELEASES=older
 

@@ -35,6 +35,7 @@ MACROS = ["CASE=OneCta"] + [
     for name in (
         *("ATTENTION_JOB", "B200_WORDS", "CAPTURE_FOLDER", "DOCS_FOLDER", "EXAMINED_SOURCE"),
         *("ARCHIVE_FOLDER", "FMHA_COMMAND", "PROGRAM_FOLDER", "PTXAS", "SIMULATOR"),
+        "BASIC_COMMAND",
     )
 ]
 HOPPER_ONLY = ("sm90", "wgmma", "matrix_test")

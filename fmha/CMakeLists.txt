@@ -34,23 +34,31 @@ add_kernels(fmha_mla_sm90 90a src/mla/sm90/kernel.cu)
 add_kernels(fmha_mla_sm100 "${blackwell}" src/mla/sm100/kernel.cu)
 add_kernels(fmha_mla_portable "${portable}" src/mla/combine.cu src/mla/write_cache.cu)
 
-tcgen05_add_library(fmha
+# The host side of the forward pass. Two programs link it without the rest, to be built sooner.
+add_library(fmha_forward OBJECT
   src/api/append.cpp
   src/api/forward.cpp
   src/api/kernel_table.cpp
   src/api/merge.cpp
   src/api/validate.cpp
   src/load/tensor_maps.cpp
-  src/mla/api.cpp
-  src/mla/problem.cpp
-  src/mla/validate.cpp
   src/problem/device.cpp
   src/problem/masks.cpp
   src/problem/problem.cpp
   src/schedule/batch.cpp
   src/schedule/grid_gate.cpp
   src/schedule/static_schedule.cpp
-  src/sm90/warp_decode_plan.cpp
+  src/sm90/warp_decode_plan.cpp)
+target_link_libraries(fmha_forward PUBLIC fmha_internals)
+if(TCGEN05_FMHA_SM110)
+  target_compile_definitions(fmha_forward PRIVATE FMHA_HAS_SM110)
+endif()
+
+tcgen05_add_library(fmha
+  src/mla/api.cpp
+  src/mla/problem.cpp
+  src/mla/validate.cpp
+  $<TARGET_OBJECTS:fmha_forward>
   $<TARGET_OBJECTS:fmha_mla_sm90>
   $<TARGET_OBJECTS:fmha_mla_sm100>
   $<TARGET_OBJECTS:fmha_mla_portable>
@@ -59,10 +67,6 @@ tcgen05_add_library(fmha
   $<TARGET_OBJECTS:fmha_portable>)
 target_link_libraries(fmha PUBLIC tcgen05 PRIVATE layout $<BUILD_INTERFACE:fmha_internals>)
 add_subdirectory(src/backward)
-if(TCGEN05_FMHA_SM110)
-  target_compile_definitions(fmha PRIVATE FMHA_HAS_SM110)
-endif()
-
 add_subdirectory(src/fp8)
 
 if(TCGEN05_BUILD_TOOLS)

@@ -25,6 +25,7 @@ constexpr std::string_view kSinkNames[] = {"sink", "sinks"};
 constexpr std::string_view kBiasNames[] = {"bias", "attn_bias", "attn_mask", "attention_mask"};
 constexpr std::string_view kRangeNames[] = {"key_ranges", "ranges"};
 constexpr std::string_view kIndexNames[] = {"indices", "topk_indices"};
+constexpr std::string_view kDoutNames[] = {"do", "dout", "grad_out", "grad_output"};
 constexpr std::string_view kOutputNames[] = {"o", "out", "output", "attn_output"};
 
 // Between (batch, seq, heads, dim) and (batch, heads, seq, dim).
@@ -145,28 +146,45 @@ void require_writable(const std::string& output, const Command& command) {
   if (fs::is_directory(output)) refuse("it is a folder");
   if (access(target.c_str(), W_OK) != 0) refuse(std::strerror(errno));
   for (const std::string& input : {command.q, command.k, command.v, command.sinks, command.bias,
-                                   command.key_ranges, command.indices}) {
+                                   command.key_ranges, command.indices, command.dout}) {
     if (sim::is_same_file(output, Source::parse(input).path)) refuse("it is also an input");
   }
+}
+
+Array read_like_output(const std::string& name, std::span<const std::string_view> names,
+                       const std::vector<int64_t>& extents) {
+  Array array = read_array(Source::parse(name), names);
+  if (array.shape != extents) {
+    throw std::runtime_error(fmt::format("{} has the shape ({}) but the output's is ({})", name,
+                                         fmt::join(array.shape, ", "), fmt::join(extents, ", ")));
+  }
+  return array;
 }
 
 }  // namespace
 
 CommandFiles::CommandFiles(const Command& command)
     : command_(command), problem_{.type = command.type, .options = command.options} {
-  require_writable(command.out, command);
-  require_writable(command.lse, command);
+  for (const std::string& output : command.outputs()) require_writable(output, command);
 
-  Array queries = read_array(Source::parse(command.q), kQueryNames);
-  out_extents_ = queries.shape;
-  problem_.q = to_input(std::move(queries), command.q, command);
-  problem_.k = to_input(read_array(Source::parse(command.k), kKeyNames), command.k, command);
+  const auto read_input = [&](int index, const std::string& name, const auto& names) {
+    Array array = read_array(Source::parse(name), names);
+    input_extents_[index] = array.shape;
+    return to_input(std::move(array), name, command);
+  };
+  problem_.q = read_input(0, command.q, kQueryNames);
+  problem_.k = read_input(1, command.k, kKeyNames);
   problem_.v_is_k = command.v.empty();
-  problem_.v = problem_.v_is_k ? values_in(problem_.k)
-                               : to_input(read_array(Source::parse(command.v), kValueNames),
-                                          command.v, command);
+  problem_.v = problem_.v_is_k ? values_in(problem_.k) : read_input(2, command.v, kValueNames);
+  out_extents_ = input_extents_[0];
   out_extents_.back() = problem_.v.shape.dim;
   if (!is_latent(problem_)) require_supported(problem_, command);
+
+  if (!command.dout.empty()) {
+    check(supports_gradients(problem_));
+    dout_ =
+        to_input(read_like_output(command.dout, kDoutNames, out_extents_), command.dout, command);
+  }
 
   const int64_t keys = problem_.k.shape.seq;
   if (!command.bias.empty()) problem_.bias = read_bias(command.bias, problem_.q.shape, keys);
@@ -184,24 +202,26 @@ CommandFiles::CommandFiles(const Command& command)
 }
 
 Results<float> CommandFiles::read_judged() const {
-  Array out = read_array(Source::parse(command_.judge), kOutputNames);
-  if (out.shape != out_extents_) {
-    throw std::runtime_error(fmt::format("{} has the shape ({}) but the output's is ({})",
-                                         command_.judge, fmt::join(out.shape, ", "),
-                                         fmt::join(out_extents_, ", ")));
-  }
+  Array out = read_like_output(command_.judge, kOutputNames, out_extents_);
   return {.out = to_tensor(std::move(out), command_.judge, command_.heads_first).values, .lse = {}};
 }
 
-void CommandFiles::write(const Results<float>& results) const {
-  const auto [batch, seq, heads, dim] = problem_.out_shape();
+void CommandFiles::write(const Results<float>& results,
+                         const GradientValues<float>& gradients) const {
   std::vector<npy::File> files;
-  if (!command_.out.empty()) {
-    Array out{.shape = {batch, seq, heads, dim}, .values = results.out};
-    if (command_.heads_first) out = swap_middle_axes(out);
-    out.shape = out_extents_;
-    files.push_back(npy_file(command_.out, out));
-  }
+  const auto add = [&](const std::string& path, const Shape& shape,
+                       const std::vector<float>& values, const std::vector<int64_t>& extents) {
+    if (path.empty()) return;
+    Array array{.shape = {shape.batch, shape.seq, shape.heads, shape.dim}, .values = values};
+    if (command_.heads_first) array = swap_middle_axes(array);
+    array.shape = extents;
+    files.push_back(npy_file(path, array));
+  };
+  add(command_.out, problem_.out_shape(), results.out, out_extents_);
+  const Shape shapes[] = {problem_.q.shape, problem_.k.shape, problem_.v.shape};
+  for (std::size_t i = 0; i < gradients.size(); ++i)
+    add(command_.gradients[i], shapes[i], gradients[i], input_extents_[i]);
+  const auto [batch, seq, heads, dim] = problem_.out_shape();
   if (!command_.lse.empty())
     files.push_back(npy_file(command_.lse, {.shape = {batch, heads, seq}, .values = results.lse}));
   npy::write(files);

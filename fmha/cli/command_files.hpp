@@ -1,7 +1,7 @@
 #pragma once
 
 #include "command_line.hpp"
-#include "host_problem.hpp"
+#include "gradients.hpp"
 
 namespace fmha::host {
 
@@ -12,14 +12,17 @@ class CommandFiles {
   explicit CommandFiles(const Command& command);
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] const std::optional<Tensor>& dout() const { return dout_; }
   /// The output that `--judge` names. It has no LSE.
   [[nodiscard]] Results<float> read_judged() const;
   /// Writes all the outputs whole, or changes none.
-  void write(const Results<float>& results) const;
+  void write(const Results<float>& results, const GradientValues<float>& gradients) const;
 
  private:
   const Command& command_;
   Problem problem_;
+  std::optional<Tensor> dout_;
+  std::array<std::vector<std::int64_t>, 3> input_extents_;  // As q's, k's and v's files have them.
   std::vector<std::int64_t> out_extents_;  // The output file has the same axes as q's file.
 };
 

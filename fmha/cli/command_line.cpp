@@ -61,7 +61,16 @@ void add_files(CLI::App& app, Command& command) {
   CLI::Option* judge =
       add("--judge", command.judge, "Run nothing, and check this output of another kernel");
   judge->needs(q)->excludes("--device", "--p");
-  for (CLI::Option* output : {out, lse})
+  CLI::Option* dout =
+      add("--dout", command.dout,
+          "The output's gradient. With none of the next three, it checks them against fp64");
+  dout->needs(q)->excludes("--judge", "--indices", "--unnormalized");
+  const auto add_gradient = [&](const char* name, std::string& path) {
+    return add(name, path, "Write this gradient here, as --out is written")->needs(dout);
+  };
+  for (CLI::Option* output :
+       {out, lse, add_gradient("--dq", command.gradients[0]),
+        add_gradient("--dk", command.gradients[1]), add_gradient("--dv", command.gradients[2])})
     output->needs(q)->excludes(judge)->check(refuse_other_formats);
 }
 
@@ -75,9 +84,14 @@ bool is_same_destination(const std::string& first, const std::string& second) {
 }
 
 void require_distinct_outputs(const Command& command) {
-  if (is_same_destination(command.out, command.lse))
-    throw CLI::ValidationError("--lse", "must be another file than --out");
-  for (const std::string& output : {command.out, command.lse}) {
+  const std::array<std::string, 5> options{"--out", "--lse", "--dq", "--dk", "--dv"};
+  const auto outputs = command.outputs();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& output = outputs[i];
+    for (std::size_t earlier = 0; earlier < i; ++earlier) {
+      if (is_same_destination(outputs[earlier], output))
+        throw CLI::ValidationError(options[i], "must be another file than " + options[earlier]);
+    }
     if (is_same_destination(output, "/dev/stdout") || is_same_destination(output, "/dev/stderr"))
       throw CLI::ValidationError(output,
                                  "the command's report goes there too; choose another file");
@@ -139,9 +153,10 @@ void add_type(CLI::App& app, Command& command) {
 void require_format_is_served(const Command& command) {
   if (!command.format) return;
   const std::string name(command.format->name);
-  if (!command.judge.empty() || !command.indices.empty() ||
+  if (!command.judge.empty() || !command.indices.empty() || !command.dout.empty() ||
       command.options.p_storage == PStorage::smem)
-    throw CLI::ValidationError("--dtype", name + " serves none of --judge, --indices and --p smem");
+    throw CLI::ValidationError("--dtype",
+                               name + " serves none of --judge, --indices, --dout and --p smem");
   if (command.format->blocks != fp8::Blocks::none &&
       !(command.bias.empty() && command.key_ranges.empty()))
     throw CLI::ValidationError("--dtype", name + " serves neither --bias nor --key-ranges");

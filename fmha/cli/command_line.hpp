@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -23,12 +24,18 @@ struct Command {
   std::string out;
   std::string lse;
   std::string judge;
+  std::string dout;
+  std::array<std::string, 3> gradients;  // dq, dk and dv
   bool heads_first = false;
   bool check = false;
   DeviceChoice device = DeviceChoice::automatic;
   Type type = Type::bf16;
   std::optional<Format> format;  // Only for FP8.
   Arguments options;
+
+  [[nodiscard]] std::array<std::string, 5> outputs() const {
+    return {out, lse, gradients[0], gradients[1], gradients[2]};
+  }
 };
 
 /// The command, or the exit code if there is nothing to run: help was asked for, or a word is

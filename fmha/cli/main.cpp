@@ -80,6 +80,7 @@ void report_device(const Problem& problem, const DeviceDescription& device,
 struct Solution {
   Results<float> results;
   std::optional<Problem> quantized{};  // What the kernel was given, if not the problem itself.
+  GradientValues<float> gradients{};
 };
 
 Solution solve_quantized(const Problem& problem, const Format& format,
@@ -93,7 +94,8 @@ Solution solve_quantized(const Problem& problem, const Format& format,
 }
 
 // Runs a problem, and prints on which device.
-Solution solve(const Problem& problem, const Command& command, const DeviceDescription& device) {
+Solution solve(const Problem& problem, const Command& command, const DeviceDescription& device,
+               const std::optional<Tensor>& dout = {}) {
   if (command.format) return solve_quantized(problem, *command.format, device);
   DeviceProblem on_device(problem, Type::fp32);
   std::optional<mla::Arguments> latent;
@@ -105,6 +107,11 @@ Solution solve(const Problem& problem, const Command& command, const DeviceDescr
     check(call());
   }
   Solution solution{.results = on_device.results()};
+  if (dout) {
+    const DeviceGradients gradients(on_device, *dout);
+    check(gradients.backward());
+    solution.gradients = gradients.results();
+  }
   fmt::print("{}\n", describe(problem));
   report_device(problem, device, call);
   return solution;
@@ -201,11 +208,29 @@ bool run_built_in_cases(const Command& command, const DeviceDescription& device)
   return passed;
 }
 
+bool report_gradients(const Problem& problem, const Tensor& dout, const Solution& solution) {
+  const auto errors = measure_gradients(problem, dout, solution.gradients);
+  bool passed = true;
+  for (std::size_t i = 0; i < errors.size(); ++i) {
+    const auto [error, limit] = errors[i];
+    passed &= error < limit;
+    fmt::print("  {} against fp64: relative L2 {:.2e}  {}\n", kGradientNames[i], error,
+               error < limit ? "PASS" : fmt::format("FAIL (limit {:.1e})", limit));
+  }
+  sim::flush_standard_output();
+  return passed;
+}
+
 bool run_files(const Command& command, const DeviceDescription& device) {
   const CommandFiles files(command);
-  const Solution solution = solve(files.problem(), command, device);
+  const Solution solution = solve(files.problem(), command, device, files.dout());
   sim::flush_standard_output();
-  files.write(solution.results);
+  files.write(solution.results, solution.gradients);
+  if (const auto& dout = files.dout();
+      dout && (command.check || command.gradients == Command{}.gradients)) {
+    const bool is_forward_right = report(files.problem(), solution, Locate::on_a_miss);
+    return report_gradients(files.problem(), *dout, solution) && is_forward_right;
+  }
   if (command.check) return report(files.problem(), solution, Locate::always);
   // With no file to write, the cost of a format is all that the user can be after.
   if (command.format && command.out.empty() && command.lse.empty())

@@ -2,7 +2,9 @@ add_test_program(test-fmha-host SOURCES arguments_test.cpp reference_test.cpp sc
   kernel_table_test.cpp LIBRARIES fmha_host fmha_internals)
 add_test(NAME fmha.host COMMAND test-fmha-host)
 
-add_test_program(test-attention SOURCES attention_test.cpp calling_test.cpp LIBRARIES fmha_host)
+# It links only the forward pass, which is all that `make newest-cuda` then has to build.
+add_test_program(test-attention SOURCES attention_test.cpp calling_test.cpp
+  LIBRARIES fmha_problems fmha_forward fmha_portable fmha_sm90 fmha_sm100)
 add_device_test(fmha.attention.sm90 test-attention sm_90a)
 add_device_test(fmha.attention.sm100 test-attention sm_100a)
 # Other schedules; sm_103a also shows that the one Blackwell build serves a B300.
@@ -39,11 +41,12 @@ add_test_program(test-grid-sync SOURCES grid_sync_test.cu LIBRARIES fmha fmha_in
 add_device_test(fmha.grid_sync test-grid-sync sm_90a SEED 1)
 
 add_test_program(test-fmha-cli SOURCES cli_test.cpp error_clusters_test.cpp rounding_test.cpp
-  tensor_file_test.cpp LIBRARIES fmha_command)
+  tensor_file_test.cpp LIBRARIES fmha_command fmha_host)
 target_compile_definitions(test-fmha-cli PRIVATE FMHA_COMMAND="$<TARGET_FILE:tcgen05-fmha>"
+  BASIC_COMMAND="$<TARGET_FILE:tcgen05-fmha-basic>"
   ARCHIVE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/archives"
   CAPTURE_FOLDER="${PROJECT_SOURCE_DIR}/fmha/cli/gpt2-capture")
-add_dependencies(test-fmha-cli tcgen05-fmha)
+add_dependencies(test-fmha-cli tcgen05-fmha tcgen05-fmha-basic)
 add_test(NAME fmha.cli COMMAND test-fmha-cli)
 
 foreach(example attend decode)

@@ -63,6 +63,44 @@ TEST_F(Command, RunsTheSixBuiltInCases) {
   EXPECT_THAT(output, Not(HasSubstr("TFLOP")));
 }
 
+TEST_F(Command, TheBasicOneSaysWhatItLacks) {
+  const std::string files = "--q q.npy --k k.npy --v v.npy --device sim --check";
+  EXPECT_THAT(scratch.run(BASIC_COMMAND, files).output, HasSubstr("PASS"));
+  const auto [exit_code, output] = scratch.run(BASIC_COMMAND, files + " --dtype e4m3");
+  EXPECT_EQ(exit_code, 1);
+  EXPECT_THAT(output, HasSubstr("without the kernels for FP8; `make command`"));
+}
+
+TEST_F(Command, WritesAndChecksGradients) {
+  std::vector<float> dout(16);
+  dout[0] = 10;
+  dout[9] = 5;
+  write_npy(scratch / "dout.npy", {.shape = {2, 8}, .values = dout});
+  const auto [exit_code, output] = run_on_files("--dout dout.npy --dk dk.npy --dv dv.npy --check");
+  EXPECT_EQ(exit_code, 0) << output;
+  EXPECT_THAT(output, HasSubstr("dq against fp64"));
+  EXPECT_THAT(read_npy(scratch / "dk.npy").shape, ElementsAre(5, 16));
+  // Each key has a fifth of each query's weight.
+  const Array dv = read_npy(scratch / "dv.npy");
+  EXPECT_THAT(dv.shape, ElementsAre(5, 8));
+  EXPECT_THAT(std::vector(dv.values.begin() + 32, dv.values.begin() + 35),
+              ElementsAre(FloatNear(2, 0.01), FloatNear(1, 0.01), 0));
+
+  EXPECT_THAT(run_on_files("--dout v.npy").output, HasSubstr("but the output's is (2, 8)"));
+  EXPECT_THAT(run_on_files("--dout dout.npy --dq dout.npy").output, HasSubstr("also an input"));
+  EXPECT_THAT(run_on_files("--dout dout.npy --dq out.npy").output,
+              HasSubstr("another file than --out"));
+  EXPECT_THAT(run_on_files("--dq dq.npy").output, HasSubstr("--dout"));
+}
+
+TEST_F(Command, ChecksGradientsOnARealModelsTensors) {
+  const auto [exit_code, output] =
+      run("--q '" CAPTURE_FOLDER "/q.npy' --k '" CAPTURE_FOLDER "/k.npy' --v '" CAPTURE_FOLDER
+          "/v.npy' --dout '" CAPTURE_FOLDER "/q.npy' --mask causal");
+  EXPECT_EQ(exit_code, 0) << output;
+  EXPECT_THAT(output, HasSubstr("dv against fp64"));
+}
+
 TEST_F(Command, PassesOnARealModelsTensors) {
   const auto [exit_code, output] =
       run("--q '" CAPTURE_FOLDER "/q.npy' --k '" CAPTURE_FOLDER "/k.npy' --v '" CAPTURE_FOLDER

@@ -145,7 +145,8 @@ class SdpaOverride:
     """While it lasts, PyTorch's own scaled_dot_product_attention runs our kernels.
 
     Calls that they do not serve, or serve more slowly, go to PyTorch's: those with dropout, fp32, a
-    dim above 512 or another GPU, and short or masked ones that need gradients. It lasts until remove(), or the end of its `with` block.
+    dim above 512 or another GPU, and short or masked ones that need gradients. It lasts until
+    remove(), or the end of its `with` block.
     """
 
     def __init__(self) -> None:

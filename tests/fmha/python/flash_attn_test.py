@@ -121,7 +121,7 @@ def test_a_sequence_without_room_is_nan_and_writes_nothing(length, page):
 
 def test_names_what_it_refuses():
     x, angles = to_gpu(random(1, 8, 2, 32)), to_gpu(random(8, 17))
-    with pytest.raises(ValueError, match="dropout .* from 0 to 1"):
+    with pytest.raises(ValueError, match=r"dropout .* from 0 to 1"):
         flash_attn.flash_attn_func(x, x, x, -0.1)
     for more, options, message in (
         ((x,), {}, "must each come together"),

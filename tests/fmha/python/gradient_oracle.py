@@ -53,7 +53,7 @@ class Case:
 
 
 def _rows(array, batch, queries):
-    """One sequence's rows of an array whose first axis is the batch, and last but one the queries."""
+    """One sequence's rows of an array of (batch, ..., queries, columns)."""
     array = array[batch if len(array) > 1 else 0]
     return array if array.shape[-2] == 1 else array[..., queries, :]
 

@@ -76,7 +76,7 @@ def test_names_what_it_refuses():
         attend(q[..., :31], k[..., :30], v)
     with pytest.raises(ValueError, match="must be bf16 or fp16"):
         attend(q.float(), k.float(), v.float())
-    with pytest.raises(ValueError, match="dropout .* from 0 to 1"):
+    with pytest.raises(ValueError, match=r"dropout .* from 0 to 1"):
         attend(q, k, v, dropout_p=1.1)
 
 
