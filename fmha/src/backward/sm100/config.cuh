@@ -9,7 +9,8 @@ namespace fmha::detail::backward::blackwell {
 
 /// Chosen by what fits and by the profiler's model. None has been timed on a card.
 constexpr PassShape shape_of(Pass pass, int width) {
-  if (width == kMaxWidth) return {.step_rows = 64, .second_stages = sums_gradients(pass) ? 1 : 2};
+  if (width == kMaxWidth && sums_gradients(pass)) return {.step_rows = 64, .second_stages = 1};
+  if (width == kMaxWidth) return {.step_rows = 64, .second_stages = 3};
   if (width == 128) return {.step_rows = 128, .first_stages = pass == Pass::dq ? 3 : 2};
   return {.step_rows = 128, .stationary_stages = 2, .first_stages = 4, .second_stages = 4};
 }
@@ -31,8 +32,11 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), kT
   static constexpr int kSpareColumn = kSecondSumColumn + (Config::kSumsWeights ? kWidth : 0);
   /// Then a thread rounds P and dS into the columns that they came from. Otherwise they have
   /// columns of their own, and the next step's products run meanwhile, which takes a third stage.
-  static constexpr bool kRoundsInPlace = Config::kFirstStages < 3 || !Config::kSumsGradients;
+  static constexpr bool kRoundsInPlace = Config::kFirstStages < 3 && Config::kSumsGradients;
   static_assert(kSpareColumn + (kRoundsInPlace ? 0 : Config::kStepRows) <= tcgen05::kTmemColumns);
+  /// An MMA of 64 columns waits for an A in shared memory, so what TMEM is left at its end holds
+  /// this many columns of the first stationary operand.
+  static constexpr int kHeldColumns = kWidth == kMaxWidth ? 192 : 0;
   static constexpr auto kProduct = layout::c_fragment({.m = kTileRows, .n = Config::kStepRows});
   static constexpr auto kRounded =
       layout::p_fragment({.m = kTileRows, .n = kSliceRows, .type = tcgen05::kTypeOf<Element>});
@@ -56,6 +60,13 @@ struct Tmem {
   TCGEN05_DEVICE static Rounded ds(int slice) { return rounded(1, slice); }
   TCGEN05_DEVICE static Sum of_gradients() { return {column(K::kFirstSumColumn)}; }
   TCGEN05_DEVICE static Sum of_weights() { return {column(K::kSecondSumColumn)}; }
+  TCGEN05_DEVICE static auto held() {
+    constexpr auto kHeld = layout::a_fragment(
+        {.m = kTileRows, .n = K::kHeldColumns, .type = tcgen05::kTypeOf<typename K::Element>});
+    constexpr int kFirst = tcgen05::kTmemColumns - kHeld.column_count;
+    static_assert(kFirst >= K::kSpareColumn + std::max(2 * kRowSumColumns, K::kSliceRows));
+    return layout::TmemTile<typename K::Element, kHeld>{column(kFirst)};
+  }
   /// The dq pass has no P. It has dS times ones there, and each slice's other RowSums.
   TCGEN05_DEVICE static RowSumTile row_sums() { return {column(K::kSpareColumn)}; }
   TCGEN05_DEVICE static RowSumTile other_sums() {
@@ -80,7 +91,7 @@ struct Storage : CommonStorage<K> {
   tcgen05::Mbarrier s_ready;
   tcgen05::Mbarrier s_used;  // The next S may be written, after any MMA that reads P from there.
   tcgen05::Mbarrier dp_ready;
-  tcgen05::Mbarrier ds_ready;
+  tcgen05::Mbarrier ds_ready;  // Unless they are rounded in place, these two stand for P too.
   tcgen05::Mbarrier ds_used;
   tcgen05::Ring<1> sums;
   tcgen05::Address tmem;

@@ -47,6 +47,11 @@ class MmaIssuer {
 
   TCGEN05_DEVICE void run_steps() {
     storage_.stationary_ring.wait_full(at_.stationary);
+    if constexpr (K::kHeldColumns > 0) {
+      issue([&] {
+        copy(Tmem<K>::held(), layout::sub_tile<kTileRows, K::kHeldColumns>(stationary(0), 0, 0));
+      });
+    }
     bool is_last = issue_s();
     if constexpr (K::kSumsGradients) issue_dp(is_last);
     storage_.sums.wait_empty(sums_at_);
@@ -71,15 +76,12 @@ class MmaIssuer {
     ++at_.second;
     wait(storage_.s_used, parity_);
     if constexpr (K::kSumsWeights) {
-      if constexpr (!K::kSumsGradients) storage_.second_ring.wait_full(own.second);
       issue([&] { add_weights(own, accumulate); });
     }
     const bool is_next_last = !is_last && issue_s();
-    if constexpr (K::kSumsGradients) {
-      wait(storage_.ds_ready, parity_);
-      issue([&] { add_gradients(own, accumulate); });
-      if (!is_last) issue_dp(is_next_last);
-    }
+    wait(storage_.ds_ready, parity_);
+    issue([&] { add_gradients(own, accumulate); });
+    if (!is_last) issue_dp(is_next_last);
     return is_next_last;
   }
 
@@ -89,11 +91,15 @@ class MmaIssuer {
     ++at_.second;
     wait(storage_.s_used, parity_);
     const bool is_next_last = !is_last && issue_s();
-    if (!is_last) issue_dp(is_next_last);
+    if constexpr (K::kSumsGradients) {
+      if (!is_last) issue_dp(is_next_last);
+    } else {
+      storage_.second_ring.wait_full(own.second);
+    }
     wait(storage_.ds_ready, parity_);
     issue([&] {
       if constexpr (K::kSumsWeights) add_weights(own, accumulate);
-      add_gradients(own, accumulate);
+      if constexpr (K::kSumsGradients) add_gradients(own, accumulate);
       tcgen05::commit(storage_.ds_used);
     });
     return is_next_last;
@@ -125,7 +131,13 @@ class MmaIssuer {
     wait(storage_.first_ring.full(first), first.phase());
     const bool is_last = __any_sync(~0U, storage_.steps[first.stage()].is_last) != 0;
     issue([&] {
-      mma(Tmem<K>::s(), stationary(0), storage_.first[first.stage()], Accumulate::no);
+      const auto& streamed = storage_.first[first.stage()];
+      if constexpr (K::kHeldColumns > 0) {
+        mma(Tmem<K>::s(), Tmem<K>::held(),
+            layout::sub_tile<K::kStepRows, K::kHeldColumns>(streamed, 0, 0), Accumulate::no);
+      }
+      mma(Tmem<K>::s(), stationary(0), streamed, Accumulate{K::kHeldColumns > 0},
+          {K::kHeldColumns, K::kWidth});
       tcgen05::commit(storage_.s_ready);
       if constexpr (!K::kSumsGradients) {
         tcgen05::commit(storage_.first_ring.empty(first));

@@ -99,19 +99,21 @@ class WeightGroup {
   template <StepKind kKind>
   TCGEN05_DEVICE void step_at_once(TileWeights& weights, const Step& step) {
     Slice s = load(storage_.s_ready, Tmem<K>::s());
-    Slice dp = load(storage_.dp_ready, Tmem<K>::dp());
+    Slice dp{};
+    if constexpr (K::kSumsGradients) dp = load(storage_.dp_ready, Tmem<K>::dp());
     signal_issuer(storage_.s_used);
     if constexpr (kKind == StepKind::featured) {
       weights.apply_features(s.values, dp.values, step);
     } else {
       weights.template exponentiate<kKind>(s.values, step, terms());
-      weights.template differentiate<kKind>(s.values, dp.values, terms());
+      if constexpr (K::kSumsGradients)
+        weights.template differentiate<kKind>(s.values, dp.values, terms());
     }
     if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
     storage_.ds_used.wait(parity_ ^ 1);
     tcgen05::fence_after_thread_sync();
     if constexpr (K::kSumsWeights) store_row(Tmem<K>::p(Scores::slice()), s);
-    store_row(Tmem<K>::ds(Scores::slice()), dp);
+    if constexpr (K::kSumsGradients) store_row(Tmem<K>::ds(Scores::slice()), dp);
     signal_issuer(storage_.ds_ready);
   }
 
@@ -122,7 +124,7 @@ class WeightGroup {
     Slice dp{};
     if constexpr (!K::kSumsWeights) signal_issuer(storage_.s_used);
     if constexpr (kIsFeatured) {
-      if constexpr (K::kSumsGradients) dp = load(storage_.dp_ready, Tmem<K>::dp());
+      dp = load(storage_.dp_ready, Tmem<K>::dp());
       weights.apply_features(s.values, dp.values, step);
     } else {
       weights.template exponentiate<kKind>(s.values, step, terms());
@@ -131,16 +133,14 @@ class WeightGroup {
       store_row(Tmem<K>::p(Scores::slice()), s);
       signal_issuer(storage_.s_used);
     }
-    if constexpr (K::kSumsGradients) {
-      if constexpr (!kIsFeatured) {
-        if constexpr (!K::kSumsWeights) tcgen05::detail::pin(s.values);  // Before the wait.
-        dp = load(storage_.dp_ready, Tmem<K>::dp());
-        weights.template differentiate<kKind>(s.values, dp.values, terms());
-      }
-      store_row(Tmem<K>::ds(Scores::slice()), dp);
-      signal_issuer(storage_.ds_ready);
-      if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
+    if constexpr (!kIsFeatured) {
+      if constexpr (!K::kSumsWeights) tcgen05::detail::pin(s.values);  // Before the wait.
+      dp = load(storage_.dp_ready, Tmem<K>::dp());
+      weights.template differentiate<kKind>(s.values, dp.values, terms());
     }
+    store_row(Tmem<K>::ds(Scores::slice()), dp);
+    signal_issuer(storage_.ds_ready);
+    if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
   }
 
   TCGEN05_DEVICE static void add_magnitudes(const Slice& ds, RowSums& sums) {
