@@ -84,7 +84,7 @@ def faults():
     for path, text in sources("fmha/src").items():
         if path.startswith("sm100/") and '#include "sm90/' in text:
             yield f"fmha/src/{path} includes Hopper's code"
-        if path != "sm90/wgmma.cuh" and re.search(r"\basm\b", text):
+        if not path.endswith("sm90/wgmma.cuh") and re.search(r"\basm\b", text):
             yield f"fmha/src/{path} has asm, which belongs in a wrapper of tcgen05"
 
 

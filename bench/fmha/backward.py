@@ -8,6 +8,7 @@ import itertools
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import torch
 from kernels import Problem
@@ -32,12 +33,12 @@ ERROR_LIMIT = 5e-3
 
 def ours(problem: Problem) -> Tensor:
     q, k, v = problem.q, problem.k, problem.v
-    mask = "causal" if problem.causal else "none"
+    mask: Literal["causal", "none"] = "causal" if problem.causal else "none"
     if not problem.lengths:
         return fmha.attention(q, k, v, mask=mask).out
     offsets = torch.tensor([0, *itertools.accumulate(problem.lengths)], dtype=torch.int32).cuda()
-    packed = (x.squeeze(0) for x in (q, k, v))
-    return fmha.packed_attention(*packed, offsets, offsets, mask=mask).out.unsqueeze(0)
+    q, k, v = (x.squeeze(0) for x in (q, k, v))
+    return fmha.packed_attention(q, k, v, offsets, offsets, mask=mask).out.unsqueeze(0)
 
 
 def pytorchs(backend: SDPBackend) -> Forward:
@@ -91,7 +92,7 @@ def capture(name: str, forward: Forward, problem: Problem) -> torch.cuda.CUDAGra
         for _ in range(LAUNCHES_PER_SAMPLE):
             torch.autograd.grad(out, (q, k, v), dout, retain_graph=True)
     graph.replay()  # The first replay also uploads the graph.
-    graph.inputs = out, dout  # type: ignore[attr-defined]
+    graph.inputs = out, dout  # A graph does not keep its inputs alive.
     return graph
 
 
@@ -137,7 +138,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=6)
     parser.add_argument("--lengths", type=int, nargs="+", default=[4096, 16384])
     options = parser.parse_args()
-    print(f"{torch.cuda.get_device_name()}, cuDNN {torch.backends.cudnn.version()}")  # type: ignore[no-untyped-call]
+    print(f"{torch.cuda.get_device_name()}, cuDNN {torch.backends.cudnn.version()}")
     grid(options.samples, options.lengths)
     forms(options.samples)
 

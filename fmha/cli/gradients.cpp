@@ -98,8 +98,9 @@ DeviceGradients::DeviceGradients(DeviceProblem& on_device, const Tensor& dout)
     return view_of(blank(element_count(tensor.shape) * sizeof(float)), Type::fp32, tensor.shape);
   };
   const Type type = arguments_.q.type;
-  std::vector<std::uint16_t> bits;
-  for (const float value : dout.values) bits.push_back(to_bits(value, type));
+  std::vector<std::uint16_t> bits(dout.values.size());
+  std::ranges::transform(dout.values, bits.begin(),
+                         [&](float value) { return to_bits(value, type); });
   gradients_ = {.dout = view_of(on_device.upload(bits.data(), bits.size() * sizeof bits[0]), type,
                                 dout.shape),
                 .dq = gradient_of(arguments_.q),

@@ -97,7 +97,7 @@ def _refuse_unserved(given: dict[str, Any]) -> None:
     )
 
 
-class _Attention(torch.autograd.Function):
+class _Attention(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
@@ -116,14 +116,14 @@ class _Attention(torch.autograd.Function):
         inputs = [value if x is None else x for x, value in zip(tensors, ctx.values, strict=True)]
         wanted = dict(zip(_NAMES, ctx.needs_input_grad, strict=True))
         dout = torch.zeros_like(out) if dout is None else dout
-        gradients = _Backward.apply(  # type: ignore[no-untyped-call]
+        gradients = _Backward.apply(
             dout, dlse, out, lse, wanted["sinks"], wanted["bias"], False, *inputs
         )
         by_name = dict(zip(_LEARNT, gradients, strict=True))
         return tuple(by_name[name] if wanted[name] else None for name in _NAMES)
 
 
-class _Backward(torch.autograd.Function):
+class _Backward(torch.autograd.Function):  # type: ignore[misc]
     """With create_graph, a first derivative works, and only a second one is refused."""
 
     generate_vmap_rule = True
@@ -145,10 +145,10 @@ def attention(q: Tensor, k: Tensor, v: Tensor, *options: Any) -> Any:
     """_operators.attention, with its derivative."""
     given = {"q": q, "k": k, "v": v, **_operators.by_name(options)}
     _refuse_unserved(given)
-    return _Attention.apply(*given.values())  # type: ignore[no-untyped-call]
+    return _Attention.apply(*given.values())
 
 
-class _Merge(torch.autograd.Function):
+class _Merge(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
@@ -179,7 +179,7 @@ class _Merge(torch.autograd.Function):
 
 def merge(outs: list[Tensor], lses: list[Tensor], out_dtype: torch.dtype | None) -> Any:
     """_operators.merge, with its derivative."""
-    return _Merge.apply(out_dtype, *outs, *lses)  # type: ignore[no-untyped-call]
+    return _Merge.apply(out_dtype, *outs, *lses)
 
 
 _operators.DIFFERENTIABLE.update(attention=attention, merge=merge)

@@ -108,21 +108,20 @@ Status enqueue_backward(const Call& call, const Plan& plan, const Gradients& gra
   const Problem& problem = plan.problem;
   const bool is_wide = problem.width == kMaxWidth;
   const bool is_split = plan.key_splits > 1;
-  const Status done;
   PassLaunch fused;
   PassLaunch queries;
   PassLaunch keys;
   PassLaunch values;
   return in_turn(
-      [&] { return plan.is_fused ? fused.prepare(call, plan, gradients, Pass::fused) : done; },
+      [&] { return plan.is_fused ? fused.prepare(call, plan, gradients, Pass::fused) : Status{}; },
       [&] { return queries.prepare(call, plan, gradients, Pass::dq); },
       [&] { return keys.prepare(call, plan, gradients, is_wide ? Pass::dk : Pass::dk_dv); },
-      [&] { return is_wide ? values.prepare(call, plan, gradients, Pass::dv) : done; },
+      [&] { return is_wide ? values.prepare(call, plan, gradients, Pass::dv) : Status{}; },
       [&] { return plan.bias_blocks.launch(call, problem.masks); },
       [&] { return prepare(problem, call.arguments, gradients.dout, call.stream); },
       [&] { return fused.enqueue(call, Launch::fused); },
       [&] {
-        if (!plan.is_fused) return done;
+        if (!plan.is_fused) return Status{};
         return finish_fused_dq(problem, call.arguments.q.type, gradients.dq, call.stream);
       },
       [&] { return queries.enqueue(call, Launch::queries); },
@@ -130,17 +129,19 @@ Status enqueue_backward(const Call& call, const Plan& plan, const Gradients& gra
       [&] { return keys.enqueue(call, Launch::keys); },
       [&] { return values.enqueue(call, Launch::values); },
       [&] {
-        return is_split ? add_splits(plan.dk, plan.key_splits, gradients.dk, call.stream) : done;
+        return is_split ? add_splits(plan.dk, plan.key_splits, gradients.dk, call.stream)
+                        : Status{};
       },
       [&] {
-        return is_split ? add_splits(plan.dv, plan.key_splits, gradients.dv, call.stream) : done;
+        return is_split ? add_splits(plan.dv, plan.key_splits, gradients.dv, call.stream)
+                        : Status{};
       },
       [&] {
-        if (gradients.dsinks == nullptr) return done;
+        if (gradients.dsinks == nullptr) return Status{};
         return write_sink_gradients(problem, gradients.dsinks, call.stream);
       },
       [&] {
-        if (gradients.dbias.data == nullptr) return done;
+        if (gradients.dbias.data == nullptr) return Status{};
         return write_bias_gradient(problem, call.arguments, gradients, call.stream);
       });
 }

@@ -123,6 +123,9 @@ class RowCorrection {
                      !masks.blocks.is_given() && !masks.tree.is_given();
   }
 
+  /// What the weights added up to, which is 1 unless the row is huge.
+  [[nodiscard]] TCGEN05_DEVICE float total() const { return total_; }
+
   /// How far delta was off. That matters more where one key stands for their mean.
   [[nodiscard]] TCGEN05_DEVICE float error() const {
     return fabsf(error_) * (takes_one_key_ ? 2.F : 1.F);

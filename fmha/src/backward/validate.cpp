@@ -60,6 +60,13 @@ Status validate_problem(const Arguments& arguments, const Gradients* gradients) 
   rules.serve_only(arguments.sequences.pages.data == nullptr,
                    "gradients and dropout serve no pages, which sequences may share");
   rules.serve_only(!arguments.unnormalized, "gradients and dropout serve no unnormalized output");
+  // The forward pass does not look at k if there are no sequences, but dk is written all the same.
+  const Sequences& sequences = arguments.sequences;
+  const std::int64_t count =
+      sequences.query_offsets != nullptr ? sequences.count : arguments.q.shape.batch;
+  const std::int64_t entries = sequences.key_offsets != nullptr ? 1 : count;
+  rules.require(arguments.k.shape.batch == entries || is_empty(arguments.k.shape), "k.batch is ",
+                arguments.k.shape.batch, " but must be ", entries);
   if (gradients != nullptr) check_gradients(rules, arguments, *gradients);
   return rules.status();
 }

@@ -126,7 +126,7 @@ class Weights {
       for (int i = 0; i < kCount; ++i) {
         scores[kValues - kCount + i] = result.kept[i];
         dp[kValues - kCount + i] = result.gradient[i] * result.slope[i];
-        if constexpr (K::kPass == Pass::dq) {
+        if constexpr (!K::kByKeys) {
           RowSums& row = sums[Fragment::slot(i)];
           row.weight += result.weight[i];
           row.capped_weight += result.weight[i] * (1 - result.slope[i]);
@@ -136,12 +136,12 @@ class Weights {
     }
   }
 
-  /// For the dq pass, once `sums` are those of the whole row.
+  /// For stationary queries, once `sums` are those of the whole row.
   [[nodiscard]] TCGEN05_DEVICE RowCorrection correction(int slot) const {
     return {problem_, work_, Fragment::row(slot), sums[slot], deltas_[slot], ranges_[slot]};
   }
 
-  /// The dq pass's. The caller adds `gradient` and `magnitude`, since it rounds dS.
+  /// Of stationary queries. The caller adds `gradient` and `magnitude`, since it rounds dS.
   RowSums sums[kRows];
 
  private:

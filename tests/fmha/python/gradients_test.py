@@ -148,6 +148,14 @@ def test_dropout_drops_the_same_weights_in_every_pass(gpu, dim):
     assert_accurate(case, our_gradients(case), DEVICE, kept)
 
 
+def test_dropout_weighs_a_row_that_a_finite_bias_hides_whole(gpu):
+    bias = torch.full((1, 1, 1, 70), torch.finfo(torch.float32).min)
+    case = case_of(70, bias=bias, dropout=1e-9)
+    out, _ = attend(case, case.learnt("cuda"))
+    mean = case.v.float().mean(1, keepdim=True).expand_as(out)
+    torch.testing.assert_close(out.detach().cpu().float(), mean, atol=5e-3, rtol=0)
+
+
 def test_dropout_is_fair_and_follows_the_generator(gpu):
     case = case_of(256, 2)
     kept = kept_weights(case, 0.1)

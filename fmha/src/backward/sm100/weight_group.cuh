@@ -46,14 +46,15 @@ class WeightGroup {
     const Problem& problem = params_.problem;
     const bool has_steps = __any_sync(~0U, work.has_steps) != 0;
     MeanKey<Element> excess{};
+    float unit = problem.control->is_faulty ? NAN : 1;
     if (has_steps) {
       TileWeights weights(problem, work);
       run_steps(weights);
       storage_.sums.wait_full(sums_at_);
       tcgen05::fence_after_thread_sync();
-      if constexpr (K::kPass == Pass::dq) excess = correct(weights, work);
+      if constexpr (K::kPass == Pass::dq) excess = correct(join_slices(weights), work);
+      if constexpr (K::kPass == Pass::out) unit /= join_slices(weights).total();
     }
-    const float unit = problem.control->is_faulty ? NAN : 1;
     if constexpr (K::kSumsWeights)
       write(Tmem<K>::of_weights(), params_.of_weights, work, has_steps, unit, excess);
     if constexpr (K::kSumsGradients) {
@@ -149,7 +150,7 @@ class WeightGroup {
   }
 
   // A row's threads share a lane of TMEM, and swap their sums through columns that it has spare.
-  TCGEN05_DEVICE MeanKey<Element> correct(TileWeights& weights, const WorkTile& work) const {
+  TCGEN05_DEVICE static RowCorrection join_slices(TileWeights& weights) {
     constexpr int kBarrier = 1;
     RowSums& own = weights.sums[0];
     store_row(Tmem<K>::other_sums(),
@@ -159,21 +160,28 @@ class WeightGroup {
     tcgen05::bar_sync(kBarrier, K::kWeightThreads);
     tcgen05::fence_after_thread_sync();
     const auto all = layout::load_row<8 * K::kSlices>(Tmem<K>::other_sums());
-    own = {.gradient = layout::load_row<1>(Tmem<K>::row_sums())[0]};
+    own = {};
+    if constexpr (K::kPass == Pass::dq) own.gradient = layout::load_row<1>(Tmem<K>::row_sums())[0];
 #pragma unroll
     for (int i = 0; i < 8 * K::kSlices; i += 8) {
       own.each_with({all[i], all[i + 1], all[i + 2], all[i + 3], all[i + 4]},
                     [](float& sum, float more) { sum += more; });
     }
-    const RowCorrection rows[] = {weights.correction(0)};
+    const RowCorrection row = weights.correction(0);
     tcgen05::fence_before_thread_sync();
     tcgen05::bar_sync(kBarrier, K::kWeightThreads);
+    tcgen05::fence_after_thread_sync();
+    return row;
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE MeanKey<Element> correct(const RowCorrection& row,
+                                                        const WorkTile& work) const {
     if (Scores::slice() == 0) {
-      rows[0].update_terms(params_.problem);
-      RowCorrection::ask_for_repeat<Element>(params_, work, rows);
+      row.update_terms(params_.problem);
+      RowCorrection::ask_for_repeat<Element>(params_, work, {row});
     }
     __syncwarp();
-    return rows[0].excess<Element>(params_.problem, work);
+    return row.excess<Element>(params_.problem, work);
   }
 
   // Each of a row's threads writes a slice of its columns.

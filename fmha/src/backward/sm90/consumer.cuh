@@ -38,7 +38,7 @@ class Consumer {
     if (__any_sync(~0U, work_.has_steps) != 0) {
       take_stationary();
       run_steps();
-      if constexpr (K::kPass == Pass::dq) correct();
+      if constexpr (!K::kByKeys) correct();
     }
     const float unit = params_.problem.control->is_faulty ? NAN : 1;
     if constexpr (K::kSumsWeights) write(of_weights_, params_.of_weights, unit);
@@ -213,9 +213,15 @@ class Consumer {
       sums.gradient = row_sums_[2 * slot];
     }
     const RowCorrection rows[] = {weights_.correction(0), weights_.correction(1)};
-    __syncwarp();
-    take_out_excess<Element, Sums>(of_gradients_, rows, params_.problem, work_);
-    RowCorrection::ask_for_repeat<Element>(params_, work_, rows);
+    if constexpr (K::kPass == Pass::dq) {
+      __syncwarp();
+      take_out_excess<Element, Sums>(of_gradients_, rows, params_.problem, work_);
+      RowCorrection::ask_for_repeat<Element>(params_, work_, rows);
+    } else {
+      const float factors[] = {1 / rows[0].total(), 1 / rows[1].total()};
+#pragma unroll
+      for (int i = 0; i < Sums::kValues; ++i) of_weights_[i] *= factors[Sums::slot(i)];
+    }
   }
 
   TCGEN05_DEVICE void write(const Accumulator& sums, const Target& target, float factor) const {

@@ -4,7 +4,7 @@
 
 #include "backward/correction.cuh"
 #include "backward/sm90/config.cuh"
-#include "backward/sm90/row_sums.cuh"
+#include "backward/sm90/wgmma.cuh"
 
 // The fused pass's dQ. Each step gives a block of queries the share of one tile of keys.
 //
