@@ -84,7 +84,7 @@ TEST_F(Command, SaysWhatEachFormatCostsOnARealModelsTensors) {
     return std::stod(output.substr(output.find(words) + words.size()));
   };
   const double e4m3 = cost_of("e4m3");
-  EXPECT_NEAR(e4m3, 0.05, 0.03);
+  EXPECT_NEAR(e4m3, 0.08, 0.005);
   EXPECT_LT(cost_of("e4m3-cache"), e4m3);
   EXPECT_GT(cost_of("nvfp4"), 2 * e4m3);
 }

@@ -17,9 +17,6 @@ class QueryTile {
   using OutputFragment = Fragment<K::kValueSlice>;
   using Softmax = OnlineSoftmax<typename K::Types, ScoreFragment, K::kPolynomialPairs>;
   static constexpr int kRows = OutputFragment::kRows;
-  // A block mask's list cuts a row into segments too.
-  static constexpr bool kHasSegments =
-      K::Types::kSegmentKeys < kMaxExtent || WorkTile::kTakesMaskArrays;
 
  public:
   using Speculation = typename Softmax::Speculation;
@@ -43,7 +40,7 @@ class QueryTile {
 
   /// Comes before a work tile's first softmax, once its queries have landed.
   TCGEN05_DEVICE void read_descales(const WorkTile& work) {
-    descaler_.read(params_.descales, params_.problem, work);
+    if constexpr (K::Types::kHasDescales) descaler_.read(params_.descales, params_.problem, work);
   }
   [[nodiscard]] TCGEN05_DEVICE decltype(auto) problem() const {
     return descaler_.problem(params_.problem);
@@ -111,11 +108,11 @@ class QueryTile {
     // Nothing hides this but the other consumer, so the usual case has no branch before it.
     const Results plain{{softmax.template finish<true>(0, problem(), work, row(work, 0)),
                          softmax.template finish<true>(1, problem(), work, row(work, 1))}};
-    const bool is_segment = kHasSegments && work.blocks().is_segment();
+    const bool is_segment = blocks_of(work).is_segment();
     const bool is_split = work.is_split();
     if (problem().has_plain_rows && !is_segment && !is_split) [[likely]]
       return descaled(work, plain);
-    if (is_segment) carry_softmax(work.blocks());
+    if (is_segment) carry_softmax(blocks_of(work));
     return descaled(work, {{softmax.finish(0, problem(), work, row(work, 0)),
                             softmax.finish(1, problem(), work, row(work, 1))}});
   }
@@ -123,9 +120,9 @@ class QueryTile {
   /// Comes after the last P V has been awaited.
   TCGEN05_DEVICE void write_output(const WorkTile& work, const Results& results) {
     has_output = false;
-    if (kHasSegments && work.blocks().is_segment()) [[unlikely]]
-      carry_output(work.blocks());
-    if (!kHasSegments || !work.blocks().continues()) [[likely]]
+    if (blocks_of(work).is_segment()) [[unlikely]]
+      carry_output(blocks_of(work));
+    if (!blocks_of(work).continues()) [[likely]]
       store(work, results);
     // Without this, ptxas takes the main loop for divergent, and gives up its uniform registers.
     __syncwarp();
@@ -143,6 +140,16 @@ class QueryTile {
   bool has_output = false;  // If not, the next P V overwrites it.
 
  private:
+  // It tells the compiler where a row has no segments. A block mask's list cuts a row into them
+  // too.
+  [[nodiscard]] TCGEN05_DEVICE static KeyBlocks blocks_of(const WorkTile& work) {
+    if constexpr (K::Types::kSegmentKeys < kMaxExtent || WorkTile::kTakesMaskArrays) {
+      return work.blocks();
+    } else {
+      return {.first = work.blocks().first, .last = work.blocks().last};
+    }
+  }
+
   [[nodiscard]] TCGEN05_DEVICE Results descaled(const WorkTile& work, Results results) const {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot)
@@ -217,7 +224,7 @@ class QueryTile {
   Storage<K>& storage_;
   InLocalMemory<Carry>& carry_;
   int index_;
-  Descaler<typename K::Types> descaler_;
+  [[no_unique_address]] Descaler<typename K::Types> descaler_;
 };
 
 }  // namespace fmha::detail::sm90
