@@ -22,7 +22,7 @@ using std::int64_t;
 
 inline constexpr int kWarps = 8;
 
-TCGEN05_HOST_DEVICE int64_t rows_of(const Input& tensor) {
+TCGEN05_HOST_DEVICE inline int64_t rows_of(const Input& tensor) {
   return tensor.data == nullptr ? 0 : tensor.shape.batch * tensor.shape.seq * tensor.shape.heads;
 }
 
