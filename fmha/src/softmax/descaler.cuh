@@ -21,7 +21,9 @@ struct Descaler {
   TCGEN05_DEVICE void read(const Arrays& /*arrays*/, const Problem& /*given*/,
                            const auto& /*work*/) {}
   /// As the work tile's softmax sees them.
-  [[nodiscard]] TCGEN05_DEVICE const Problem& problem(const Problem& given) const { return given; }
+  [[nodiscard]] TCGEN05_DEVICE const Problem& problem(const Problem& given) const {
+    return given;  // NOLINT(bugprone-return-const-ref-from-parameter): it is a kernel's parameter.
+  }
   [[nodiscard]] TCGEN05_DEVICE const Scoring& scoring(const Problem& given) const {
     return given.scoring;
   }

@@ -1,6 +1,5 @@
 add_test_program(test-fp8 SOURCES accuracy_test.cpp arguments_test.cpp coded_batch.cpp
   combinations_test.cpp quantize_test.cpp ../device_batch.cpp LIBRARIES fmha_host fmha_internals)
-target_include_directories(test-fp8 PRIVATE ..)
 foreach(arch 90 100)
   add_device_test(fmha.fp8.sm${arch} test-fp8 sm_${arch}a SEED 1)
 endforeach()

@@ -2,7 +2,7 @@
 
 #include <fmha/fp8.hpp>
 
-#include "device_batch.hpp"
+#include "fmha/device_batch.hpp"
 
 namespace fmha::host {
 

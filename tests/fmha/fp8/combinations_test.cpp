@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "coded_batch.hpp"
+#include "fmha/random_cases.hpp"
 #include "fp8/kernel_table.hpp"
-#include "random_cases.hpp"
 
 namespace fmha::host {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "fmha/random_cases.hpp"
 #include "quantized_problem.hpp"
-#include "random_cases.hpp"
 #include "reference.hpp"
 #include "support/device_buffer.hpp"
 
