@@ -44,7 +44,7 @@ class Accuracy : public testing::TestWithParam<const detail::KernelRow*> {
   static Results<float> solve(const CodedBatch& batch) {
     Layout layout = kDense;
     layout.out_is_fp32 = true;
-    return batch.solve(layout, GetParam()).value().front();
+    return batch.solve(layout, GetParam()).at(0);
   }
 
   static testing::AssertionResult is_solved(const CodedBatch& batch) {
@@ -149,7 +149,7 @@ TEST(Decoding, TakesQueriesFromAllOfBf16sRange) {
   CodedBatch coded(batch, Type::bf16, Type::e4m3);
   coded.q_descales = mask_of(Type::fp32, {.seq = 1, .heads = 4, .dim = 1},
                              [&](int, int, int head, int) { return 1 / sizes[head]; });
-  EXPECT_TRUE(is_accurate(coded.real(), coded.solve({}).value()));
+  EXPECT_TRUE(is_accurate(coded.real(), {coded.solve({}).at(0)}));
 }
 
 TEST(BatchInvariance, GivesADecodedRowTheBitsOfItsPrefill) {
@@ -162,8 +162,8 @@ TEST(BatchInvariance, GivesADecodedRowTheBitsOfItsPrefill) {
     Tensor& q = decode.codes[0].q;
     q.values.erase(q.values.begin(), q.values.end() - q.shape.dim);
     q.shape.seq = 1;
-    const std::vector<float> all = prefill.solve(kDense).value()[0].out;
-    EXPECT_EQ(decode.solve({}).value()[0].out, std::vector(all.end() - q.shape.dim, all.end()));
+    const std::vector<float> all = prefill.solve(kDense).at(0).out;
+    EXPECT_EQ(decode.solve({}).at(0).out, std::vector(all.end() - q.shape.dim, all.end()));
   }
 }
 

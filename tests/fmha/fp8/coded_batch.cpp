@@ -45,9 +45,8 @@ Batch CodedBatch::real() const {
   return batch;
 }
 
-std::optional<std::vector<Results<float>>> CodedBatch::solve(const Layout& layout,
-                                                             const detail::KernelRow* kernel,
-                                                             const BatchMasks& masks) const {
+std::vector<Results<float>> CodedBatch::solve(const Layout& layout, const detail::KernelRow* kernel,
+                                              const BatchMasks& masks) const {
   DeviceBatch on_device(codes, layout, masks);
   Arguments& arguments = on_device.arguments;
   std::vector<Bytes> memory;

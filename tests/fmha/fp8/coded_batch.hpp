@@ -15,9 +15,9 @@ struct CodedBatch {
   [[nodiscard]] Batch real() const;
 
   /// Calls fp8::forward(), or forces a kernel. The result is empty if that cannot run the call.
-  [[nodiscard]] std::optional<std::vector<Results<float>>> solve(
-      const Layout& layout, const detail::KernelRow* kernel = nullptr,
-      const BatchMasks& masks = {}) const;
+  [[nodiscard]] std::vector<Results<float>> solve(const Layout& layout,
+                                                  const detail::KernelRow* kernel = nullptr,
+                                                  const BatchMasks& masks = {}) const;
 
   Batch codes;
   // Each as (sequences, 1, KV heads, 1). It may broadcast, or have no values.

@@ -84,13 +84,13 @@ bool check_case(unsigned seed, const KernelRow* kernel) {
   coded.k_descales = descales[1];
   coded.v_descales = descales[2];
   const auto results = coded.solve(layout, kernel, masks);
-  if (!results) return false;
+  if (results.empty()) return false;
   Batch real = coded.real();
   // Where P has 16 bits, the limits are those of 16 bits whatever q's type.
   if (kernel != nullptr && std::string_view(kernel->name).starts_with("Decode")) {
     for (Problem& sequence : real) sequence.q_codes = {};
   }
-  EXPECT_TRUE(is_accurate(real, *results)) << "seed " << seed;
+  EXPECT_TRUE(is_accurate(real, results)) << "seed " << seed;
   return true;
 }
 

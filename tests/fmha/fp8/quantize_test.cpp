@@ -22,6 +22,12 @@ float rounded(float value, Type type) {
                             : from_bits(to_bits(value, type), type);
 }
 
+std::vector<std::uint16_t> bits_for(const std::vector<float>& values, Type type) {
+  std::vector<std::uint16_t> bits(values.size());
+  std::ranges::transform(values, bits.begin(), [&](float value) { return to_bits(value, type); });
+  return bits;
+}
+
 // Each 16 channels have a size of their own.
 Tensor uneven_tensor(const Shape& shape, int octaves, unsigned seed) {
   Tensor tensor = random_tensor(shape, Type::bf16, seed);
@@ -84,9 +90,7 @@ class SmallTensor : public testing::TestWithParam<Type> {
   static std::vector<float> codes_for(std::vector<float> values, float& descale, bool calibrates) {
     const std::size_t count = values.size();
     values.resize(16);
-    std::vector<std::uint16_t> bits;
-    for (const float value : values) bits.push_back(to_bits(value, GetParam()));
-    const DeviceBuffer x(bits);
+    const DeviceBuffer x(bits_for(values, GetParam()));
     const DeviceBuffer<unsigned char> codes(16);
     const DeviceBuffer descales(std::vector{descale});
     const Shape shape{.seq = 1, .dim = 16};
@@ -124,9 +128,7 @@ TEST(Append, RotatesAndCodesNewTokensIntoTheirPages) {
   const Shape tokens{.batch = 2, .seq = 1, .heads = 2, .dim = 4};
   const Shape pages{.batch = 3, .seq = 2, .heads = 2, .dim = 4};
   const Tensor x = random_tensor(tokens, Type::bf16, 5);
-  std::vector<std::uint16_t> bits;
-  for (const float value : x.values) bits.push_back(to_bits(value, Type::bf16));
-  const DeviceBuffer fresh(bits);
+  const DeviceBuffer fresh(bits_for(x.values, Type::bf16));
   const DeviceBuffer cos(std::vector<float>(4, 0));
   const DeviceBuffer sin(std::vector<float>(4, 1));
   const DeviceBuffer table(std::vector{2, 1, 1, 0});
