@@ -179,7 +179,9 @@ TileOrder tile_order(const Problem& problem, Pass pass, int sms) {
   const auto section =
       static_cast<int>(std::clamp<double>(kSectionBytes / std::max(bytes, 1.0), 1, streams));
   const int tiles = stationary.tile_count / entries;
-  const bool reverses = pass == Pass::fused && problem.mask.right != MaskRule::kUnlimited;
+  // Under GQA a tile has too many steps for the waits to show, and must not start late.
+  const bool reverses =
+      pass == Pass::fused && problem.group() == 1 && problem.mask.right != MaskRule::kUnlimited;
   return {.stream_tiles = tiles,
           .section_streams = section,
           .odd_streams = streams % section,
