@@ -28,7 +28,7 @@ def loss_of(layer: torch.nn.Linear, x: torch.Tensor, target: torch.Tensor) -> to
 
 
 def train(layer: torch.nn.Linear, data: list[torch.Tensor], mesh: DeviceMesh | None) -> None:
-    optimiser = torch.optim.SGD(layer.parameters(), lr=1e-2)
+    optimiser = torch.optim.SGD(layer.parameters(), lr=1e-2 / data[0].shape[1])
     for _ in range(STEPS):
         optimiser.zero_grad()
         if mesh is None:

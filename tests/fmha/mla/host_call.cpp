@@ -241,7 +241,12 @@ testing::AssertionResult HostCall::matches() const {
       for (std::size_t i = 0; i < q.size(); ++i) q[i] = from_bits(inputs.type, inputs.q[first + i]);
       const ExactRow exact = exact_row(*this, q, keys, head);
       const double error = fmha::host::relative_error(out, exact.out.data(), kValueDim);
-      if (!(error < limits.worst_row) || !is_near(lse, exact.lse, limits.lse) ||
+      // Beside a large sink, a row may lie among fp16's subnormal numbers, which are 2^-24 apart.
+      const double spacing = inputs.type == Type::fp16 && !out_is_fp32 ? 0x1p-24 : 0;
+      const bool is_nearest =
+          std::equal(out, out + kValueDim, exact.out.begin(),
+                     [&](float x, double y) { return std::abs(x - y) <= spacing; });
+      if (!(error < limits.worst_row || is_nearest) || !is_near(lse, exact.lse, limits.lse) ||
           !is_near(max_logit, exact.max_logit, limits.lse))
         return failure << " for " << exact.lse << " and " << exact.max_logit << ", and errs by "
                        << error;

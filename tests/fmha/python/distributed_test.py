@@ -9,13 +9,13 @@ from conftest import is_simulated
 EXAMPLES = Path(__file__).parents[3] / "fmha/python/examples"
 
 
-def on_two_ranks(example, option):
+def on_two_ranks(example, option, *wrapper):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     run = subprocess.run(
-        [*torchrun, EXAMPLES / example, option],
+        [*torchrun, *wrapper, EXAMPLES / example, option],
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
         text=True,
@@ -31,8 +31,8 @@ def test_two_processes_share_a_context(gpu):
     assert printed.count(f"relative error over {2 * keys} keys") == 2
 
 
-def test_two_processes_train_as_one_does(real_gpu):
-    """The simulator runs PyTorch's attention on the CPU, and never reaches its flash operators."""
-    tokens = 4096
-    printed = on_two_ranks("context_parallel.py", f"--tokens-per-rank={tokens}")
+def test_two_processes_train_as_one_does(gpu):
+    tokens = 96 if is_simulated() else 4096
+    wrapper = [Path(__file__).with_name("through_flash.py")] if is_simulated() else []
+    printed = on_two_ranks("context_parallel.py", f"--tokens-per-rank={tokens}", *wrapper)
     assert printed.count(f"over {2 * tokens} tokens, the updates differ") == 2
