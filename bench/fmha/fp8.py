@@ -119,7 +119,7 @@ class Run:
                 )
                 for keeps_q, tokens in ((False, 0), (False, 16), (True, 16))
             ]
-            calls = [*map(self.checked, problems), self.bf16(plain)]
+            calls: list[Callable[[], object]] = [*map(self.checked, problems), self.bf16(plain)]
             seconds = self.seconds(dict(zip(names, calls, strict=True)))
             row(dim, *(peers.flop_of(plain) / each / 1e12 for each in seconds.values()))
 

@@ -246,7 +246,8 @@ testing::AssertionResult HostCall::matches() const {
       const bool is_nearest =
           std::equal(out, out + kValueDim, exact.out.begin(),
                      [&](float x, double y) { return std::abs(x - y) <= spacing; });
-      if (!(error < limits.worst_row || is_nearest) || !is_near(lse, exact.lse, limits.lse) ||
+      const bool is_right = error < limits.worst_row || is_nearest;
+      if (!is_right || !is_near(lse, exact.lse, limits.lse) ||
           !is_near(max_logit, exact.max_logit, limits.lse))
         return failure << " for " << exact.lse << " and " << exact.max_logit << ", and errs by "
                        << error;
