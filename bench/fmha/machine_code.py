@@ -17,7 +17,9 @@ from pathlib import Path
 # For one 128 x 128 tile at head dim 128 on Blackwell, whose MMAs take 1024 cycles.
 BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
 MOST_VARLEN_E4M3_SPILLS = 24
+MOST_DQ_SPILLS = 8
 QUERY_TILES = 2
+PASSES = ("dq", "dk_dv", "dk", "dv", "out", "fused")
 MUFU_CYCLES_PER_WARP = 8
 SHARED_BYTES_PER_CYCLE = 128
 OPERAND_BYTES = 128 * 16 * 2  # Of one MMA, behind one descriptor.
@@ -83,6 +85,21 @@ class Kernel:
         return [self.code[at] for at in set().union(*self.cycles("UTCHMMA"))]
 
 
+def kernel_of(section: str) -> Kernel | None:
+    """Reads the mangled name at its start. The kernel has no code yet."""
+    if title := re.match(r"\w+?(sm90|sm100)9attentionINS1_\d+(\w+?)INS0_4(Bf16|Fp16)", section):
+        return Kernel(f"{title[2]} {title[3].lower()}", title[1], [], {})
+    if title := re.match(r"\w+?sm909attentionINS0_3fp86hopper\d+([DV][a-z]+\d+)E", section):
+        return Kernel(f"{title[1]} e4m3", "sm90", [], {})
+    if title := re.match(
+        r"\w+?backward\d(hopper|blackwell)4passI(\w+?)LNS1_4PassE(\d)ELi(\d+)", section
+    ):
+        element = "fp16" if "half" in title[2] else "bf16"
+        name = f"backward {PASSES[int(title[3])]} {title[4]} {element}"
+        return Kernel(name, "sm90" if title[1] == "hopper" else "sm100", [], {})
+    return None
+
+
 def kernels_in(archive: Path) -> Iterator[Kernel]:
     with tempfile.TemporaryDirectory() as folder:
         extract = ["cuobjdump", "--extract-elf", "all", str(archive.resolve())]
@@ -92,10 +109,7 @@ def kernels_in(archive: Path) -> Iterator[Kernel]:
             for cubin in sorted(Path(folder).iterdir())
         ]
     for section in re.split(r"\n\.text\.", "".join(listings))[1:]:
-        title = re.match(r"\w+?(sm90|sm100)9attentionINS1_\d+(\w+?)INS0_4(Bf16|Fp16)", section)
-        in_e4m3 = re.match(r"\w+?(sm90)9attentionINS0_3fp86hopper\d+([DV][a-z]+\d+)()E", section)
-        if title := title or in_e4m3:
-            kernel = Kernel(f"{title[2]} {title[3].lower() or 'e4m3'}", title[1], [], {})
+        if kernel := kernel_of(section):
             for line in section.splitlines():
                 if label := re.match(r"(\.L_\w+):", line):
                     kernel.labels[label[1]] = len(kernel.code)
@@ -105,13 +119,20 @@ def kernels_in(archive: Path) -> Iterator[Kernel]:
 
 
 def faults_of(kernel: Kernel) -> Iterator[str]:
+    if kernel.name.startswith("backward out"):
+        return  # Its every step has features, and so a loop of its own.
     loop = kernel.softmax_loop()
-    if kernel.arch == "sm100":
+    if kernel.name.startswith("backward"):
+        if 2 * count(loop, r"HGMMA.*gsb0") > count(loop, "HGMMA"):
+            yield "ptxas has serialised its wgmmas"
+    elif kernel.arch == "sm100":
         loop += kernel.correction_loop() + kernel.issuer_loop()
     elif count(loop, r"[HQ]GMMA.*gsb0") != (3 if kernel.name.endswith("256 e4m3") else 2):
         yield "ptxas has serialised its wgmmas"
     # The warpgroup that transposes V takes registers that these kernels' consumers miss.
     spills = MOST_VARLEN_E4M3_SPILLS if re.fullmatch(r"Varlen\d+ e4m3", kernel.name) else 0
+    if kernel.arch == "sm90" and kernel.name.startswith("backward dq"):
+        spills = MOST_DQ_SPILLS  # S, dP and dQ alone take 192 of a thread's registers.
     if count(loop, r"\b(LDL|STL)\b") > spills:
         yield "its steady-state loop touches local memory"
     has_one_consumer = kernel.arch == "sm90" and kernel.name.startswith("Decode")

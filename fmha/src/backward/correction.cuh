@@ -27,6 +27,7 @@ struct RowSums {
   float weight = 0;           // Of P.
   float capped_weight = 0;    // Of P times 1 - slope.
   float capped_gradient = 0;  // Of dS times 1 - slope.
+  float unrounded = 0;        // As `gradient`, if Problem::needs_exact_delta.
 
   /// Calls `combine(own, other's)` for each sum.
   TCGEN05_DEVICE void each_with(const RowSums& other, const auto& combine) {
@@ -35,6 +36,7 @@ struct RowSums {
     combine(weight, other.weight);
     combine(capped_weight, other.capped_weight);
     combine(capped_gradient, other.capped_gradient);
+    combine(unrounded, other.unrounded);
   }
 };
 
@@ -116,6 +118,7 @@ class RowCorrection {
     }
     excess_ = error_ * (total_ - sink_weight - sums.capped_weight);
     delta_ = delta + error_;
+    if (problem.needs_exact_delta) delta_ += __fdividef(sums.unrounded - sums.gradient, total_);
     sink_weight_ = sink_weight;
     // A block that is only partly in the range may hold another document's keys.
     const MaskArrays& masks = problem.masks;

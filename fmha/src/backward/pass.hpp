@@ -78,20 +78,20 @@ PassKernel hopper_fp16_kernel(Pass pass, int width);
 PassKernel blackwell_bf16_kernel(Pass pass, int width);
 PassKernel blackwell_fp16_kernel(Pass pass, int width);
 
-/// `Compiled<Pass, width>::kernel()` for a pass and a width that are known at run time.
-template <template <Pass, int> class Compiled, bool kHasFused = false>
+/// `Compiled<Element, pass, width>::kernel()` for a pass and a width that are known at run time.
+template <template <class, Pass, int> class Compiled, class Element, bool kHasFused = false>
 PassKernel select_kernel(Pass pass, int width) {
   const auto of_width = [&]<int kWidth>() {
-    if (pass == Pass::dq) return Compiled<Pass::dq, kWidth>::kernel();
-    if (pass == Pass::out) return Compiled<Pass::out, kWidth>::kernel();
+    if (pass == Pass::dq) return Compiled<Element, Pass::dq, kWidth>::kernel();
+    if (pass == Pass::out) return Compiled<Element, Pass::out, kWidth>::kernel();
     if constexpr (kWidth < kMaxWidth) {
       if constexpr (kHasFused) {
-        if (pass == Pass::fused) return Compiled<Pass::fused, kWidth>::kernel();
+        if (pass == Pass::fused) return Compiled<Element, Pass::fused, kWidth>::kernel();
       }
-      return Compiled<Pass::dk_dv, kWidth>::kernel();
+      return Compiled<Element, Pass::dk_dv, kWidth>::kernel();
     } else {
-      return pass == Pass::dk ? Compiled<Pass::dk, kWidth>::kernel()
-                              : Compiled<Pass::dv, kWidth>::kernel();
+      return pass == Pass::dk ? Compiled<Element, Pass::dk, kWidth>::kernel()
+                              : Compiled<Element, Pass::dv, kWidth>::kernel();
     }
   };
   if (width == 64) return of_width.template operator()<64>();

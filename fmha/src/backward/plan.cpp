@@ -72,14 +72,16 @@ void share_workspace(Problem& problem, WorkspaceArena& workspace) {
 }
 
 // With few keys, the round trip of dQ in fp32 costs more than computing S and dP again. A mask that
-// skips blocks would leave gaps in the order of dQ's shares.
+// skips blocks would leave gaps in the order of dQ's shares. And the pass has only the rounded dS
+// by rows.
 bool gains_by_fusing(const Call& call, const Problem& problem) {
   constexpr int kFewestKeys = 257;
   const Shape& k = call.arguments.k.shape;
   const bool is_long = k.batch * k.seq >= std::int64_t{kFewestKeys} * problem.sequences;
   return call.device.is_hopper() && problem.width < kMaxWidth && is_long &&
          !is_empty(call.arguments.q.shape) && !call.arguments.batch_invariant &&
-         !problem.has_features_everywhere && !problem.masks.blocks.is_given();
+         !problem.has_features_everywhere && !problem.masks.blocks.is_given() &&
+         !problem.needs_exact_delta;
 }
 
 void reserve_for_gradients(Problem& problem, bool is_fused, WorkspaceArena& workspace) {
@@ -156,6 +158,7 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   if (gradients != nullptr) {
     problem.dlse = gradients->dlse;
     problem.are_keys_partial = gradients->are_keys_partial;
+    problem.needs_exact_delta = gradients->dsinks != nullptr;
     plan.is_fused = gains_by_fusing(call, problem);
     reserve_for_gradients(problem, plan.is_fused, workspace);
     plan.key_splits = choose_key_splits(call, problem);
@@ -176,12 +179,16 @@ TileOrder tile_order(const Problem& problem, Pass pass, int sms) {
   const double tokens = 1.0 * streamed.tile_count * kTileRows / std::max(problem.sequences, 1);
   // Two operands of 16 bits, and as much again for dQ or for the stationary side.
   const double bytes = 8 * tokens * problem.width / (by_keys ? 1 : problem.group());
-  const auto section =
-      static_cast<int>(std::clamp<double>(kSectionBytes / std::max(bytes, 1.0), 1, streams));
   const int tiles = stationary.tile_count / entries;
+  const bool is_causal = problem.mask.right != MaskRule::kUnlimited;
+  // Under GQA, a section needs a few waves for its longest causal tiles not to outlast the rest.
+  // Eight CTAs that share a stream still spare DRAM.
+  const bool has_long_tiles = by_keys && is_causal && problem.group() > 1;
+  const double fewest = has_long_tiles ? std::min(4.0 * sms / tiles, sms / 8.0) : 1;
+  const auto section = static_cast<int>(
+      std::clamp<double>(std::max(kSectionBytes / std::max(bytes, 1.0), fewest), 1, streams));
   // Under GQA a tile has too many steps for the waits to show, and must not start late.
-  const bool reverses =
-      pass == Pass::fused && problem.group() == 1 && problem.mask.right != MaskRule::kUnlimited;
+  const bool reverses = pass == Pass::fused && problem.group() == 1 && is_causal;
   return {.stream_tiles = tiles,
           .section_streams = section,
           .odd_streams = streams % section,

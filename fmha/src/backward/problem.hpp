@@ -123,6 +123,9 @@ struct Problem {
   std::uint32_t drop_below;   // A weight whose random word is below this is dropped.
   float keep_scale;
   bool are_keys_partial;
+  // A sink's gradient is a sum over the rows' deltas whose terms cancel, so those must not carry
+  // the rounding of dS.
+  bool needs_exact_delta;
   bool has_features_everywhere;  // No block is plain: see StepKind.
 
   Control* control;

@@ -70,7 +70,7 @@ struct CommonStorage {
   TCGEN05_DEVICE void init_common(int work_readers, int first_readers, int operand_readers) {
     work_ring.init(1, work_readers);
     stationary_ring.init(1, operand_readers);
-    first_ring.init(1, first_readers);
+    first_ring.init(2, first_readers);  // The step follows the operand, whose copy takes longer.
     second_ring.init(1, operand_readers);
     list_ring.init(1, K::kIsFused ? 1 + K::kParts : 1);
     tcgen05::init_barriers(1, nearly_loaded, streamed_to_scrub, stationary_to_scrub);

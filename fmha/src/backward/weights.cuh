@@ -136,6 +136,14 @@ class Weights {
     }
   }
 
+  /// For stationary queries. Called by a whole warp.
+  TCGEN05_DEVICE void add_unrounded(const Values& ds) {
+    if (__all_sync(~0U, !problem_.needs_exact_delta) != 0) [[likely]]
+      return;
+#pragma unroll
+    for (int i = 0; i < kValues; ++i) sums[Fragment::slot(i)].unrounded += ds[i];
+  }
+
   /// For stationary queries, once `sums` are those of the whole row.
   [[nodiscard]] TCGEN05_DEVICE RowCorrection correction(int slot) const {
     return {problem_, work_, Fragment::row(slot), sums[slot], deltas_[slot], ranges_[slot]};

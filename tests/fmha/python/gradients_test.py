@@ -52,6 +52,11 @@ def test_offsets_beside_options_and_a_gradient_of_the_lse(gpu, options):
     assert max(relative_errors(case).values()) < 0.007
 
 
+def test_a_sinks_gradient_carries_no_rounding(gpu):
+    """Its terms cancel, so one rounding of each could be any share of it."""
+    assert relative_errors(case_of(heads=2, sinks=torch.tensor([3.0, 1.0])))["sinks"] < 2e-4
+
+
 def test_documents_with_opposite_offsets(gpu):
     tokens, middle = torch.arange(2 * TOKENS), TOKENS - 30
     ranges = torch.stack([(tokens >= middle) * middle, tokens * 0 + 2 * TOKENS], 1).int()[None]
@@ -122,7 +127,8 @@ def test_a_bad_offset_makes_the_gradients_nan(gpu, offsets):
 
 @both_ways
 def test_equal_calls_give_equal_bits(gpu, way):
-    case = case_of(heads=4, mask="causal", sinks=torch.randn(4), **way)
+    sinks = {"sinks": torch.randn(4)} if way else {}  # They would rule the fused pass out.
+    case = case_of(heads=4, mask="causal", **sinks, **way)
     first = our_gradients(case)
     assert_accurate(case, first, DEVICE)
     for _ in range(1 if is_simulated() else 50):

@@ -3,7 +3,7 @@
 namespace fmha::detail::backward {
 
 PassKernel blackwell_bf16_kernel(Pass pass, int width) {
-  return select_kernel<blackwell::Kernels<__nv_bfloat16>::Compiled>(pass, width);
+  return select_kernel<blackwell::Compiled, __nv_bfloat16>(pass, width);
 }
 
 }  // namespace fmha::detail::backward

@@ -3,7 +3,7 @@
 namespace fmha::detail::backward {
 
 PassKernel blackwell_fp16_kernel(Pass pass, int width) {
-  return select_kernel<blackwell::Kernels<__half>::Compiled>(pass, width);
+  return select_kernel<blackwell::Compiled, __half>(pass, width);
 }
 
 }  // namespace fmha::detail::backward

@@ -54,16 +54,12 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
   if (warp == 0) tcgen05::dealloc<tcgen05::kTmemColumns>(storage.tmem);
 }
 
-template <class Element>
-struct Kernels {
-  template <Pass kPass, int kWidth>
-  struct Compiled {
-    static PassKernel kernel() {
-      using K = Config<Element, kPass, kWidth>;
-      return {pass<Element, kPass, kWidth>, K::kThreads, sizeof(Storage<K>), kTileRows,
-              K::kStepRows};
-    }
-  };
+template <class Element, Pass kPass, int kWidth>
+struct Compiled {
+  static PassKernel kernel() {
+    using K = Config<Element, kPass, kWidth>;
+    return {pass<Element, kPass, kWidth>, K::kThreads, sizeof(Storage<K>), kTileRows, K::kStepRows};
+  }
 };
 
 }  // namespace fmha::detail::backward::blackwell

@@ -92,6 +92,7 @@ class MmaIssuer {
     wait(storage_.s_used, parity_);
     const bool is_next_last = !is_last && issue_s();
     if constexpr (K::kSumsGradients) {
+      wait(storage_.dp_used, parity_);
       if (!is_last) issue_dp(is_next_last);
     } else {
       storage_.second_ring.wait_full(own.second);
@@ -129,7 +130,6 @@ class MmaIssuer {
   TCGEN05_DEVICE bool issue_s() {
     const auto first = at_.first;
     wait(storage_.first_ring.full(first), first.phase());
-    const bool is_last = __any_sync(~0U, storage_.steps[first.stage()].is_last) != 0;
     issue([&] {
       const auto& streamed = storage_.first[first.stage()];
       if constexpr (K::kHeldColumns > 0) {
@@ -139,11 +139,14 @@ class MmaIssuer {
       mma(Tmem<K>::s(), stationary(0), streamed, Accumulate{K::kHeldColumns > 0},
           {K::kHeldColumns, K::kWidth});
       tcgen05::commit(storage_.s_ready);
-      if constexpr (!K::kSumsGradients) {
+    });
+    const bool is_last = __any_sync(~0U, storage_.steps[first.stage()].is_last) != 0;
+    if constexpr (!K::kSumsGradients) {
+      issue([&] {
         tcgen05::commit(storage_.first_ring.empty(first));
         if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
-      }
-    });
+      });
+    }
     return is_last;
   }
 

@@ -101,8 +101,11 @@ class WeightGroup {
   TCGEN05_DEVICE void step_at_once(TileWeights& weights, const Step& step) {
     Slice s = load(storage_.s_ready, Tmem<K>::s());
     Slice dp{};
-    if constexpr (K::kSumsGradients) dp = load(storage_.dp_ready, Tmem<K>::dp());
     signal_issuer(storage_.s_used);
+    if constexpr (K::kSumsGradients) {
+      dp = load(storage_.dp_ready, Tmem<K>::dp());
+      signal_issuer(storage_.dp_used);
+    }
     if constexpr (kKind == StepKind::featured) {
       weights.apply_features(s.values, dp.values, step);
     } else {
@@ -110,12 +113,12 @@ class WeightGroup {
       if constexpr (K::kSumsGradients)
         weights.template differentiate<kKind>(s.values, dp.values, terms());
     }
-    if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
     storage_.ds_used.wait(parity_ ^ 1);
     tcgen05::fence_after_thread_sync();
     if constexpr (K::kSumsWeights) store_row(Tmem<K>::p(Scores::slice()), s);
     if constexpr (K::kSumsGradients) store_row(Tmem<K>::ds(Scores::slice()), dp);
     signal_issuer(storage_.ds_ready);
+    if constexpr (K::kPass == Pass::dq) add_up(dp, weights);
   }
 
   template <StepKind kKind>
@@ -141,12 +144,13 @@ class WeightGroup {
     }
     store_row(Tmem<K>::ds(Scores::slice()), dp);
     signal_issuer(storage_.ds_ready);
-    if constexpr (K::kPass == Pass::dq) add_magnitudes(dp, weights.sums[0]);
+    if constexpr (K::kPass == Pass::dq) add_up(dp, weights);
   }
 
-  TCGEN05_DEVICE static void add_magnitudes(const Slice& ds, RowSums& sums) {
+  TCGEN05_DEVICE static void add_up(const Slice& ds, TileWeights& weights) {
     const float2 magnitudes = magnitudes_of(ds.values);
-    sums.magnitude += magnitudes.x + magnitudes.y;
+    weights.sums[0].magnitude += magnitudes.x + magnitudes.y;
+    weights.add_unrounded(ds.values);
   }
 
   // A row's threads share a lane of TMEM, and swap their sums through columns that it has spare.
@@ -154,7 +158,8 @@ class WeightGroup {
     constexpr int kBarrier = 1;
     RowSums& own = weights.sums[0];
     store_row(Tmem<K>::other_sums(),
-              layout::Row<8>{0, own.magnitude, own.weight, own.capped_weight, own.capped_gradient},
+              layout::Row<8>{0, own.magnitude, own.weight, own.capped_weight, own.capped_gradient,
+                             own.unrounded},
               8 * Scores::slice());
     tcgen05::fence_before_thread_sync();
     tcgen05::bar_sync(kBarrier, K::kWeightThreads);
@@ -164,7 +169,7 @@ class WeightGroup {
     if constexpr (K::kPass == Pass::dq) own.gradient = layout::load_row<1>(Tmem<K>::row_sums())[0];
 #pragma unroll
     for (int i = 0; i < 8 * K::kSlices; i += 8) {
-      own.each_with({all[i], all[i + 1], all[i + 2], all[i + 3], all[i + 4]},
+      own.each_with({all[i], all[i + 1], all[i + 2], all[i + 3], all[i + 4], all[i + 5]},
                     [](float& sum, float more) { sum += more; });
     }
     const RowCorrection row = weights.correction(0);
@@ -210,11 +215,31 @@ class WeightGroup {
         for (int i = 0; i < kChunk; i += 4)
           out.store(i, float4{values[i], values[i + 1], values[i + 2], values[i + 3]});
       } else {
-        const auto out = target_row<Element, K::kByKeys>(target, work, Scores::row(0), column);
-#pragma unroll
-        for (int i = 0; i < kChunk; i += 8) out.store(i, layout::pack8<Element>(values, i));
+        write_rounded(values, target, work, column);
       }
       __syncwarp();
+    }
+  }
+
+  // Half a sector costs as much to store as a whole one, so two lanes write each row together.
+  TCGEN05_DEVICE static void write_rounded(const layout::Row<kChunk>& values, const Target& target,
+                                           const WorkTile& work, int column) {
+    const int row = Scores::row(0);
+    const bool is_odd = row % 2 != 0;
+    const auto of_row = [&](int index) {
+      return target_row<Element, K::kByKeys>(target, work, index, column + (is_odd ? 8 : 0));
+    };
+    const OutputRow<Element> even_row = of_row(row & ~1);
+    const OutputRow<Element> odd_row = of_row(row | 1);
+    const auto swap = [](unsigned word) { return __shfl_xor_sync(~0U, word, 1); };
+#pragma unroll
+    for (int i = 0; i < kChunk; i += 16) {
+      const uint4 low = layout::pack8<Element>(values, i);
+      const uint4 high = layout::pack8<Element>(values, i + 8);
+      const uint4 sent = is_odd ? low : high;
+      const uint4 taken{swap(sent.x), swap(sent.y), swap(sent.z), swap(sent.w)};
+      even_row.store(i, is_odd ? taken : low);
+      odd_row.store(i, is_odd ? high : taken);
     }
   }
 

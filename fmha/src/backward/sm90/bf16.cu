@@ -3,7 +3,7 @@
 namespace fmha::detail::backward {
 
 PassKernel hopper_bf16_kernel(Pass pass, int width) {
-  return select_kernel<hopper::Kernels<__nv_bfloat16>::Compiled, true>(pass, width);
+  return select_kernel<hopper::Compiled, __nv_bfloat16, true>(pass, width);
 }
 
 }  // namespace fmha::detail::backward

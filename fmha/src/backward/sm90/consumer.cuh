@@ -183,6 +183,7 @@ class Consumer {
         release_factors(step);
         weights_.template differentiate<kKind>(s, dp, terms);
       }
+      if constexpr (K::kPass == Pass::dq) weights_.add_unrounded(dp);
       pack(dp, ds);
       wgmma::mma(of_gradients_, ds, transposed(first), true);
       if constexpr (K::kPass == Pass::dq) add_up(ds, magnitudes_of(dp));

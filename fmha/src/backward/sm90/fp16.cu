@@ -3,7 +3,7 @@
 namespace fmha::detail::backward {
 
 PassKernel hopper_fp16_kernel(Pass pass, int width) {
-  return select_kernel<hopper::Kernels<__half>::Compiled, true>(pass, width);
+  return select_kernel<hopper::Compiled, __half, true>(pass, width);
 }
 
 }  // namespace fmha::detail::backward

@@ -59,16 +59,13 @@ __global__ void __launch_bounds__(Config<Element, kPass, kWidth>::kThreads, 1)
   if (part == 0) turns.wait();  // For the turn that the other has passed last.
 }
 
-template <class Element>
-struct Kernels {
-  template <Pass kPass, int kWidth>
-  struct Compiled {
-    static PassKernel kernel() {
-      using K = Config<Element, kPass, kWidth>;
-      return {pass<Element, kPass, kWidth>, K::kThreads, sizeof(Storage<K>), wgmma::kRows,
-              K::kStepRows};
-    }
-  };
+template <class Element, Pass kPass, int kWidth>
+struct Compiled {
+  static PassKernel kernel() {
+    using K = Config<Element, kPass, kWidth>;
+    return {pass<Element, kPass, kWidth>, K::kThreads, sizeof(Storage<K>), wgmma::kRows,
+            K::kStepRows};
+  }
 };
 
 }  // namespace fmha::detail::backward::hopper
