@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <string>
 
 #include <tcgen05/launch.hpp>
@@ -15,12 +16,20 @@ Status status_of(cudaError_t error, const std::string& action) {
 
 Status launch(const void* kernel, const LaunchConfig& config, const void* const* arguments) {
   if (config.shared_bytes > 0) {
+    const std::size_t limit = std::max(config.shared_bytes, config.most_shared_bytes);
     const cudaError_t error = cudaFuncSetAttribute(
-        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(config.shared_bytes));
+        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(limit));
     if (error != cudaSuccess) {
-      return status_of(error, "launch a kernel with " + std::to_string(config.shared_bytes) +
+      return status_of(error, "launch a kernel with " + std::to_string(limit) +
                                   " bytes of dynamic shared memory");
     }
+  }
+
+  constexpr unsigned kPortableCluster = 8;
+  if (config.cluster.x * config.cluster.y * config.cluster.z > kPortableCluster) {
+    const cudaError_t error =
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    if (error != cudaSuccess) return status_of(error, "launch a cluster of more than 8 CTAs");
   }
 
   cudaLaunchAttribute attributes[2]{};

@@ -123,6 +123,19 @@ TEST_P(Attention, ManyQueries) {
       make({.batch = batch, .queries = 2100, .keys = 200}, {.mask = Mask::causal_top_left})));
 }
 
+// On a whole Hopper card these take clusters of 16.
+TEST_P(Attention, DecodingOneSequence) {
+  EXPECT_TRUE(is_solved(make({.queries = 2, .keys = 2100, .heads = 7, .kv_heads = 1})));
+  EXPECT_TRUE(is_solved(
+      make({.queries = 1, .keys = 2049, .heads = 3, .kv_heads = 1, .value_shortfall = 8})));
+}
+
+// On Hopper, a CTA then takes several KV heads.
+TEST_P(Attention, DecodingMoreHeadsThanSms) {
+  const int batch = describe_device().is_simulated ? 1 : 43;
+  EXPECT_TRUE(is_solved(make({.batch = batch, .queries = 1, .keys = 2100, .heads = 6})));
+}
+
 // One key, in the middle of the row, outweighs all others by more than fp32 can hold.
 TEST_P(Attention, ASuddenHugeScore) {
   Problem problem = make({.queries = 128, .keys = 600});

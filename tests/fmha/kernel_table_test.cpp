@@ -41,6 +41,8 @@ TEST(KernelTable, EachHeadDimGetsTheNarrowestKernel) {
 
 TEST(KernelTable, HopperHasKernelsForShortWork) {
   EXPECT_EQ(chosen(90, 1, 128, 128), "WarpDecode128");
+  EXPECT_EQ(chosen(90, 1, 256, 256, {}, 1024), "WarpDecode256");
+  EXPECT_EQ(chosen(90, 1, 256, 256), "Decode256");
   EXPECT_EQ(chosen(90, 1, 128, 128, {}, 1 << 17), "Decode128");
   EXPECT_EQ(chosen(90, 1, 128, 128, {.batch_invariant = true}), "Decode128");
   EXPECT_EQ(chosen(90, 49, 32, 32, {}, 49), "Short64");

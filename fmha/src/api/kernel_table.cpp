@@ -27,9 +27,10 @@ bool short_decode(const Call& call, const Tiling& tiling) {
   const Problem& problem = call.problem;
   const int keys = problem.bounds.keys;
   const double most_ctas =
-      1.0 * problem.batch * problem.kv_heads * sm90::WarpDecodePlan::kMaxSplits;
+      1.0 * problem.batch * problem.kv_heads * sm90::WarpDecodePlan::kPortableSplits;
   return 1.0 * problem.queries * problem.heads / problem.kv_heads <= tiling.tile_rows &&
-         (problem.queries <= 4 || keys > 256) && (keys <= 8192 || most_ctas >= call.device.sms);
+         (problem.queries <= 4 || keys > 256) && (keys <= 16384 || most_ctas >= call.device.sms) &&
+         sm90::WarpDecodePlan::is_balanced(call, tiling.head_dim);
 }
 
 // The limits are where these kernels stopped being the faster on an H200.
@@ -44,8 +45,9 @@ bool short_work(const Call& call, const Tiling& tiling) {
   // The other kernels would compute a whole tile of padding.
   if (tiles % 2 == 1 && tiles <= 7 && keys <= 512) return true;
   const bool is_causal = problem.bounds.last_key(0) < keys / 2;
+  if (tiling.head_dim > 64) return keys <= (is_causal ? 224 : 64);
   const bool fills_the_sms = 1.0 * problem.batch * problem.heads * tiles > 8.0 * call.device.sms;
-  return tiling.head_dim == 64 && fills_the_sms && keys <= (is_causal ? 512 : 256);
+  return (fills_the_sms || tiles <= 4) && keys <= (is_causal ? 512 : 256);
 }
 
 bool decode(const Call& call, const Tiling& tiling) {
@@ -67,6 +69,7 @@ using enum Architecture;
 const KernelRow kForwardKernels[] = {
   {hopper,    "WarpDecode64",        sm90::kWarpDecode64,        not_invariant<by_warps>, short_decode},
   {hopper,    "WarpDecode128",       sm90::kWarpDecode128,       not_invariant<by_warps>, short_decode},
+  {hopper,    "WarpDecode256",       sm90::kWarpDecode256,       not_invariant<by_warps>, short_decode},
   {hopper,    "Short64",             sm90::kShort64,             not_invariant<dense>,  short_work},
   {hopper,    "Short128",            sm90::kShort128,            not_invariant<dense>,  short_work},
   {hopper,    "Dense64Interleaved",  sm90::kDense64Interleaved,  not_invariant<dense>,  speculating<prefill>},

@@ -33,7 +33,7 @@ constinit const CompiledKernel kShort128 = compile<Short128>();
 
 // The bound counts the threads of all CTAs that should have registers to share an SM.
 template <class Types, int kDim>
-__global__ void __launch_bounds__(kDim == 64 ? 640 : 384, 1)
+__global__ void __launch_bounds__(kDim == 64 ? 640 : 32 * WarpDecodePlan::most_warps(kDim), 1)
     warp_decode(const __grid_constant__ typename WarpDecode<Types, kDim>::Params params) {
   using Decode = WarpDecode<Types, kDim>;
   Decode(params, tcgen05::shared_memory<typename Decode::Storage>()).run();
@@ -41,17 +41,26 @@ __global__ void __launch_bounds__(kDim == 64 ? 640 : 384, 1)
 
 template <class Types, int kDim>
 Status run_warp_decode(const Call& call) {
-  typename WarpDecode<Types, kDim>::Params params;
-  params.plan = WarpDecodePlan::of(call);
+  using Decode = WarpDecode<Types, kDim>;
+  typename Decode::Params params;
   if (Status status = params.prepare(call); !status.ok()) return status;
-  return tcgen05::launch(warp_decode<Types, kDim>,
-                         {.grid = static_cast<unsigned>(params.plan.ctas),
-                          .block = static_cast<unsigned>(params.plan.warps * tcgen05::kWarpThreads),
-                          .shared_bytes = params.shared_bytes(),
-                          .cluster = static_cast<unsigned>(params.plan.splits.value()),
-                          .dependent = true,
-                          .stream = call.stream},
-                         params);
+  const WarpDecodePlan& plan = params.plan;
+  const auto launch = [&](int most_splits) {
+    params.plan = WarpDecodePlan::of(call, kDim, most_splits);
+    return tcgen05::launch(warp_decode<Types, kDim>,
+                           {.grid = static_cast<unsigned>(plan.ctas),
+                            .block = static_cast<unsigned>(plan.warps() * tcgen05::kWarpThreads),
+                            .shared_bytes = params.shared_bytes(),
+                            .cluster = static_cast<unsigned>(plan.splits.value()),
+                            .dependent = true,
+                            .stream = call.stream,
+                            .most_shared_bytes = Decode::kMostSharedBytes},
+                           params);
+  };
+  Status status = launch(WarpDecodePlan::kMaxSplits);
+  // A context that has only a part of the card may have no room for a larger cluster.
+  if (status.ok() || plan.splits.value() <= WarpDecodePlan::kPortableSplits) return status;
+  return launch(WarpDecodePlan::kPortableSplits);
 }
 
 template <int kDim>
@@ -68,5 +77,6 @@ constexpr CompiledKernel compile_warp_decode() {
 
 constinit const CompiledKernel kWarpDecode64 = compile_warp_decode<64>();
 constinit const CompiledKernel kWarpDecode128 = compile_warp_decode<128>();
+constinit const CompiledKernel kWarpDecode256 = compile_warp_decode<256>();
 
 }  // namespace fmha::detail::sm90

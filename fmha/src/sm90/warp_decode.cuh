@@ -2,26 +2,27 @@
 
 #include <cuda/cmath>
 
-#include <tcgen05/cluster.cuh>
 #include <tcgen05/fence.cuh>
 
 #include "epilogue/output.cuh"
 #include "load/tensor_maps.hpp"
 #include "problem/launch.cuh"
 #include "sm90/config.cuh"
+#include "sm90/warp_decode_join.cuh"
 #include "sm90/warp_decode_plan.hpp"
 #include "softmax/mask.cuh"
 #include "softmax/online_softmax.cuh"
 
 // Decoding where latency counts for more than bandwidth: few keys, or few sequences.
 //
-// A cluster takes 16 rows of one KV head, and deals their key blocks out to its warps. A warp works
-// alone: it loads its own blocks, and multiplies by mma.sync. So there is no producer to start and
-// no grid to wait for, and several CTAs share an SM and hide each other's starts and ends.
+// A cluster takes up to 16 rows of one KV head, and deals their key blocks out to its warps. A warp
+// works alone: it loads its own blocks, and multiplies by mma.sync. So there is no producer to
+// start and no grid to wait for, and several CTAs share an SM and hide each other's starts and
+// ends.
 //
 //   each warp     K, V by TMA -> S = Q K^T -> softmax -> O += P V -> a partial result
 //   each CTA      joins its warps' partial results, in shared memory
-//   the cluster   joins its CTAs', through distributed shared memory -> out
+//   the cluster   shares out the columns, and joins its CTAs' by st.async -> out
 namespace fmha::detail::sm90 {
 
 template <class Types, int kDim>
@@ -29,38 +30,43 @@ class WarpDecode {
   using Element = typename Types::Element;
   using Plan = WarpDecodePlan;
   using ScoreFragment = Fragment<Plan::kKeys>;
-  using OutputFragment = Fragment<kDim>;
+  static constexpr int kSlice = Plan::value_slice(kDim);
+  using QueryFragment = Fragment<kDim>;
+  using OutputFragment = Fragment<kSlice>;
   using Softmax = OnlineSoftmax<Types, ScoreFragment, 0>;
   static constexpr auto kK = layout::smem_tile<Element>(Plan::kKeys, kDim, layout::Major::k);
-  static constexpr auto kV = layout::smem_tile<Element>(kDim, Plan::kKeys, layout::Major::mn);
+  static constexpr auto kV = layout::smem_tile<Element>(kSlice, Plan::kKeys, layout::Major::mn);
+  static constexpr int kMaxWarps = Plan::most_warps(kDim);
+  static constexpr int kRowPieces = kSlice / 4;
 
  public:
   /// Each row is normalised over its own keys.
   struct Partial {
-    alignas(16) float values[Plan::kRows][kDim];
+    alignas(16) float values[Plan::kRows][kSlice];
+
+    /// The swizzle keeps the rows that a warp stores at once in different banks.
+    TCGEN05_DEVICE float& at(int row, int column) { return values[row][column ^ row % 4 * 8]; }
   };
 
-  /// Each warp's own. Once it is done, K's tile holds its partial result, and the first warp's V
-  /// holds the CTA's.
+  /// Each warp's own. Once it is done, K's tile holds its partial result.
   struct Tiles {
     union {
       layout::SmemTile<Element, kK> k;
-      Partial of_warp;
+      Partial partial;
     };
-    union {
-      layout::SmemTile<Element, kV> v;
-      Partial of_cta;
-    };
+    layout::SmemTile<Element, kV> v;
   };
 
-  /// A launch has room for only the tiles that its warps use.
+  /// A launch has room for only the tiles that its warps use, and then for its inbox.
   struct Storage {
-    tcgen05::Mbarrier k_loaded[Plan::kMaxWarps];
-    tcgen05::Mbarrier v_loaded[Plan::kMaxWarps];
-    Lse warp_lses[Plan::kMaxWarps][Plan::kRows];
-    Lse cta_lses[Plan::kRows];
-    Tiles tiles[Plan::kMaxWarps];
+    tcgen05::Mbarrier k_loaded[kMaxWarps];
+    tcgen05::Mbarrier v_loaded[kMaxWarps];
+    tcgen05::Mbarrier inbox_filled;
+    Lse lses[kMaxWarps][Plan::kRows];
+    Tiles tiles[kMaxWarps];
   };
+  static constexpr std::size_t kMostSharedBytes =
+      sizeof(Storage) + sizeof(Piece) * (Plan::kRows * kRowPieces + Plan::kMaxSplits);
 
   struct Params {
     CUtensorMap k;
@@ -76,7 +82,9 @@ class WarpDecode {
                             encode_kv_map(kV, call.arguments.v, Plan::kKeys, v)});
     }
     [[nodiscard]] std::size_t shared_bytes() const {
-      return sizeof(Storage) - sizeof(Tiles) * (Plan::kMaxWarps - plan.warps);
+      const int splits = plan.splits.value();
+      return sizeof(Storage) - sizeof(Tiles) * (kMaxWarps - plan.warps()) +
+             (splits == 1 ? 0 : sizeof(Piece) * splits * plan.share.value());
     }
   };
 
@@ -84,26 +92,32 @@ class WarpDecode {
       : params_(params), storage_(storage), work_(params.problem, params.plan) {}
 
   TCGEN05_DEVICE void run() {
+    const Plan& plan = params_.plan;
+    const int splits = plan.splits.value();
+    const int pieces =
+        kRowPieces *
+        min(params_.problem.queries * plan.group.value() - work_.first_row, plan.tile_rows);
+    const PieceExchange exchange(reinterpret_cast<Piece*>(storage_.tiles + plan.warps()),
+                                 storage_.inbox_filled, plan.share, pieces);
+    if (splits > 1) exchange.open();
     attend();
+    if (splits > 1) PieceExchange::wait_for_others();
     __syncthreads();
-    const int splits = params_.plan.splits.value();
-    const int rows =
-        min(params_.problem.queries * params_.plan.group.value() - work_.first_row, Plan::kRows);
 #pragma unroll 1
-    for (int piece = static_cast<int>(threadIdx.x); piece < rows * kRowPieces; piece += threads())
-      join_warps(piece / kRowPieces, piece % kRowPieces * 4);
+    for (int index = thread(); index < pieces; index += threads()) {
+      const Piece piece = join_warps(index);
+      splits == 1 ? write(index, piece) : exchange.send(index, piece);
+    }
     if (splits == 1) return;
 
-    __syncwarp();
-    tcgen05::barrier_cluster();
 #pragma unroll 1
-    for (int piece = work_.split * threads() + static_cast<int>(threadIdx.x);
-         piece < rows * kRowPieces; piece += splits * threads())
-      join_ctas(piece / kRowPieces, piece % kRowPieces * 4);
-    // No CTA may exit while another still reads its shared memory.
-    __syncwarp();
-    tcgen05::barrier_cluster_arrive_relaxed();
-    tcgen05::barrier_cluster_wait();
+    for (int place = thread(); place < exchange.count(); place += threads()) {
+      exchange.wait_for_pieces();
+      write(exchange.first() + place, join_few_or_many<Plan::kPortableSplits, Plan::kMaxSplits>(
+                                          splits, params_.problem.scoring.scale, [&](int rank) {
+                                            return exchange.received(place, rank);
+                                          }));
+    }
   }
 
  private:
@@ -113,11 +127,15 @@ class WarpDecode {
 
     TCGEN05_DEVICE Work(const Problem& problem, const Plan& plan) : problem(problem), plan(plan) {
       const auto [cluster, rank] = plan.splits.divide(static_cast<int>(blockIdx.x));
-      const auto [rest, row_tile] = plan.row_tiles.divide(cluster);
-      const auto [entry, head] = plan.kv_heads.divide(rest);
+      const auto [rows, slice] = plan.slices.divide(cluster);
+      const auto [rest, row_tile] = plan.row_tiles.divide(rows);
+      const auto [entry, set] = plan.head_sets.divide(rest);
+      const auto [head, warp] = plan.head_warps.divide(tcgen05::warp_index());
       batch = entry;
-      kv_head = head;
-      first_row = row_tile * Plan::kRows;
+      kv_head = set * plan.heads + head;
+      first_warp = tcgen05::warp_index() - warp;
+      first_row = row_tile * plan.tile_rows;
+      first_column = slice * kSlice;
       split = rank;
     }
 
@@ -125,14 +143,16 @@ class WarpDecode {
       const auto [token, head] = plan.group.divide(first_row + index);
       return {.token = min(token, problem.queries - 1),
               .head = kv_head * plan.group.value() + head,
-              .exists = token < problem.queries};
+              .exists = token < problem.queries && index < plan.tile_rows};
     }
-    [[nodiscard]] TCGEN05_DEVICE int parts() const { return plan.splits.value() * plan.warps; }
+    [[nodiscard]] TCGEN05_DEVICE int parts() const {
+      return plan.splits.value() * plan.head_warps.value();
+    }
     [[nodiscard]] TCGEN05_DEVICE MaskBounds bounds() const { return problem.bounds; }
     [[nodiscard]] TCGEN05_DEVICE int key_block(int block) const { return block; }
     [[nodiscard]] TCGEN05_DEVICE int first_token(int /*tile*/) const { return row(0).token; }
     [[nodiscard]] TCGEN05_DEVICE int last_token(int /*tile*/) const {
-      return row(Plan::kRows - 1).token;
+      return row(plan.tile_rows - 1).token;
     }
     [[nodiscard]] TCGEN05_DEVICE bool is_split() const { return true; }
     [[nodiscard]] TCGEN05_DEVICE bool should_have_keys(int token) const {
@@ -143,18 +163,19 @@ class WarpDecode {
     const Plan& plan;
     int batch;
     int kv_head;
-    int first_row;  // Among the KV head's, which count heads fastest.
+    int first_row;     // Among the KV head's, which count heads fastest.
+    int first_column;  // Of V.
     int split;
+    int first_warp;  // Of those that share the KV head.
   };
 
-  /// Four columns of a row, over some of its keys.
-  struct Piece {
-    Lse lse;
-    float4 values;
-  };
-  static constexpr int kRowPieces = kDim / 4;
-
-  TCGEN05_DEVICE static int threads() { return static_cast<int>(blockDim.x); }
+  // Among the CTA's that share a KV head.
+  [[nodiscard]] TCGEN05_DEVICE int threads() const {
+    return params_.plan.head_warps.value() * tcgen05::kWarpThreads;
+  }
+  [[nodiscard]] TCGEN05_DEVICE int thread() const {
+    return static_cast<int>(threadIdx.x) - work_.first_warp * tcgen05::kWarpThreads;
+  }
   TCGEN05_DEVICE static int row_of(int slot) { return ScoreFragment::row(slot) % Plan::kRows; }
 
   // D += A B, where `b` holds a row for each of D's columns.
@@ -174,15 +195,15 @@ class WarpDecode {
   }
 
   // Called by the whole warp, once it has read all that the tile held.
-  TCGEN05_DEVICE void load(auto& tile, const CUtensorMap& map, tcgen05::Mbarrier& loaded,
-                           int block) const {
+  TCGEN05_DEVICE void load(auto& tile, const CUtensorMap& map, tcgen05::Mbarrier& loaded, int block,
+                           int column = 0) const {
     if (block >= params_.plan.blocks) return;
     tcgen05::fence_proxy_async();
     __syncwarp();
     if (tcgen05::elect_one()) {
       loaded.arrive_expect(sizeof tile);
       layout::load(tile, map, loaded,
-                   tcgen05::Coordinates{0, block * Plan::kKeys, work_.kv_head, work_.batch},
+                   tcgen05::Coordinates{column, block * Plan::kKeys, work_.kv_head, work_.batch},
                    tcgen05::cache_policy<tcgen05::Eviction::first>());
     }
     __syncwarp();
@@ -192,11 +213,11 @@ class WarpDecode {
     const Input& q = params_.q;
 #pragma unroll
     for (int i = 0; i < kDim / 4; ++i) {
-      const QueryRow row = work_.row(row_of(OutputFragment::slot(2 * i)));
+      const QueryRow row = work_.row(row_of(QueryFragment::slot(2 * i)));
       const auto* start = static_cast<const Element*>(q.data) +
                           offset_of(q.strides, {work_.batch, row.token, row.head}) +
-                          OutputFragment::first_column();
-      const int column = OutputFragment::key(2 * i);
+                          QueryFragment::first_column();
+      const int column = QueryFragment::key(2 * i);
       const bool exists = row.exists && column < static_cast<int>(q.shape.dim);
       words[i] = exists ? *reinterpret_cast<const std::uint32_t*>(start + column) : 0;
     }
@@ -219,13 +240,13 @@ class WarpDecode {
     float output[OutputFragment::kValues];
 #pragma unroll
     for (int i = 0; i < OutputFragment::kValues; ++i) output[i] = 0;
-    const int first_block = work_.split * params_.plan.warps + warp;
+    const int first_block = work_.split * params_.plan.head_warps.value() + warp - work_.first_warp;
     const int whole_keys = work_.bounds().last_key(work_.first_token(0)) + 1;
     const int first_whole_key = work_.bounds().first_key(work_.last_token(0));
 
     wait_for_previous_kernel();
     load(tiles.k, params_.k, k_loaded, first_block);
-    load(tiles.v, params_.v, v_loaded, first_block);
+    load(tiles.v, params_.v, v_loaded, first_block, work_.first_column);
     std::uint32_t q[kDim / 4];
     load_queries(q);
 
@@ -257,7 +278,7 @@ class WarpDecode {
 
       v_loaded.wait(phase);
       multiply(output, weights, tiles.v);
-      load(tiles.v, params_.v, v_loaded, block + work_.parts());
+      load(tiles.v, params_.v, v_loaded, block + work_.parts(), work_.first_column);
     }
     __syncwarp();
     write_partial(softmax, output);
@@ -271,84 +292,32 @@ class WarpDecode {
       const QueryRow row = work_.row(row_of(slot));
       const auto [multiplier, lse] = softmax.finish(slot, params_.problem, work_, row);
       if (!row.exists) continue;
-      if (OutputFragment::first_column() == 0) storage_.warp_lses[warp][row_of(slot)] = lse;
-      float* start =
-          storage_.tiles[warp].of_warp.values[row_of(slot)] + OutputFragment::first_column();
+      if (OutputFragment::first_column() == 0) storage_.lses[warp][row_of(slot)] = lse;
 #pragma unroll
       for (int i = 2 * slot; i < OutputFragment::kValues; i += 4) {
-        *reinterpret_cast<float2*>(start + OutputFragment::key(i)) = {output[i] * multiplier,
-                                                                      output[i + 1] * multiplier};
+        const int column = OutputFragment::first_column() + OutputFragment::key(i);
+        reinterpret_cast<float2&>(storage_.tiles[warp].partial.at(row_of(slot), column)) = {
+            output[i] * multiplier, output[i + 1] * multiplier};
       }
     }
     __syncwarp();
   }
 
-  // Combiner spreads a row's parts over a warp, which is quicker only for many. A part that saw no
-  // key has zeros, and a rest of minus infinity.
-  template <int kMaxParts>
-  TCGEN05_DEVICE Piece join(int parts, const auto& piece_of) const {
-    Piece pieces[kMaxParts];
-    float anchor = -INFINITY;
-#pragma unroll
-    for (int i = 0; i < kMaxParts; ++i) {
-      pieces[i] = i < parts ? piece_of(i) : Piece{.lse = {0, -INFINITY}, .values = {}};
-      if (pieces[i].lse.rest != -INFINITY) anchor = fmaxf(anchor, pieces[i].lse.anchor);
-    }
-    float weights[kMaxParts];
-    float largest = -FLT_MAX;
-#pragma unroll
-    for (int i = 0; i < kMaxParts; ++i) {
-      const auto [own_anchor, rest] = pieces[i].lse;
-      weights[i] =
-          rest == -INFINITY ? rest : fmaf(own_anchor - anchor, params_.problem.scoring.scale, rest);
-      largest = fmaxf(largest, weights[i]);
-    }
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < kMaxParts; ++i)
-      sum += weights[i] = tcgen05::ex2_approx((weights[i] - largest) * kLog2E);
-    // Weights that add up to 1 keep a mean of the largest numbers finite on its way.
-    const float inverse = sum == 0 ? 0 : tcgen05::rcp_approx(sum);
-    float4 mean{};
-#pragma unroll
-    for (int i = 0; i < kMaxParts; ++i) {
-      const float weight = weights[i] * inverse;
-      const float4 own = pieces[i].values;
-      mean = {fmaf(weight, own.x, mean.x), fmaf(weight, own.y, mean.y), fmaf(weight, own.z, mean.z),
-              fmaf(weight, own.w, mean.w)};
-    }
-    return {.lse = {sum == 0 ? 0 : anchor, fmaf(tcgen05::lg2_approx(sum), kLn2, largest)},
-            .values = mean};
-  }
-
-  TCGEN05_DEVICE static float4& values_at(Partial& partial, int row, int column) {
-    return reinterpret_cast<float4&>(partial.values[row][column]);
-  }
-
-  TCGEN05_DEVICE void join_warps(int row, int column) const {
-    const auto piece_of = [&](int warp) {
-      return Piece{storage_.warp_lses[warp][row],
-                   values_at(storage_.tiles[warp].of_warp, row, column)};
+  [[nodiscard]] TCGEN05_DEVICE Piece join_warps(int piece) const {
+    const int row = piece / kRowPieces;
+    const auto of_warp = [&](int i) {
+      const int warp = work_.first_warp + i;
+      const float& values = storage_.tiles[warp].partial.at(row, piece % kRowPieces * 4);
+      return Piece{storage_.lses[warp][row], reinterpret_cast<const float4&>(values)};
     };
-    const int warps = params_.plan.warps;
-    const Piece piece = warps == Plan::kMinWarps ? join<Plan::kMinWarps>(Plan::kMinWarps, piece_of)
-                                                 : join<Plan::kMaxWarps>(warps, piece_of);
-    if (params_.plan.splits.value() == 1) return write(row, column, piece);
-    if (column == 0) storage_.cta_lses[row] = piece.lse;
-    values_at(storage_.tiles[0].of_cta, row, column) = piece.values;
+    return join_few_or_many<Plan::kFewWarps, Plan::kMaxHeadWarps>(
+        params_.plan.head_warps.value(), params_.problem.scoring.scale, of_warp);
   }
 
-  TCGEN05_DEVICE void join_ctas(int row, int column) const {
-    float4& values = values_at(storage_.tiles[0].of_cta, row, column);
-    write(row, column, join<Plan::kMaxSplits>(params_.plan.splits.value(), [&](int rank) {
-            return Piece{*tcgen05::mapa(&storage_.cta_lses[row], rank),
-                         *tcgen05::mapa(&values, rank)};
-          }));
-  }
-
-  TCGEN05_DEVICE void write(int index, int column, const Piece& piece) const {
+  TCGEN05_DEVICE void write(int index, const Piece& piece) const {
+    const int column = work_.first_column + index % kRowPieces * 4;
     const Problem& problem = params_.problem;
-    const QueryRow row = work_.row(index);
+    const QueryRow row = work_.row(index / kRowPieces);
     const TensorRow place{.batch = work_.batch, .token = row.token, .head = row.head};
     const auto [anchor, rest] = piece.lse;
     const RowTotal total =

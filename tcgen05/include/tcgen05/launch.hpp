@@ -21,14 +21,17 @@ struct LaunchConfig {
   /// ended, so it must call griddep_wait() before it touches what that kernel does.
   bool dependent = false;
   cudaStream_t stream = nullptr;  ///< Where it is queued.
+  /// The most `shared_bytes` of any launch of this kernel, if they differ. All threads share a
+  /// kernel's limit, so one must not lower it while another launches.
+  std::size_t most_shared_bytes = 0;
 };
 
 namespace detail {
 Status launch(const void* kernel, const LaunchConfig& config, const void* const* arguments);
 }  // namespace detail
 
-/// Queues a kernel, after raising its limit on dynamic shared memory from the default 48 KiB. An
-/// error is returned here, and not left for `cudaGetLastError`.
+/// Queues a kernel, after raising its limits on dynamic shared memory and on the cluster from the
+/// default 48 KiB and 8 CTAs. An error is returned here, and not left for `cudaGetLastError`.
 template <class... Parameters>
 Status launch(void (*kernel)(Parameters...), const LaunchConfig& config,
               const std::type_identity_t<Parameters>&... arguments) {
