@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention as stock
 
-from tcgen05 import fmha
+from tcgen05 import flash_attn, fmha
 
 Call = Callable[[], Tensor]
 
@@ -182,7 +182,7 @@ def biases() -> None:
 def host_microseconds(call: Callable[[], object]) -> float:
     """The best mean over bursts that are too short to fill the driver's queue."""
     bursts = []
-    for _ in range(60):
+    for _ in range(6):
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(50):
@@ -192,19 +192,21 @@ def host_microseconds(call: Callable[[], object]) -> float:
 
 
 def host_time() -> None:
-    names = "stock", "our SDPA", "overridden", "fmha.attention"
+    names = "stock", "our SDPA", "fmha.attention", "flash_attn_func", "overridden"
     heading("Host time for an eager call, in us:", "call", *names)
     for name, queries, keys in (("Prefill", 256, 256), ("Decode, split", 1, 4096)):
         tensors = [random(1, seq, 8, 128) for seq in (queries, keys, keys)]
         swapped = [x.transpose(1, 2) for x in tensors]
-        times = [
-            host_microseconds(functools.partial(function, *swapped))
-            for function in (stock, fmha.scaled_dot_product_attention)
+        calls = [
+            *(functools.partial(f, *swapped) for f in (stock, fmha.scaled_dot_product_attention)),
+            *(functools.partial(f, *tensors) for f in (fmha.attention, flash_attn.flash_attn_func)),
         ]
-        with fmha.override_sdpa():
-            times.append(host_microseconds(functools.partial(stock, *swapped)))
-        times.append(host_microseconds(functools.partial(fmha.attention, *tensors)))
-        row(name, *(f"{x:.1f}" for x in times))
+        rounds = []  # A virtual machine's speed drifts, so the calls take turns.
+        for _ in range(20):
+            rounds.append([host_microseconds(call) for call in calls])
+            with fmha.override_sdpa():
+                rounds[-1].append(host_microseconds(calls[0]))
+        row(name, *(f"{min(x):.1f}" for x in zip(*rounds, strict=True)))
 
 
 class DiffusionBlock(torch.nn.Module):  # type: ignore[misc]

@@ -1,22 +1,15 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
 
 #include <string>
 
 #include <fmha/fp8.hpp>
 
-#include "tensor_reader.hpp"
+#include "arguments.hpp"
 
 // The part of tcgen05._native that calls fmha::fp8.
 namespace fmha::python {
-namespace {  // NOLINT: native.cpp, the only file that includes this one, defines it there.
-
-void read_arrays(const TensorReader& reader, nb::handle lse, nb::handle sinks, nb::handle sequences,
-                 nb::handle masks, Arguments& arguments);
-
-}  // namespace
 
 /// As torch(), for the types that only FP8 has.
 inline const auto& code_types() {
@@ -64,57 +57,41 @@ struct Codes {
 };
 
 inline void attend_fp8(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, nb::handle out,
-                       nb::handle lse, int mask, std::optional<float> scale,
-                       std::optional<std::int64_t> left, std::optional<std::int64_t> right,
-                       std::optional<float> softcap, nb::handle sinks, std::optional<int> splits,
-                       bool batch_invariant, nb::handle sequences, nb::handle masks) {
+                       nb::handle lse, const Options& options) {
   const TensorReader reader("q", q[0]);
   const Codes queries(reader, "q", q);
   const Codes keys(reader, "k", k);
   const Codes values(reader, "v", v);
   if (keys.blocks != queries.blocks || values.blocks != fp8::Blocks::none)
     throw std::invalid_argument("q and k must have the same kind of block scales, and v none");
-  Arguments arguments{.q = queries.values,
-                      .k = keys.values,
-                      .v = values.values,
-                      .out = reader.floats("out", out, false),
-                      .mask = static_cast<Mask>(mask),
-                      .window = {.left = left, .right = right},
-                      .scale = scale,
-                      .softcap = softcap,
-                      .splits = splits,
-                      .batch_invariant = batch_invariant};
-  read_arrays(reader, lse, sinks, sequences, masks, arguments);
+  Arguments arguments = with_options({.q = queries.values,
+                                      .k = keys.values,
+                                      .v = values.values,
+                                      .out = reader.floats("out", out, false)},
+                                     reader, lse, options);
   const fp8::Descales descales{.q = queries.descales,
                                .k = keys.descales,
                                .v = values.descales,
                                .blocks = queries.blocks,
                                .q_blocks = queries.block_scales,
                                .k_blocks = keys.block_scales};
-  // The workspace may be freed at once: PyTorch reuses it only later on the same stream.
-  nb::object workspace;
-  if (const std::size_t bytes = fp8::workspace_bytes(arguments, descales); bytes != 0) {
-    workspace = reader.allocate(bytes);
-    arguments.workspace = {.data = address_of(workspace), .bytes = bytes};
-  }
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(fp8::forward(arguments, descales, stream));
+  enqueue(reader, arguments, fp8::workspace_bytes(arguments, descales),
+          [&](CUstream_st* stream) { return fp8::forward(arguments, descales, stream); });
 }
 
 inline void quantize(nb::handle x, const nb::tuple& given, bool calibrates) {
   const TensorReader reader("x", x);
   const Input source = reader.floats("x", x, false);
   const Codes codes(reader, "codes", given);
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(fp8::quantize({.x = source,
-                                 .codes = codes.values,
-                                 .descales = codes.descales,
-                                 .calibrates = calibrates,
-                                 .blocks = codes.blocks,
-                                 .block_scales = codes.block_scales},
-                                stream));
+  enqueue(reader, [&](CUstream_st* stream) {
+    return fp8::quantize({.x = source,
+                          .codes = codes.values,
+                          .descales = codes.descales,
+                          .calibrates = calibrates,
+                          .blocks = codes.blocks,
+                          .block_scales = codes.block_scales},
+                         stream);
+  });
 }
 
 inline void append_fp8(nb::handle k, nb::handle v, const nb::tuple& k_cache,
@@ -131,18 +108,15 @@ inline void append_fp8(nb::handle k, nb::handle v, const nb::tuple& k_cache,
   arguments.key_lengths = reader.array<std::int32_t>("key_lengths", lengths, {count});
   arguments.new_key_lengths = reader.array<std::int32_t>("new lengths", new_lengths, {count});
   arguments.pages = read_pages(reader, table, count);
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(fp8::append(arguments, {.k = keys.descales, .v = values.descales}, stream));
+  enqueue(reader, [&](CUstream_st* stream) {
+    return fp8::append(arguments, {.k = keys.descales, .v = values.descales}, stream);
+  });
 }
 
 inline void define_fp8(nb::module_& module) {
   using nb::literals::operator""_a;
   code_types();
-  module.def("attend_fp8", attend_fp8, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a, "mask"_a,
-             "scale"_a.none(), "left"_a.none(), "right"_a.none(), "softcap"_a.none(),
-             "sinks"_a.none(), "splits"_a.none(), "batch_invariant"_a, "sequences"_a,
-             "masks"_a.none());
+  module.def("attend_fp8", attend_fp8, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a, "options"_a);
   module.def("quantize", quantize, "x"_a, "codes"_a, "calibrates"_a);
   module.def("append_fp8", append_fp8, "k"_a, "v"_a, "k_cache"_a, "v_cache"_a, "key_lengths"_a,
              "new_key_lengths"_a, "page_table"_a.none());

@@ -2,7 +2,6 @@
 // headers.
 
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -12,43 +11,15 @@
 #include <fmha/cache.hpp>
 #include <fmha/fmha.hpp>
 
+#include "arguments.hpp"
 #include "fp8.hpp"
 #include "latent.hpp"
-#include "tensor_reader.hpp"
 
 namespace fmha::python {
 namespace {
 
 using nb::literals::operator""_a;
 using std::int64_t;
-
-// The tuples are those of _native.pyi.
-Sequences read_sequences(const TensorReader& reader, const nb::tuple& given, int64_t batch) {
-  const bool is_packed = !given[0].is_none();
-  const int64_t count =
-      is_packed ? std::max<int64_t>(reader.read("query_offsets", given[0], 1).shape[0] - 1, 0)
-                : batch;
-  return {.count = is_packed ? count : 0,
-          .query_offsets = reader.array<std::int32_t>("query_offsets", given[0], {count + 1}),
-          .key_offsets = reader.array<std::int32_t>("key_offsets", given[1], {count + 1}),
-          .key_lengths = reader.array<std::int32_t>("key_lengths", given[2], {count}),
-          .pages = read_pages(reader, given[3], count),
-          .faults = reinterpret_cast<std::uint32_t*>(
-              reader.array<std::int32_t>("faults", given[4], {1}))};
-}
-
-Masks read_masks(const TensorReader& reader, const nb::tuple& given) {
-  const auto view = [&](const char* name, int index) {
-    return given[index].is_none() ? Input{} : reader.view(name, given[index], true);
-  };
-  return {.key_ranges = view("key_ranges", 0),
-          .bias = view("bias", 1),
-          .blocks = {.states = view("block_mask", 2),
-                     .queries = nb::cast<int>(given[3]),
-                     .keys = nb::cast<int>(given[4])},
-          .tree = view("tree", 5),
-          .alibi_slopes = view("alibi_slopes", 6)};
-}
 
 Dropout read_dropout(const TensorReader& reader, nb::handle given) {
   if (given.is_none() || given[1].is_none()) return {};
@@ -58,46 +29,19 @@ Dropout read_dropout(const TensorReader& reader, nb::handle given) {
           .seed = static_cast<const std::uint64_t*>(seed)};
 }
 
-void read_arrays(const TensorReader& reader, nb::handle lse, nb::handle sinks, nb::handle sequences,
-                 nb::handle masks, Arguments& arguments) {
-  const Shape& shape = arguments.q.shape;
-  arguments.lse = reader.array<float>("lse", lse, {shape.batch, shape.heads, shape.seq});
-  arguments.sinks = reader.array<float>("sinks", sinks, {shape.heads});
-  if (!sequences.is_none())
-    arguments.sequences = read_sequences(reader, nb::cast<nb::tuple>(sequences), shape.batch);
-  if (!masks.is_none()) arguments.masks = read_masks(reader, nb::cast<nb::tuple>(masks));
+Arguments read_tensors(const TensorReader& reader, nb::handle q, nb::handle k, nb::handle v,
+                       nb::handle out, bool heads_first) {
+  return {.q = reader.floats("q", q, heads_first),
+          .k = reader.floats("k", k, heads_first),
+          .v = reader.floats("v", v, heads_first),
+          .out = reader.floats("out", out, heads_first)};
 }
 
-// The workspace may be freed at once: PyTorch reuses it only later on the same stream.
-void enqueue(const TensorReader& reader, Arguments& arguments, std::size_t bytes,
-             const auto& call) {
-  nb::object workspace;
-  if (bytes != 0) {
-    workspace = reader.allocate(bytes);
-    arguments.workspace = {.data = address_of(workspace), .bytes = bytes};
-  }
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(call(stream));
-}
-
-void attend(nb::handle q, nb::handle k, nb::handle v, nb::handle out, bool heads_first, int mask,
-            std::optional<float> scale, nb::handle lse, std::optional<int64_t> left,
-            std::optional<int64_t> right, std::optional<float> softcap, nb::handle sinks,
-            std::optional<int> splits, bool batch_invariant, nb::handle sequences, nb::handle masks,
-            nb::handle dropout) {
+void attend(nb::handle q, nb::handle k, nb::handle v, nb::handle out, nb::handle lse,
+            const Options& options, nb::handle dropout, bool heads_first) {
   const TensorReader reader("q", q);
-  Arguments arguments{.q = reader.floats("q", q, heads_first),
-                      .k = reader.floats("k", k, heads_first),
-                      .v = reader.floats("v", v, heads_first),
-                      .out = reader.floats("out", out, heads_first),
-                      .mask = static_cast<Mask>(mask),
-                      .window = {.left = left, .right = right},
-                      .scale = scale,
-                      .softcap = softcap,
-                      .splits = splits,
-                      .batch_invariant = batch_invariant};
-  read_arrays(reader, lse, sinks, sequences, masks, arguments);
+  Arguments arguments =
+      with_options(read_tensors(reader, q, k, v, out, heads_first), reader, lse, options);
   if (const Dropout dropped = read_dropout(reader, dropout); dropped.seed != nullptr) {
     enqueue(reader, arguments, dropout_workspace_bytes(arguments),
             [&](CUstream_st* stream) { return forward_with_dropout(arguments, dropped, stream); });
@@ -108,21 +52,10 @@ void attend(nb::handle q, nb::handle k, nb::handle v, nb::handle out, bool heads
 }
 
 void differentiate(nb::handle q, nb::handle k, nb::handle v, nb::handle out, nb::handle lse,
-                   int mask, std::optional<float> scale, std::optional<int64_t> left,
-                   std::optional<int64_t> right, std::optional<float> softcap, nb::handle sinks,
-                   bool batch_invariant, nb::handle sequences, nb::handle masks, nb::handle dropout,
-                   const nb::tuple& given) {
+                   const Options& options, nb::handle dropout, const nb::tuple& given) {
   const TensorReader reader("q", q);
-  Arguments arguments{.q = reader.floats("q", q, false),
-                      .k = reader.floats("k", k, false),
-                      .v = reader.floats("v", v, false),
-                      .out = reader.floats("out", out, false),
-                      .mask = static_cast<Mask>(mask),
-                      .window = {.left = left, .right = right},
-                      .scale = scale,
-                      .softcap = softcap,
-                      .batch_invariant = batch_invariant};
-  read_arrays(reader, lse, sinks, sequences, masks, arguments);
+  Arguments arguments =
+      with_options(read_tensors(reader, q, k, v, out, false), reader, lse, options);
   const Shape& shape = arguments.q.shape;
   const Gradients gradients{
       .dout = reader.floats("dout", given[0], false),
@@ -155,9 +88,7 @@ void merge_parts(const std::vector<std::pair<nb::handle, nb::handle>>& given, nb
   }
   const Output result = reader.floats("out", out, false);
   auto* result_lse = static_cast<float*>(address_of(lse));
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(merge(parts, result, result_lse, stream));
+  enqueue(reader, [&](CUstream_st* stream) { return merge(parts, result, result_lse, stream); });
 }
 
 void append_to_cache(nb::handle k, nb::handle v, nb::handle k_cache, nb::handle v_cache,
@@ -181,21 +112,14 @@ void append_to_cache(nb::handle k, nb::handle v, nb::handle k_cache, nb::handle 
     arguments.rotated_q = reader.floats("rotated q", given[4], false);
     arguments.queries_advance = nb::cast<bool>(given[5]);
   }
-  CUstream_st* stream = reader.current_stream();
-  const nb::gil_scoped_release unlocked;
-  raise_unless_ok(append(arguments, stream));
+  enqueue(reader, [&](CUstream_st* stream) { return append(arguments, stream); });
 }
 
 void define(nb::module_& module) {
   torch();
-  const auto none = nb::none();
-  module.def("forward", attend, "q"_a, "k"_a, "v"_a, "out"_a, "heads_first"_a, "mask"_a,
-             "scale"_a.none(), "lse"_a = none, "left"_a = none, "right"_a = none,
-             "softcap"_a = none, "sinks"_a = none, "splits"_a = none, "batch_invariant"_a = false,
-             "sequences"_a = none, "masks"_a = none, "dropout"_a = none);
-  module.def("backward", differentiate, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a, "mask"_a,
-             "scale"_a.none(), "left"_a.none(), "right"_a.none(), "softcap"_a.none(),
-             "sinks"_a.none(), "batch_invariant"_a, "sequences"_a.none(), "masks"_a.none(),
+  module.def("forward", attend, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a.none(), "options"_a,
+             "dropout"_a.none(), "heads_first"_a);
+  module.def("backward", differentiate, "q"_a, "k"_a, "v"_a, "out"_a, "lse"_a, "options"_a,
              "dropout"_a.none(), "gradients"_a);
   module.def("merge", merge_parts, "parts"_a, "out"_a, "lse"_a);
   module.def("append", append_to_cache, "k"_a, "v"_a, "k_cache"_a, "v_cache"_a, "key_lengths"_a,

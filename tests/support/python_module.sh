@@ -12,7 +12,7 @@ shift 2
 
 mkdir -p "$package"
 ln -sf "$source"/fmha/python/tcgen05/*.py "$package"
-for argument; do
+for argument in "$source"/fmha/python/*.hpp "$@"; do
   if [ ! -e "$module" ] || [ "$argument" -nt "$module" ]; then
     exec ${CXX:-c++} -std=c++20 -shared -fPIC -fvisibility=hidden -o "$module" \
       -I"$source/tcgen05/include" -I"$headers" -I"$nanobind/include" \

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 import torch
 from torch import Tensor
 
-from tcgen05 import _arguments, _gradients, _operators  # noqa: F401 (it adds the derivatives)
+from tcgen05 import _arguments, _gradients, _native, _operators  # noqa: F401 (for the derivatives)
 
 
 class Result(NamedTuple):
@@ -62,7 +62,7 @@ class Options(TypedDict, total=False):
 
 
 _OPTIONS = tuple(Options.__annotations__)
-_SEQUENCES = ("query_offsets", "key_offsets", "key_lengths", "page_table")
+_USUAL_OPTIONS = frozenset({"mask", "scale"})
 _DENSE = ("batch", "seq", "heads", "dim")
 _PACKED = ("tokens", "heads", "dim")
 _PAGED = ("pages", "tokens of a page", "heads", "dim")
@@ -81,6 +81,9 @@ def attention(
     k's and v's heads divide q's. `key_lengths`, an int32 for each batch entry, says how many of
     its first keys are in use.
     """
+    result: Result | None = attend_at_once(q, k, v, options) if key_lengths is None else None
+    if result is not None:
+        return result
     _arguments.tensor("q", q, _DENSE)
     _arguments.tensor("k", k, _DENSE)
     _arguments.tensor("v", v, _DENSE)
@@ -178,33 +181,63 @@ _CHECKS: dict[str, Any] = {
 }
 
 
-def _attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    options: Options,
-    query_offsets: Tensor | None = None,
-    key_offsets: Tensor | None = None,
-    key_lengths: Tensor | None = None,
-    page_table: Tensor | None = None,
-) -> Result:
-    """Only the options that are given cost the host any time."""
+def checked(options: Options, *sequences: Tensor | None) -> tuple[dict[str, Any], list[Tensor]]:
+    """Gives them under the operator's names, and the tensors among them.
+
+    Only those that are given cost the host any time.
+    """
     given: dict[str, Any] = {}
-    tensors = [q, k, v]
-    arrays = query_offsets, key_offsets, key_lengths, page_table
-    for name, array in zip(_SEQUENCES, arrays, strict=True):
+    tensors = []
+    for index, array in enumerate(sequences):
         if array is not None:
+            name = _operators.SEQUENCES[index]
             given[name] = _arguments.tensor(name, array)
             tensors.append(array)
     for name, value in options.items():
         if name in _CHECKS:
-            checked = _CHECKS[name](value)
-            given.update(checked if isinstance(checked, dict) else {name: checked})
+            value = _CHECKS[name](value)
+            if isinstance(value, dict):
+                given.update(value)
+            else:
+                given[name] = value
         elif name not in _OPTIONS:
             raise TypeError(f"{name} is no option; the options are {', '.join(_OPTIONS)}")
         elif value is not None:
             given[name] = _arguments.tensor(name, value)
             tensors.append(value)
+    return given, tensors
+
+
+def attend_at_once(q: Tensor, k: Tensor, v: Tensor, options: Any, has_lse: bool = True) -> Any:
+    """The Result of the usual call, at the least cost to the host. None for any other call.
+
+    The library's own checks are the only ones. A refusal enqueues nothing, and is left for the
+    general way to explain.
+    """
+    scale = options.get("scale")
+    if (
+        not options.keys() <= _USUAL_OPTIONS
+        or not (scale is None or type(scale) is float)
+        or not _operators.is_plain(q, k, v)
+        or torch.is_autocast_enabled("cuda")
+    ):
+        return None
+    try:
+        batch, seq, heads, _ = q.shape
+        mask = _operators.MASKS[options.get("mask", "none")]
+        out = q.new_empty(batch, seq, heads, v.shape[3])
+        lse = q.new_empty(batch, heads, seq, dtype=torch.float32) if has_lse else None
+        native = mask, scale, None, None, None, None, None, False, None, None
+        _native.forward(q, k, v, out, lse, native, None, False)
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        return None
+    return Result(out, lse)
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, options: Options, *sequences: Tensor | None) -> Result:
+    """`sequences` are the first of _operators.SEQUENCES."""
+    given, tensors = checked(options, *sequences)
+    tensors += q, k, v
     if torch.is_autocast_enabled("cuda") or not q.is_cuda:
         q, k, v = _arguments.autocast(q), _arguments.autocast(k), _arguments.autocast(v)
     if given.get("dropout"):
@@ -214,15 +247,15 @@ def _attend(
     if out is not None:
         _arguments.out(out, q, v, given.get("out_dtype"))
         given["out_dtype"] = out.dtype
-    is_packed = query_offsets is not None
+    is_packed = "query_offsets" in given
     if is_packed:
         q = q[None]
     if "faults" in given or not _operators.is_plain(*tensors):
         result, lse = _operators.dispatch_attention(q, k, v, given)
     elif out is None or _arguments.shares_storage(out, tensors):
-        result, lse = _operators.run_attention(q, k, v, **given)
+        result, lse = _operators.run_attention(q, k, v, given)
     else:
-        _, lse = _operators.run_attention(q, k, v, **given, out=out[None] if is_packed else out)
+        _, lse = _operators.run_attention(q, k, v, given, out[None] if is_packed else out)
         torch.autograd.graph.increment_version(out)
         return Result(out, lse[0] if is_packed else lse)
     if is_packed:

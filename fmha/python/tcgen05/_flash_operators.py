@@ -45,7 +45,7 @@ def _forward(
     out = torch.empty_like(q)
     options = _options(dropout_p, is_causal, scale, state)
     q, k, v = _tokens_first(q, k, v)
-    _, lse = _operators.run_attention(q, k, v, **options, out=out.transpose(1, 2))
+    _, lse = _operators.run_attention(q, k, v, options, out.transpose(1, 2))
     state = state.view(torch.uint64)
     return out, lse, None, None, q.shape[1], k.shape[1], state, state.new_empty(()), q.new_empty(0)
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tcgen05 import _masks, _native, _operators
+from tcgen05 import _native, _operators
 
 # Each format's codes, and the channels that share a block scale.
 FORMATS = {
@@ -16,8 +16,6 @@ FORMATS = {
 }
 _SCALED_TILE = 128
 _CODE_PARAMETERS = ("q_descale", "k_descale", "v_descale", "q_blocks", "k_blocks")
-_SEQUENCES = ("query_offsets", "key_offsets", "key_lengths", "page_table")
-_MASKS = ("key_ranges", "bias", "block_mask", "block_queries", "block_keys", "tree", "alibi_slopes")
 
 
 def _readable(descale: Tensor | None) -> Tensor | None:
@@ -42,17 +40,10 @@ def run_attention(*arguments: Any, faults: Tensor | None = None) -> tuple[Tensor
     if options["dropout"]:
         raise NotImplementedError("tcgen05.fp8 is for inference, and has no dropout")
     out, lse = _attention_results(q, v, options["out_dtype"])
-    offsets, key_offsets, lengths, table = (options[name] for name in _SEQUENCES)
-    masks = None
-    if any(isinstance(options[name], Tensor) for name in _MASKS):
-        arrays = (options[name] for name in _MASKS)
-        masks = _masks.readable_masks(q, k, offsets, key_offsets, lengths, table, *arrays)
     _native.attend_fp8(
         (q, _readable(q_descale), q_blocks), (k, _readable(k_descale), k_blocks),
-        (v, _readable(v_descale), None), out, lse, _operators.MASKS[options["mask"]],
-        options["scale"], options["left"], options["right"], options["softcap"], options["sinks"],
-        options["splits"], options["batch_invariant"],
-        (offsets, key_offsets, lengths, table, faults), masks,
+        (v, _readable(v_descale), None), out, lse,
+        _operators.native_options(q, k, options | {"faults": faults}),
     )  # fmt: skip
     return out, lse
 

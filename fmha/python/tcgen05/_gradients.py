@@ -5,11 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tcgen05 import _masks, _native, _operators, _strides
+from tcgen05 import _native, _operators, _strides
 
 MAX_DIM = 256
 _NAMES = ("q", "k", "v", *_operators.OPTIONS)
-_MASKS = ("key_ranges", "bias", "block_mask", "block_queries", "block_keys", "tree", "alibi_slopes")
 _LEARNT = ("q", "k", "v", "sinks", "bias")
 
 
@@ -31,10 +30,10 @@ def run_backward(
     dq, dk, dv, dsinks, dbias = _empty_backward(
         dout, dlse, out, lse, wants_dsinks, wants_dbias, are_keys_partial, q, k, v, *options
     )
-    sequences = given["query_offsets"], given["key_offsets"], given["key_lengths"], None
-    masks = _masks.readable_masks(q, k, *sequences, *(given[name] for name in _MASKS))
+    native = _operators.native_options(q, k, given | {"splits": None})
+    masks = native[-1]
     summed = None
-    if wants_dbias and (read := masks[1]) is not None:
+    if wants_dbias and masks is not None and (read := masks[1]) is not None:
         # The kernels may read a smaller copy, or a wider view, than the caller's bias.
         shape = (*dbias[(None,) * (4 - dbias.dim())].shape[:3], read.shape[3])
         masks = (masks[0], read.expand(shape), *masks[2:])
@@ -45,11 +44,8 @@ def run_backward(
         None if dlse is None else dlse.contiguous(),
         *(dq, dk, dv, dsinks if wants_dsinks else None, summed, are_keys_partial),
     )
-    _native.backward(
-        q, k, v, out, lse, _operators.MASKS[given["mask"]], given["scale"], given["left"],
-        given["right"], given["softcap"], given["sinks"], given["batch_invariant"],
-        (*sequences, None), masks, (given["dropout"], given["seed"]), gradients,
-    )  # fmt: skip
+    dropout = given["dropout"], given["seed"]
+    _native.backward(q, k, v, out, lse, (*native[:-1], masks), dropout, gradients)
     if summed is not None and summed.data_ptr() != dbias.data_ptr():
         dbias.copy_(summed.sum_to_size(dbias.shape))
     return dq, dk, dv, dsinks, dbias

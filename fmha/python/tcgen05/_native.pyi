@@ -10,6 +10,11 @@ _Sequences: TypeAlias = tuple[_Array, _Array, _Array, _Array, _Array]
 # key_ranges, bias, block_mask, a block's queries and keys, tree and alibi_slopes. Each tensor has
 # four axes, with heads before queries.
 Masks: TypeAlias = tuple[_Array, _Array, _Array, int, int, _Array, _Array]
+# mask, scale, the window's left and right, softcap, sinks, splits, batch_invariant, and those two.
+Options: TypeAlias = tuple[
+    int, float | None, int | None, int | None, float | None, _Array, int | None, bool,
+    _Sequences | None, Masks | None,
+]  # fmt: skip
 # The probability and the seed.
 _Dropout: TypeAlias = tuple[float, _Array]
 
@@ -18,19 +23,10 @@ def forward(
     k: Tensor,
     v: Tensor,
     out: Tensor,
+    lse: _Array,
+    options: Options,
+    dropout: _Dropout | None,
     heads_first: bool,
-    mask: int,
-    scale: float | None,
-    lse: _Array = None,
-    left: int | None = None,
-    right: int | None = None,
-    softcap: float | None = None,
-    sinks: _Array = None,
-    splits: int | None = None,
-    batch_invariant: bool = False,
-    sequences: _Sequences | None = None,
-    masks: Masks | None = None,
-    dropout: _Dropout | None = None,
 ) -> None: ...
 def backward(
     q: Tensor,
@@ -38,15 +34,7 @@ def backward(
     v: Tensor,
     out: Tensor,
     lse: Tensor,
-    mask: int,
-    scale: float | None,
-    left: int | None,
-    right: int | None,
-    softcap: float | None,
-    sinks: _Array,
-    batch_invariant: bool,
-    sequences: _Sequences | None,
-    masks: Masks | None,
+    options: Options,
     dropout: _Dropout | None,
     # dout, dlse, dq, dk, dv, dsinks, dbias and are_keys_partial.
     gradients: tuple[Tensor, _Array, Tensor, Tensor, Tensor, _Array, _Array, bool],
@@ -86,21 +74,7 @@ def write_latent_cache(tokens: Tensor, slots: Tensor, cache: Tensor, format: int
 _Codes: TypeAlias = tuple[Tensor, _Array, _Array]
 
 def attend_fp8(
-    q: _Codes,
-    k: _Codes,
-    v: _Codes,
-    out: Tensor,
-    lse: Tensor,
-    mask: int,
-    scale: float | None,
-    left: int | None,
-    right: int | None,
-    softcap: float | None,
-    sinks: _Array,
-    splits: int | None,
-    batch_invariant: bool,
-    sequences: _Sequences,
-    masks: Masks | None,
+    q: _Codes, k: _Codes, v: _Codes, out: Tensor, lse: Tensor, options: Options
 ) -> None: ...
 def quantize(x: Tensor, codes: _Codes, calibrates: bool) -> None: ...
 def append_fp8(

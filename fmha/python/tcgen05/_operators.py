@@ -5,7 +5,7 @@ transform watches skips them, since the dispatcher costs more than the launch.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -48,58 +48,46 @@ def _results(rows: Tensor, dim: int, dtype: torch.dtype | None) -> _Results:
     )
 
 
+def native_options(q: Tensor, k: Tensor, given: dict[str, Any]) -> "_native.Options":
+    """`given` has any of OPTIONS, and perhaps `faults`."""
+    get = given.get
+    sequences = masks = None
+    if not given.keys().isdisjoint(_ARRAYS):
+        sequences = (
+            get("query_offsets"), get("key_offsets"), get("key_lengths"), get("page_table"),
+            get("faults"),
+        )  # fmt: skip
+        if any(get(name) is not None for name in _MASK_ARRAYS):
+            arrays = [given.get(name, OPTIONS[name]) for name in (*SEQUENCES, *_MASK_OPTIONS)]
+            masks = _masks.readable_masks(q, k, *cast(Any, arrays))
+    return (
+        MASKS[get("mask", "none")], get("scale"), get("left"), get("right"), get("softcap"),
+        get("sinks"), get("splits"), get("batch_invariant", False), sequences, masks,
+    )  # fmt: skip
+
+
 def run_attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    out_dtype: torch.dtype | None = None,
-    query_offsets: Tensor | None = None,
-    key_offsets: Tensor | None = None,
-    key_lengths: Tensor | None = None,
-    page_table: Tensor | None = None,
-    mask: str = "none",
-    left: int | None = None,
-    right: int | None = None,
-    scale: float | None = None,
-    softcap: float | None = None,
-    sinks: Tensor | None = None,
-    splits: int | None = None,
-    batch_invariant: bool = False,
-    key_ranges: Tensor | None = None,
-    bias: Tensor | None = None,
-    block_mask: Tensor | None = None,
-    block_queries: int = 128,
-    block_keys: int = 128,
-    tree: Tensor | None = None,
-    alibi_slopes: Tensor | None = None,
-    dropout: float = 0.0,
-    seed: Tensor | None = None,
-    *,
-    faults: Tensor | None = None,
-    out: Tensor | None = None,
+    q: Tensor, k: Tensor, v: Tensor, given: dict[str, Any], out: Tensor | None = None
 ) -> _Results:
     """The operator's work."""
     batch, seq, heads, _ = q.shape
+    # PyTorch parses separate extents faster than a tuple.
     if out is None:
-        out = q.new_empty((batch, seq, heads, v.shape[3]), dtype=out_dtype)
-    lse = q.new_empty((batch, heads, seq), dtype=torch.float32)
-    masks = None
-    if not key_ranges is bias is block_mask is tree is alibi_slopes is None:
-        masks = _masks.readable_masks(
-            q, k, query_offsets, key_offsets, key_lengths, page_table, key_ranges, bias, block_mask,
-            block_queries, block_keys, tree, alibi_slopes,
-        )  # fmt: skip
-    sequences = query_offsets, key_offsets, key_lengths, page_table, faults
-    _native.forward(
-        q, k, v, out, False, MASKS[mask], scale, lse, left, right, softcap, sinks, splits,
-        batch_invariant, sequences, masks, None if seed is None else (dropout, seed),
-    )  # fmt: skip
+        out = q.new_empty(batch, seq, heads, v.shape[3], dtype=given.get("out_dtype"))
+    lse = q.new_empty(batch, heads, seq, dtype=torch.float32)
+    dropout = (given["dropout"], given["seed"]) if "seed" in given else None
+    _native.forward(q, k, v, out, lse, native_options(q, k, given), dropout, False)
     return out, lse
 
 
-def _attention_with_faults(*arguments: Any) -> _Results:
-    at = 3 + len(_OPTIONS)
-    return run_attention(*arguments[:at], *arguments[at + 1 :], faults=arguments[at])
+def _attention(q: Tensor, k: Tensor, v: Tensor, *options: Any) -> _Results:
+    return run_attention(q, k, v, by_name(options))
+
+
+def _attention_with_faults(q: Tensor, k: Tensor, v: Tensor, *options: Any) -> _Results:
+    at = len(_OPTIONS)
+    given = by_name(options[:at] + options[at + 1 :])
+    return run_attention(q, k, v, given | {"faults": options[at]})
 
 
 def _merge(outs: list[Tensor], lses: list[Tensor], out_dtype: torch.dtype | None) -> _Results:
@@ -228,11 +216,17 @@ _LATER_OPTIONS = {
     "seed": ("Tensor?", None),
 }
 OPTIONS = {name: off for name, (_, off) in (_OPTIONS | _LATER_OPTIONS).items()}
+_MASK_OPTIONS = (
+    "key_ranges", "bias", "block_mask", "block_queries", "block_keys", "tree", "alibi_slopes",
+)  # fmt: skip
+_MASK_ARRAYS = tuple(name for name in _MASK_OPTIONS if OPTIONS[name] is None)
+SEQUENCES = ("query_offsets", "key_offsets", "key_lengths", "page_table")
+_ARRAYS = frozenset({*SEQUENCES, "faults", *_MASK_ARRAYS})
 _FIRST = "Tensor q, Tensor k, Tensor v, " + ", ".join(f"{x[0]} {n}" for n, x in _OPTIONS.items())
 _LAST = ", ".join(f"{kind} {name}={off}" for name, (kind, off) in _LATER_OPTIONS.items())
 ATTENTION_PARAMETERS = f"{_FIRST}, {_LAST}"
 
-attention = define("attention", ATTENTION_PARAMETERS, run_attention, empty_attention)
+attention = define("attention", ATTENTION_PARAMETERS, _attention, empty_attention)
 # This one stands apart because several transforms refuse any operator that may write to an input.
 attention_with_faults = define(
     "attention_with_faults",

@@ -11,6 +11,8 @@ from tcgen05 import _arguments, _attention, _gradients, _masks, _native, _operat
 _HALVES = (torch.bfloat16, torch.float16)
 # Below this, the backward pass's launches cost more than its kernels gain.
 _FEWEST_TRAINING_TOKENS = 4096
+_FEWEST_MASKED_KEYS = 512
+_NARROW_DIM = 64
 _TOP_LEFT = _operators.MASKS["causal_top_left"]
 
 
@@ -56,13 +58,13 @@ def _launch(
             out = torch.empty_like(q)
         else:
             out = q.new_empty((batch, queries, heads, value_dim)).transpose(1, 2)
-        mask = _TOP_LEFT if is_causal else 0
-        if bias is None:
-            _native.forward(q, k, v, out, True, mask, scale)
-        else:
+        masks = None
+        if bias is not None:
             bias = _masks.readable_bias(bias, q.dtype, (batch, heads, queries), keys)
             masks = None, bias, None, 0, 0, None, None
-            _native.forward(q, k, v, out, True, mask, scale, masks=masks)
+        mask = _TOP_LEFT if is_causal else 0
+        options = mask, scale, None, None, None, None, None, False, None, masks
+        _native.forward(q, k, v, out, None, options, None, True)
     except (ValueError, TypeError):
         return None  # A refusal has enqueued nothing.
     return out
@@ -117,13 +119,28 @@ def _adapt_and_attend(
 
 
 def _trains_faster(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
-    """Within torch.func, a kernel of the dispatcher cannot record a derivative."""
+    """Whether our backward pass serves the call, and is the faster. With a mask it is not."""
     return (
         bias is None
         and max(q.shape[-1], v.shape[-1]) <= _gradients.MAX_DIM
         and min(q.shape[-2], k.shape[-2]) >= _FEWEST_TRAINING_TOKENS
+        # Within torch.func, a kernel of the dispatcher cannot record a derivative.
         and not torch._C._are_functorch_transforms_active()
     )
+
+
+def _has_slow_mask(q: Tensor, bias: Tensor | None) -> bool:
+    """Whether PyTorch's kernels are the faster for it.
+
+    Our kernels for short prefill take no mask. And with narrow heads, reading a value for each
+    score is slow. A mask that heads or queries share needs little reading, as whole blocks agree.
+    """
+    if bias is None or min(q.dim(), bias.dim()) < 2:
+        return False
+    if q.shape[-2] > 1 and 1 < bias.shape[-1] < _FEWEST_MASKED_KEYS:
+        return True
+    varies = bias.dim() > 2 and all(bias.shape[i] > 1 and bias.stride(i) != 0 for i in (-3, -2))
+    return varies and q.shape[-1] <= _NARROW_DIM
 
 
 def _is_served(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
@@ -145,8 +162,8 @@ class SdpaOverride:
     """While it lasts, PyTorch's own scaled_dot_product_attention runs our kernels.
 
     Calls that they do not serve, or serve more slowly, go to PyTorch's: those with dropout, fp32, a
-    dim above 512 or another GPU, and short or masked ones that need gradients. It lasts until
-    remove(), or the end of its `with` block.
+    dim above 512 or another GPU, short prefill with a mask, a full bias for each narrow head, and
+    short or masked ones that need gradients. It lasts until remove(), or its `with` block's end.
     """
 
     def __init__(self) -> None:
@@ -186,7 +203,8 @@ class SdpaOverride:
             enable_gqa: bool = False,
         ) -> Tensor:
             out: Tensor | None = None
-            if not dropout_p and q.dtype in _HALVES and q.get_device() in devices:
+            is_ours = not dropout_p and q.dtype in _HALVES and q.get_device() in devices
+            if is_ours and not _has_slow_mask(q, bias):
                 if _operators.is_plain(q, k, v, bias):
                     out = _launch(q, k, v, bias, is_causal, scale, enable_gqa)
                 if out is None and _is_served(q, k, v, bias):

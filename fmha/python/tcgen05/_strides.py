@@ -1,6 +1,5 @@
 """Attention for the drop-ins, whose callers may bring any head dim and any strides."""
 
-import contextlib
 from typing import Any
 
 import torch
@@ -25,6 +24,11 @@ def readable(tensor: Tensor) -> Tensor:
 
 def attend(function: Any, q: Tensor, k: Tensor, v: Tensor, *arrays: Any, **options: Any) -> Any:
     """Calls one of tcgen05.fmha's functions. The output is contiguous."""
+    if _operators.is_plain(q, k, v):
+        try:
+            return function(q, k, v, *arrays, **options)
+        except ValueError:
+            pass  # The library's own checks are quicker than those below, and it enqueued nothing.
     for name, tensor in (("q", q), ("k", k), ("v", v)):
         if _arguments.tensor(name, tensor).dim() == 0:
             raise ValueError(f"{name} has no axes")
@@ -33,9 +37,5 @@ def attend(function: Any, q: Tensor, k: Tensor, v: Tensor, *arrays: Any, **optio
         raise ValueError(f"k.dim is {k.shape[-1]} but q.dim is {dim}")
     if options.get("scale") is None and dim % 8 != 0:
         options["scale"] = dim**-0.5
-    if dim % 8 == value_dim % 8 == 0 and _operators.is_plain(q, k, v):
-        # The library's own checks are quicker than readable()'s, and a refusal enqueues nothing.
-        with contextlib.suppress(ValueError):
-            return function(q, k, v, *arrays, **options)
     out, lse = function(*(readable(_arguments.autocast(x)) for x in (q, k, v)), *arrays, **options)
     return (out if value_dim % 8 == 0 else out[..., :value_dim].contiguous()), lse

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tcgen05 import _arguments, _cache, _strides, fmha
+from tcgen05 import _arguments, _attention, _cache, _operators, _strides, fmha
 
 __all__ = [
     "flash_attn_func",
@@ -26,6 +26,11 @@ __all__ = [
 _MAX_SPLITS = 128
 
 
+def _integer(value: Any) -> int:
+    """A compiler's symbolic int stays one."""
+    return value if isinstance(value, int) else operator.index(value)
+
+
 def _options(
     scale: float | None,
     causal: bool,
@@ -35,10 +40,10 @@ def _options(
     dropout: float = 0.0,
 ) -> dict[str, Any]:
     """Leaves out those that are off, which then cost the host nothing."""
-    left, right = (x if isinstance(x, int) else operator.index(x) for x in window_size)
+    left, right = window_size
     options: dict[str, Any] = {}
     if left >= 0 or right >= 0:
-        options["window"] = max(left, -1), max(right, -1)
+        options["window"] = tuple(max(_integer(x), -1) for x in (left, right))
     if causal:
         options["mask"] = "causal"
     if scale is not None:
@@ -57,6 +62,25 @@ def _result(out: Tensor, lse: Tensor, return_attn_probs: bool) -> Any:
     return (out, lse, out.new_empty(0)) if return_attn_probs else out
 
 
+class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, out: Tensor, *inputs: Tensor) -> Tensor:
+        return out.view_as(out)
+
+    @staticmethod
+    def backward(ctx: Any, dout: Tensor) -> Any:
+        raise NotImplementedError("tcgen05 computes no gradients through a paged cache")
+
+
+def _attend_to_pages(q: Tensor, k: Tensor, v: Tensor, *arrays: Any, **options: Any) -> Any:
+    """FlashAttention takes inputs that require gradients here, so only a backward pass fails."""
+    if not _operators.needs_gradients(x for x in (q, k, v) if isinstance(x, Tensor)):
+        return _strides.attend(fmha.paged_attention, q, k, v, *arrays, **options)
+    with torch.no_grad():
+        out, lse = _strides.attend(fmha.paged_attention, q, k, v, *arrays, **options)
+    return _WithoutGradient.apply(out, q, k, v), lse
+
+
 def flash_attn_func(
     q: Tensor,
     k: Tensor,
@@ -72,7 +96,8 @@ def flash_attn_func(
 ) -> Any:
     """Attention over tensors of (batch, seq, heads, dim). It is always deterministic."""
     options = _options(softmax_scale, causal, window_size, softcap, alibi_slopes, dropout_p)
-    out, lse = _strides.attend(fmha.attention, q, k, v, **options)
+    result = _attention.attend_at_once(q, k, v, options, return_attn_probs)
+    out, lse = result or _strides.attend(fmha.attention, q, k, v, **options)
     return _result(out, lse, return_attn_probs)
 
 
@@ -103,7 +128,7 @@ def flash_attn_varlen_func(
         out, lse = _strides.attend(fmha.packed_attention, q, k, v, *arrays, **options)
     else:
         arrays, options["query_offsets"] = (block_table, cu_seqlens_k.diff()), cu_seqlens_q
-        out, lse = _strides.attend(fmha.paged_attention, q, k, v, *arrays, **options)
+        out, lse = _attend_to_pages(q, k, v, *arrays, **options)
     return _result(out, lse, return_attn_probs)
 
 
@@ -174,7 +199,7 @@ def flash_attn_with_kvcache(
     if table is None:
         out, lse = _strides.attend(fmha.attention, *inputs, key_lengths=lengths, **options)
     else:
-        out, lse = _strides.attend(fmha.paged_attention, *inputs, table, lengths, **options)
+        out, lse = _attend_to_pages(*inputs, table, lengths, **options)
     return (out, lse) if return_softmax_lse else out
 
 

@@ -47,22 +47,6 @@ def _codes(name: str, given: Tensor | Codes, axes: tuple[str, ...]) -> Codes:
     )
 
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    """Under the names that the operator has for them."""
-    given: dict[str, Any] = {}
-    for name, value in options.items():
-        if name in _attention._CHECKS:
-            checked = _attention._CHECKS[name](value)
-            given.update(checked if isinstance(checked, dict) else {name: checked})
-        elif name not in _attention._OPTIONS + _attention._SEQUENCES:
-            raise TypeError(
-                f"{name} is no option; the options are {', '.join(_attention._OPTIONS)}"
-            )
-        elif value is not None:
-            given[name] = _arguments.tensor(name, value)
-    return given
-
-
 def quantize(
     x: Tensor,
     format: Literal["e4m3", "e5m2", "mxfp8", "nvfp4"] = "e4m3",
@@ -115,15 +99,7 @@ def attention(
     v = _codes("v", v, _DENSE if key_offsets is None else _PACKED)
     if v.block_scales is not None:
         raise ValueError("v has block scales, but must be quantised as 'e4m3'")
-    given = _checked(
-        dict(
-            options,
-            query_offsets=query_offsets,
-            key_offsets=key_offsets,
-            key_lengths=key_lengths,
-            page_table=page_table,
-        )
-    )
+    given, _ = _attention.checked(options, query_offsets, key_offsets, key_lengths, page_table)
     out, faults = given.pop("out", None), given.pop("faults", None)
     if out is not None:
         rows = q.values if query_offsets is None else q.values[0]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from tcgen05 import _strides, fmha
+from tcgen05 import _continuous_batching, _strides, fmha
 from tcgen05._transformers_mask import CAUSAL, FULL, Mask, VisibleKeys, make_mask
 
 __all__ = ["register"]
@@ -47,7 +47,12 @@ def register(name: str = "tcgen05") -> str:
     AttentionInterface.register(name, _attend)
     AttentionMaskInterface.register(name, make_mask)
     _check_models_as_they_are_built()
+    _continuous_batching.admit(_is_ours)
     return name
+
+
+def _is_ours(name: str) -> bool:
+    return AttentionMaskInterface().get(name) is make_mask
 
 
 @functools.cache
@@ -58,7 +63,7 @@ def _check_models_as_they_are_built() -> None:
     @functools.wraps(choose)
     def choose_and_check(model: PreTrainedModel, *args: Any, **kwargs: Any) -> Any:
         name = choose(model, *args, **kwargs)
-        if AttentionMaskInterface().get(name) is make_mask:
+        if _is_ours(name):
             _check_model(type(model), name)
         return name
 
@@ -170,14 +175,27 @@ def _attend(
     sinks: Tensor | None = None,
     cu_seq_lens_q: Tensor | None = None,
     cu_seq_lens_k: Tensor | None = None,
-    **others: object,
+    **others: Any,
 ) -> tuple[Tensor, None]:
     """The function for AttentionInterface. `s_aux` has a sink a head, and `sinks` one a row."""
+    is_batched = "read_index" in others
     for name, other in others.items():
-        if other is not None and name not in _IGNORED:
+        is_known = name in _IGNORED or (is_batched and name in _continuous_batching.ARGUMENTS)
+        if other is not None and not is_known:
             raise NotImplementedError(f"tcgen05 does not serve the attention argument `{name}`")
     if output_attentions:
         raise NotImplementedError("tcgen05 keeps no attention weights for output_attentions")
+
+    options: dict[str, Any] = {"scale": scaling, "softcap": softcap, "dropout": dropout}
+    options["sinks"] = None if s_aux is None else s_aux.float()
+    if is_batched:
+        has_mask = isinstance(attention_mask, Tensor) and not isinstance(attention_mask, Mask)
+        if has_mask or any(x is not None for x in (position_bias, indices, sinks)):
+            raise NotImplementedError(
+                "tcgen05 serves continuous batching only with no mask or bias"
+            )
+        requests = cu_seq_lens_q, cu_seq_lens_k, sliding_window, others
+        return _continuous_batching.attend(module, query, key, value, *requests, options), None
 
     q, k, v = _tokens_first(query=query, key=key, value=value)
     (batch, queries), keys = q.shape[:2], k.shape[1]
@@ -211,10 +229,7 @@ def _attend(
         window=visible.window,
         key_ranges=ranges,
         bias=_joined(bias, position_bias),
-        scale=scaling,
-        softcap=softcap,
-        dropout=dropout,
-        sinks=None if s_aux is None else s_aux.float(),
+        **options,
     )
     if sinks is not None:
         share = (lse[..., None] - sinks).sigmoid().transpose(1, 2)

@@ -119,6 +119,18 @@ def test_a_sequence_without_room_is_nan_and_writes_nothing(length, page):
     assert on_device.cpu().equal(caches)
 
 
+def test_pages_that_require_gradients_fail_only_in_the_backward_pass():
+    q, k, v = random(1, 5, 2, 32), *random(2, 1, 16, 2, 32)
+    learnt = [x.cuda().requires_grad_() for x in (q[0], k, v)]
+    lengths = ints(0, 5).cuda(), ints(0, 16).cuda(), 5, 16
+    out = flash_attn.flash_attn_varlen_func(*learnt, *lengths, block_table=ints(0)[None].cuda())
+    torch.testing.assert_close(
+        out.detach().cpu().double(), expect(q, k, v)[0][0], atol=0.02, rtol=0
+    )
+    with pytest.raises(NotImplementedError, match="through a paged cache"):
+        out.sum().backward()
+
+
 def test_names_what_it_refuses():
     x, angles = to_gpu(random(1, 8, 2, 32)), to_gpu(random(8, 17))
     with pytest.raises(ValueError, match=r"dropout .* from 0 to 1"):

@@ -74,8 +74,8 @@ def operator(
     q, k, v, out_dtype, query_offsets, key_offsets, key_lengths, page_table,
     mask, left, right, scale, softcap, sinks, splits, batch_invariant, key_ranges=None, bias=None,
 ):  # fmt: skip
-    """The contract of torch.ops.tcgen05.attention for a dense batch, in any type of float."""
-    assert query_offsets is key_offsets is key_lengths is page_table is None
+    """The contract of torch.ops.tcgen05.attention without pages, in any type of float."""
+    assert key_lengths is page_table is None
     for name, x in (("q", q), ("k", k), ("v", v)):
         if x.shape[3] % 8 != 0 or not 0 < x.shape[3] <= 512:
             raise ValueError(
@@ -83,5 +83,11 @@ def operator(
             )
     _masks.readable_masks(q, k, None, None, None, None, key_ranges, bias, None, 1, 1, None, None)
     options = {"mask": mask, "window": (left, right), "scale": scale, "softcap": softcap}
-    out, lse = expect(q, k, v, sinks=sinks, key_ranges=key_ranges, bias=bias, **options)
+    if query_offsets is None:
+        out, lse = expect(q, k, v, sinks=sinks, key_ranges=key_ranges, bias=bias, **options)
+    else:
+        assert key_ranges is bias is None
+        pairs = (q, query_offsets), (k, key_offsets), (v, key_offsets)
+        sequences = (x[0].split(offsets.diff().tolist()) for x, offsets in pairs)
+        out, lse = (x[None] for x in expect(*sequences, packed=True, sinks=sinks, **options))
     return out.to(out_dtype or q.dtype).contiguous(), lse.float()

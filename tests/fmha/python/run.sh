@@ -11,7 +11,6 @@ python=${PYTHON:-python3}
 toolkit=$(dirname "$(dirname "$(realpath "$(command -v "${CUDACXX:-nvcc}")")")")
 
 sh "$source/tests/support/python_module.sh" "$build" _native -I"$source/fmha/include" \
-  -include "$source/fmha/python/tensor_reader.hpp" \
   "$source/fmha/python/native.cpp" "$build/lib/libfmha.a" "$build/lib/liblayout.a" \
   "$build/lib/libtcgen05.a" -L"$toolkit/lib64" -Wl,-rpath,"$toolkit/lib64" -lcudart
 

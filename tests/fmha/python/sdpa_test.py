@@ -32,6 +32,14 @@ CALLS = {
     "causal, from the top left": lambda: (qkv(), {"is_causal": True, "scale": 0.3}),
     "grouped": lambda: (qkv(kv=(2, 2), value_dim=64), {"enable_gqa": True}),
     "a boolean mask": lambda: (qkv(), {"attn_mask": torch.rand(2, 1, 19, 45) > 0.4}),
+    "a step with padding": lambda: (
+        (random(2, 4, 1, 32), *qkv()[1:]),
+        {"attn_mask": torch.rand(2, 1, 1, 45) > 0.4},
+    ),
+    "a long mask": lambda: (
+        (qkv()[0], *random(2, 2, 4, 512, 32)),
+        {"attn_mask": torch.rand(19, 512) > 0.4},
+    ),
     "an empty row": lambda: (qkv(), {"attn_mask": torch.ones(19, 45).tril(-1).bool()}),
     "a bias": lambda: (qkv(), {"attn_mask": random(4, 1, 45)}),
     "odd dims": lambda: (qkv(dim=59, value_dim=3), {}),
@@ -90,7 +98,7 @@ def launches(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-@pytest.mark.parametrize("name", ["grouped", "a boolean mask", "odd dims"])
+@pytest.mark.parametrize("name", ["grouped", "a step with padding", "a long mask", "odd dims"])
 def test_the_override_runs_our_kernels(name, mode, launches):
     tensors, options = CALLS[name]()
     with mode():
@@ -123,6 +131,9 @@ def test_the_override_leaves_the_rest_to_pytorch(launches):
     tensors = q, k, v = [to_gpu(x) for x in qkv()]
     assert_is_sdpa(pytorchs(q.float(), k.float(), v.float()), *tensors)
     assert not pytorchs(q, k, v, dropout_p=0.5).equal(pytorchs(q, k, v, dropout_p=0.5))
+    for keys, bias in ((45, torch.rand(19, 45) > 0.4), (512, random(4, 19, 512))):
+        masked = q, *random(2, 2, 4, keys, 32), bias
+        assert_is_sdpa(on_gpu(pytorchs, *masked), *masked)
     learnt = v.clone().requires_grad_()
     pytorchs(q, k, learnt).sum().backward()
     assert learnt.grad.sum().item() == pytest.approx(q.numel(), rel=0.02)

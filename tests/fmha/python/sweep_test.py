@@ -12,12 +12,14 @@ import pytest
 import tcgen05.transformers
 import tiny_models
 import torch
+import transformers
 from conftest import is_simulated, on_cpu_tensors, on_gpu
-from tiny_inputs import BATCH, TOKENS
+from tiny_inputs import BATCH, TOKENS, with_images
 
 from tcgen05 import _operators
 
 TOLERANCE = 1e-4
+COUNTED_USES = ("images", "continuous batching")
 NEVER_CALLS = "matches, but never calls tcgen05"
 
 # What runs without --all-models: one type for each way in which models use attention.
@@ -33,6 +35,7 @@ SAMPLE = {
     "autoformer": NEVER_CALLS,  # Its own attention fails on any mask.
     "bloom": NEVER_CALLS,  # Its own attention reads our mask's values.
     "deepseek_v4": "matches",  # It adds keys and their mask itself.
+    "gemma3": "matches",  # An image's tokens see each other.
     "t5": "matches",  # A position bias.
 }
 
@@ -121,6 +124,39 @@ def generate(inputs, cache):
     )
 
 
+def batch_continuously(tokens):
+    """Gives the generated tokens' log-probabilities. Batches are small, so they mix prefill, in
+    chunks, with decoding."""
+    prompts = [tokens[0].tolist(), tokens[1, :5].tolist(), tokens[1, 6:].tolist()]
+    generation = transformers.GenerationConfig(max_new_tokens=3, do_sample=False, eos_token_id=-1)
+
+    def by_manager(model):
+        config = transformers.ContinuousBatchingConfig(
+            num_blocks=16, max_batch_tokens=16, return_logprobs=True, use_cuda_graph=False
+        )
+        results = model.generate_batch(prompts, generation, config, progress_bar=False).values()
+        for error in (x.error for x in results if x.error):
+            raise (NotImplementedError if error.startswith("tcgen05") else RuntimeError)(error)
+        return sorted(results, key=lambda x: prompts.index(x.prompt_ids))
+
+    def run(model):
+        results = by_manager(model)
+        assert len(results) == len(prompts)
+        if model.config._attn_implementation != "eager":
+            return [torch.tensor(x.logprobs) for x in results]
+        # The manager's own eager attention lacks soft caps, so it only shows that the use exists.
+        return [alone(model, x.prompt_ids) for x in results]
+
+    def alone(model, prompt):
+        picks = []
+        for _ in range(generation.max_new_tokens):
+            ids = torch.tensor([prompt + [x.indices.item() for x in picks]])
+            picks.append(model(input_ids=ids).logits[0, -1].log_softmax(0).max(0))
+        return torch.stack([x.values for x in picks])
+
+    return run
+
+
 def uses(model, inputs):
     yield "no padding", forward(inputs)
     if "input_ids" in inputs:
@@ -131,12 +167,21 @@ def uses(model, inputs):
         if "position_ids" in inspect.signature(model.forward).parameters:
             positions = (torch.arange(TOKENS) % 14).expand(BATCH, -1)
             yield "packed", forward(inputs | {"position_ids": positions, "use_cache": False})
+        if (pictured := with_images(model, inputs)) is not None:
+            present = torch.ones_like(pictured["input_ids"])
+            yield "images", forward(pictured)
+            yield "images and left padding", forward(pictured, present.triu())
+            if model.can_generate():
+                yield "images and a cache", generate(pictured | {"attention_mask": present}, None)
         inputs = inputs | {"attention_mask": left}
     elif "attention_mask" in inspect.signature(model.forward).parameters:
         yield "right padding", forward_signal(inputs)
     if model.can_generate():
         yield "a dynamic cache", generate(inputs, None)
         yield "a static cache", generate(inputs, "static")
+        # It comes last, since a manager that fails leaves the model with another attention.
+        if "input_ids" in inputs and not model.config.is_encoder_decoder:
+            yield "continuous batching", batch_continuously(inputs["input_ids"])
 
 
 def seeded(run, model):
@@ -161,7 +206,7 @@ def is_refusal(problem):
     )
 
 
-def judge(eager, config, inputs, operator):
+def judge(eager, config, inputs, operator, record):
     try:
         ours = tiny_models.build(type(eager), config, tcgen05.transformers.register())
     except NotImplementedError as problem:
@@ -185,6 +230,8 @@ def judge(eager, config, inputs, operator):
             continue
         assert error(result, exact) < TOLERANCE, f"with {name}"
         matched.append((run, exact))
+        if name in COUNTED_USES:
+            record("sweep", f"match with {name}")
     if refused:
         return "matches in some uses, and is refused in others" if matched else "refused"
     if operator.calls == 0:
@@ -217,7 +264,7 @@ def test_matches_eager_attention_or_is_refused(kind, operator, record_property):
     if kind in ("grounding-dino", "mm-grounding-dino"):
         # These give BERT a boolean mask, which only SDPA takes for one. Eager attention adds it.
         eager.text_backbone.set_attn_implementation("sdpa")
-    outcome = judge(*model, operator)
+    outcome = judge(*model, operator, record_property)
     record_property("sweep", outcome)
     print(outcome)
     assert outcome == SAMPLE.get(kind, outcome)

@@ -24,6 +24,7 @@ LIMITS = {
     r"attention_chunk_size": 16,
     r"index_topk|index_block_size": 4,
     r"index_topk_blocks": 2,
+    r"mm_tokens_per_image": 4,
     r".*lora_rank|max_source_positions": 64,
     r"(mamba_)?chunk_size|num_queries": 16,
     r"linear_(num_(key|value)_heads|num_heads)": 2,

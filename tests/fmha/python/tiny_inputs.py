@@ -138,3 +138,43 @@ class Guesses:
                 for more in (decoder, decoder | companions)
             ]
             yield from known[: 1 + (len(known[1]) > len(known[0]))]
+
+
+def _pictures(guesses):
+    """Ways in which a model of text may take one image for each sequence."""
+    patch = guesses.channels, guesses.patch, guesses.patch
+    if "image_grid_thw" in guesses.parameters:
+        grid = {"image_grid_thw": torch.tensor([[1, 4, 4]] * BATCH)}
+        frames = guesses.setting("temporal_patch_size", default=1)
+        for pixels in (
+            torch.randn(16 * BATCH, frames, *patch).flatten(1),
+            torch.randn(16 * BATCH, *patch),
+        ):
+            yield {"pixel_values": pixels} | grid
+    image = guesses.channels, *guesses.size
+    sizes = {"image_sizes": torch.tensor([guesses.size] * BATCH)}
+    for shape in image, (1, *image), (2, *image):
+        pixels = {"pixel_values": torch.randn(BATCH, *shape)}
+        yield pixels
+        if "image_sizes" in guesses.parameters:
+            yield pixels | sizes
+
+
+def with_images(model, inputs):
+    """Puts an image into the middle of each text, or gives None if the model takes none so."""
+    guesses = Guesses(model)
+    token = guesses.setting("image_token_id", "image_token_index")
+    if token is None or set(inputs) != {"input_ids"} or not hasattr(model, "get_image_features"):
+        return None
+    width = model.get_input_embeddings().weight.shape[1]
+    text = inputs["input_ids"].masked_fill(inputs["input_ids"] == token, token ^ 1)
+    for picture in _pictures(guesses):
+        with contextlib.suppress(Exception):
+            features = model.get_image_features(**picture, return_dict=True).pooler_output
+            count = sum(x.numel() for x in features) // width // BATCH
+            ids = torch.cat([text[:, :5], token * _ones(count), text[:, 5:]], 1)
+            kinds = {"token_type_ids", "mm_token_type_ids"} & set(guesses.parameters)
+            guess = picture | {"input_ids": ids} | dict.fromkeys(kinds, (ids == token).long())
+            model(**guess)
+            return guess
+    return None

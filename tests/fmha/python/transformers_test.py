@@ -137,6 +137,28 @@ def test_compiled_generation(device):
     assert hasattr(models.ours, "_compiled_call")
 
 
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+def test_continuous_batching(kind, device):
+    models = Models(kind, device)
+    prompts = [torch.randint(1, 200, [n]).tolist() for n in (70, 3, 37)]
+    generation = transformers.GenerationConfig(max_new_tokens=4, do_sample=False, eos_token_id=-1)
+    config = transformers.ContinuousBatchingConfig(
+        num_blocks=16, max_batch_tokens=64, return_logprobs=True, use_cuda_graph=not is_simulated()
+    )
+    results = models.ours.generate_batch(prompts, generation, config, progress_bar=False).values()
+    assert [len(x.generated_tokens) for x in results] == [4] * len(prompts)
+
+    def run(model):
+        chosen = []
+        for result in results:
+            tokens = torch.tensor([result.prompt_ids + result.generated_tokens], device=device)
+            weights = model(tokens[:, :-1]).logits[0, -4:].float().log_softmax(1)
+            chosen.append(weights.gather(1, tokens[0, -4:, None]))
+        return torch.cat(chosen).flatten()
+
+    models.judge(torch.tensor([x.logprobs for x in results], device=device).flatten(), run)
+
+
 def test_padded_keys_and_values_with_unlike_strides(device):
     models, (tokens, mask) = Models("llama", device), left_padded(device)
     attend = transformers.AttentionInterface()["tcgen05"]
