@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 # A file of MMA results from a B200, to hold the simulator to; see docs/verification.md.
 B200_WORDS ?=
 # libFuzzer's options for each parser. The default is short and seeded.
-FUZZ ?= -seed=1 -runs=20000
+FUZZ ?= -seed=1 -runs=4000
 # Whether `make conformance` builds all of CUTLASS's GEMMs.
 ALL_GEMMS ?= OFF
 
@@ -79,15 +79,18 @@ fuzz: ## Fuzz every reader of files and of layouts
 	cmake --build build/fuzz --parallel $(JOBS)
 	sh tests/sim/fuzz/run.sh build/fuzz $(FUZZ)
 
-release-check: build ## Run every mutant, and use the SDK from other CMake projects and from Python
+release-check: build ## Run the slow suites whole, and use the SDK from other CMake projects and from Python
 	@$(SETUP) release $(NEWER_TOOLS)
+	ctest --test-dir build --output-on-failure --parallel $(JOBS) -L release
 	python3 -B tests/sim/checks/mutation_test.py build/bin
 	sh tests/package/check.sh build
 	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
 	sh tests/package/wheel.sh
 	$(MAKE) conformance ALL_GEMMS=ON
 	$(MAKE) newest-cuda
-	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha
+	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha test-attention
+	ctest --test-dir build/newest-cuda --output-on-failure --parallel $(JOBS) -R 'fmha.shuffled[.]|tcgen05.refusals'
+	$(MAKE) fuzz FUZZ='-seed=1 -runs=50000'
 	FMHA_CASES=1000 ctest --preset default --parallel $(JOBS) -R fmha.mla
 	FMHA_CASES=500 $(MAKE) python-test PYTEST=--all-models
 	FMHA_CASES=500 ARCH=sm_90a $(MAKE) python-test PYTEST='-k gradients'

@@ -1,7 +1,8 @@
 """Runs clang-tidy on C++ and CUDA sources; headers are checked through them.
 
 clang cannot read nvcc's command lines, so every file gets the flags below. A CUDA file is parsed
-once for the host and once for the device.
+for the device, which covers its host code too, except what __CUDA_ARCH__ hides. So some are also
+parsed for the host: those that name the macro, and the first in each folder, for their headers.
 """
 
 import argparse
@@ -41,6 +42,10 @@ MACROS = ["CASE=OneCta"] + [
 HOPPER_ONLY = ("sm90", "wgmma", "matrix_test")
 
 
+def differs_on_host(source: Path) -> bool:
+    return source == min(source.parent.glob("*.cu")) or "__CUDA_ARCH" in source.read_text()
+
+
 def commands(source: str, toolkit: Path, cutlass: str) -> list[list[str]]:
     command = ["clang-tidy-22", "--quiet", source, "--", "-std=c++20"]
     command += [f"-I{folder}" for folder in INCLUDES] + [f"-D{macro}" for macro in MACROS]
@@ -51,7 +56,8 @@ def commands(source: str, toolkit: Path, cutlass: str) -> list[list[str]]:
     arch = "sm_90a" if any(word in source for word in HOPPER_ONLY) else "sm_100a"
     command += ["-xcuda", f"--cuda-path={toolkit}", f"--cuda-gpu-arch={arch}"]
     command += ["-Wno-unknown-cuda-version"]
-    return [[*command, side] for side in ("--cuda-host-only", "--cuda-device-only")]
+    sides = ("device", "host") if differs_on_host(Path(source)) else ("device",)
+    return [[*command, f"--cuda-{side}-only"] for side in sides]
 
 
 def passes(command: list[str]) -> bool:

@@ -18,16 +18,31 @@ function(add_test_program name)
   endif()
 endfunction()
 
-# add_device_test(<name> <program> <arch> [SEED <n>] [ARGS ...])
+# add_device_test(<name> <program> <arch> [SEED <n>] [SMS <n>] [SHARDS <n>] [ARGS ...])
 # Runs on the real GPU if it is of that family, and otherwise in the simulator, where three SMs make
-# persistent kernels take several tiles.
+# persistent kernels take several tiles. Of a slow suite's SHARDS, all but the first get the label
+# `release`, which `make test` leaves to `make release-check`.
 function(add_device_test name program arch)
-  cmake_parse_arguments(arg "" "SEED" "ARGS" ${ARGN})
+  cmake_parse_arguments(arg "" "SEED;SMS;SHARDS" "ARGS" ${ARGN})
   if(NOT arg_SEED)
     set(arg_SEED 0)
   endif()
-  add_test(NAME ${name} COMMAND tcgen05-sim --prefer-gpu --strict --arch ${arch} --sms 3 --seed ${arg_SEED}
+  if(NOT arg_SMS)
+    set(arg_SMS 3)
+  endif()
+  set(command tcgen05-sim --prefer-gpu --strict --arch ${arch} --sms ${arg_SMS} --seed ${arg_SEED}
     -- $<TARGET_FILE:${program}> ${arg_ARGS})
+  add_test(NAME ${name} COMMAND ${command})
+  if(NOT arg_SHARDS)
+    return()
+  endif()
+  set(shard "GTEST_TOTAL_SHARDS=${arg_SHARDS};GTEST_SHARD_INDEX=")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${shard}0")
+  math(EXPR last "${arg_SHARDS} - 1")
+  foreach(index RANGE 1 ${last})
+    add_test(NAME ${name}.shard${index} COMMAND ${command})
+    set_tests_properties(${name}.shard${index} PROPERTIES ENVIRONMENT "${shard}${index}" LABELS release)
+  endforeach()
 endfunction()
 
 # Stands for a test whose data is absent, so that CTest lists it as skipped and gives the reason.

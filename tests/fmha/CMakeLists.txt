@@ -2,23 +2,26 @@ add_test_program(test-fmha-host SOURCES arguments_test.cpp reference_test.cpp sc
   kernel_table_test.cpp LIBRARIES fmha_host fmha_internals)
 add_test(NAME fmha.host COMMAND test-fmha-host)
 
-# It links only the forward pass, which is all that `make newest-cuda` then has to build.
+# It links only the forward pass, which shows that the families stand apart.
 add_test_program(test-attention SOURCES attention_test.cpp calling_test.cpp
   LIBRARIES fmha_problems fmha_forward fmha_portable fmha_sm90 fmha_sm100)
-add_device_test(fmha.attention.sm90 test-attention sm_90a)
+add_device_test(fmha.attention.sm90 test-attention sm_90a SHARDS 3)
 add_device_test(fmha.attention.sm100 test-attention sm_100a)
+add_device_test(fmha.large_clusters test-attention sm_90a SMS 132 SEED 1 ARGS --gtest_filter=*DecodingOneSequence*)
 # Other schedules; sm_103a also shows that the one Blackwell build serves a B300.
 foreach(seed 1 2 3)
   add_device_test(fmha.shuffled.sm90.${seed} test-attention sm_90a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
   add_device_test(fmha.shuffled.sm103.${seed} test-attention sm_103a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
 endforeach()
+set_tests_properties(fmha.shuffled.sm90.2 fmha.shuffled.sm90.3 PROPERTIES LABELS release)
 
 add_test_program(test-batches SOURCES accuracy_test.cpp bad_sequences_test.cpp combinations_test.cpp
   device_batch.cpp engine_test.cpp hard_input_test.cpp masks_test.cpp LIBRARIES fmha_host fmha_internals)
+add_device_test(fmha.combinations.sm90 test-batches sm_90a SEED 1 SHARDS 3 ARGS --gtest_filter=*Combinations*)
+add_device_test(fmha.combinations.sm100 test-batches sm_100a SEED 1 ARGS --gtest_filter=*Combinations*)
 foreach(arch 90 100)
   add_device_test(fmha.batches.sm${arch} test-batches sm_${arch}a ARGS --gtest_filter=-*Combinations*:*Accuracy*)
-  add_device_test(fmha.accuracy.sm${arch} test-batches sm_${arch}a ARGS --gtest_filter=*Accuracy*)
-  add_device_test(fmha.combinations.sm${arch} test-batches sm_${arch}a SEED 1 ARGS --gtest_filter=*Combinations*)
+  add_device_test(fmha.accuracy.sm${arch} test-batches sm_${arch}a SHARDS 3 ARGS --gtest_filter=*Accuracy*)
   foreach(seed 1 2 3)
     add_device_test(fmha.shuffled_varlen.sm${arch}.${seed} test-batches sm_${arch}a SEED ${seed} ARGS --gtest_filter=*SeveralWorkTiles*)
   endforeach()

@@ -62,6 +62,8 @@ endif()
 foreach(target IN LISTS targets)
   add_compile_test(machine_code.sm_${target} machine_code_test.py ${target})
 endforeach()
+set_tests_properties(tcgen05.machine_code.sm_103f tcgen05.machine_code.sm_110a tcgen05.machine_code.sm_110f
+  PROPERTIES LABELS release)
 add_compile_test(refusals refusals_test.py)
 add_compile_test(tile_refusals tile_refusals_test.py)
 add_compile_test(include_time include_time_test.py)
