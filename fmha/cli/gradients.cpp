@@ -89,13 +89,13 @@ class Reference {
 
 }  // namespace
 
-DeviceGradients::DeviceGradients(DeviceProblem& on_device, const Tensor& dout)
+DeviceGradients::DeviceGradients(DeviceProblem& on_device, const Tensor& dout, Type gradient_type)
     : arguments_(on_device.arguments()) {
   const auto blank = [&](std::size_t bytes) {
     return on_device.upload(std::vector<unsigned char>(bytes, 0xFF).data(), bytes);
   };
   const auto gradient_of = [&](const Input& tensor) {
-    return view_of(blank(element_count(tensor.shape) * sizeof(float)), Type::fp32, tensor.shape);
+    return view_of(blank(element_count(tensor.shape) * sizeof(float)), gradient_type, tensor.shape);
   };
   const Type type = arguments_.q.type;
   std::vector<std::uint16_t> bits(dout.values.size());
@@ -116,8 +116,18 @@ GradientValues<float> DeviceGradients::results() const {
   check(cudaDeviceSynchronize());
   const auto fetch = [](const Output& gradient) {
     std::vector<float> values(element_count(gradient.shape));
-    check(cudaMemcpy(values.data(), gradient.data, values.size() * sizeof(float),
-                     cudaMemcpyDeviceToHost));
+    const auto copy_to = [&](auto& host) {
+      check(cudaMemcpy(host.data(), gradient.data, host.size() * sizeof host[0],
+                       cudaMemcpyDeviceToHost));
+    };
+    if (gradient.type == Type::fp32) {
+      copy_to(values);
+    } else {
+      std::vector<std::uint16_t> bits(values.size());
+      copy_to(bits);
+      std::ranges::transform(bits, values.begin(),
+                             [&](std::uint16_t x) { return from_bits(x, gradient.type); });
+    }
     return values;
   };
   return {fetch(gradients_.dq), fetch(gradients_.dk), fetch(gradients_.dv)};

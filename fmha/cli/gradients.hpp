@@ -13,11 +13,11 @@ template <class Real>
 using GradientValues = std::array<std::vector<Real>, 3>;
 inline constexpr std::array kGradientNames{"dq", "dk", "dv"};
 
-/// The backward pass of a problem whose forward pass has been enqueued. Its gradients are fp32, and
-/// start as NaN, as does its workspace.
+/// The backward pass of a problem whose forward pass has been enqueued. Its gradients start as NaN,
+/// as does its workspace.
 class DeviceGradients {
  public:
-  DeviceGradients(DeviceProblem& on_device, const Tensor& dout);
+  DeviceGradients(DeviceProblem& on_device, const Tensor& dout, Type gradient_type = Type::fp32);
 
   [[nodiscard]] Status backward() const;
   /// Waits for the device.

@@ -74,6 +74,8 @@ SETTINGS = {
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "lfm2_moe": _layers("conv", "full_attention", num_dense_layers=1),
     "llama4_vision_model": {"intermediate_size": 768, "projector_input_dim": 4096},
+    # Its masks ignore the window, which continuous batching's cache applies.
+    "moshi": {"sliding_window": 64},
     "owlv2_text_model": {"max_position_embeddings": 32},
     "owlvit_text_model": {"max_position_embeddings": 32},
     "mamba2": {"hidden_size": 256, "num_heads": 8},
