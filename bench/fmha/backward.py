@@ -4,11 +4,12 @@ Needs the installed package, and a Hopper or Blackwell GPU. Each result is check
 """
 
 import argparse
+import functools
 import itertools
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from kernels import Problem
@@ -31,11 +32,11 @@ Forward = Callable[[Problem], Tensor]
 ERROR_LIMIT = 5e-3
 
 
-def ours(problem: Problem) -> Tensor:
+def ours(problem: Problem, **options: Any) -> Tensor:
     q, k, v = problem.q, problem.k, problem.v
     mask: Literal["causal", "none"] = "causal" if problem.causal else "none"
     if not problem.lengths:
-        return fmha.attention(q, k, v, mask=mask).out
+        return fmha.attention(q, k, v, mask=mask, **options).out
     offsets = torch.tensor([0, *itertools.accumulate(problem.lengths)], dtype=torch.int32).cuda()
     q, k, v = (x.squeeze(0) for x in (q, k, v))
     return fmha.packed_attention(q, k, v, offsets, offsets, mask=mask).out.unsqueeze(0)
@@ -133,14 +134,30 @@ def forms(samples: int) -> None:
         row(dim, "causal" if causal else "none", first, *(f"{x / first:.2f}" for x in others))
 
 
+def options(samples: int) -> None:
+    """Each is given a value that changes next to nothing, so that the same check holds."""
+    problem = prefill(128, 4096, True)
+    sinks = torch.full([problem.q.shape[2]], -20.0, device="cuda", requires_grad=True)
+    cases: dict[str, dict[str, Any]] = {
+        "none": {},
+        "learnt sinks": {"sinks": sinks},
+        "a soft cap": {"softcap": 1000.0},
+        "dropout": {"dropout": 1e-9},
+        "a dense bias": {"bias": random(1, 1, 4096, 4096) / 1000},
+    }
+    heading("With options, at dim 128, 4k, causal:", *cases)
+    row(*rates({n: (functools.partial(ours, **x), problem) for n, x in cases.items()}, samples))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=6)
     parser.add_argument("--lengths", type=int, nargs="+", default=[4096, 16384])
-    options = parser.parse_args()
+    given = parser.parse_args()
     print(f"{torch.cuda.get_device_name()}, cuDNN {torch.backends.cudnn.version()}")
-    grid(options.samples, options.lengths)
-    forms(options.samples)
+    grid(given.samples, given.lengths)
+    forms(given.samples)
+    options(given.samples)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from pathlib import Path
 # For one 128 x 128 tile at head dim 128 on Blackwell, whose MMAs take 1024 cycles.
 BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
 MOST_VARLEN_E4M3_SPILLS = 24
-MOST_DQ_SPILLS = 8
+MOST_BACKWARD_SPILLS = 8
 QUERY_TILES = 2
 PASSES = ("dq", "dk_dv", "dk", "dv", "out", "fused")
 MUFU_CYCLES_PER_WARP = 8
@@ -131,8 +131,8 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
         yield "ptxas has serialised its wgmmas"
     # The warpgroup that transposes V takes registers that these kernels' consumers miss.
     spills = MOST_VARLEN_E4M3_SPILLS if re.fullmatch(r"Varlen\d+ e4m3", kernel.name) else 0
-    if kernel.arch == "sm90" and kernel.name.startswith("backward dq"):
-        spills = MOST_DQ_SPILLS  # S, dP and dQ alone take 192 of a thread's registers.
+    if kernel.arch == "sm90" and re.match(r"backward d[qk] ", kernel.name):
+        spills = MOST_BACKWARD_SPILLS  # S, dP and the sums alone take up to 192 registers.
     if count(loop, r"\b(LDL|STL)\b") > spills:
         yield "its steady-state loop touches local memory"
     has_one_consumer = kernel.arch == "sm90" and kernel.name.startswith("Decode")

@@ -114,7 +114,8 @@ class BiasBlock {
   }
 
   TCGEN05_DEVICE void add(const HeadOfSequence& of, int first_query) {
-    const KeyRange seen = problem_.summaries[of.block(first_query)].any;
+    const BlockSummary summary = problem_.summaries[of.block(first_query)];
+    const KeyRange seen = summary.any;
     if (seen.begin >= first_key_ + kKeys || seen.end <= first_key_) return;
     const TensorRow keys{.batch = of.tile.keys.batch,
                          .token = of.tile.keys.first + first_key_,
@@ -123,15 +124,13 @@ class BiasBlock {
     Values dp;
     multiply<Element>(scores, job_.q, of.row(first_query), job_.k, keys);
     multiply<Element>(dp, job_.dout, of.row(first_query), job_.v, keys);
-    Place places[Fragment::kValues];
-#pragma unroll
-    for (int i = 0; i < Fragment::kValues; ++i) {
-      places[i] = {.query = first_query + Fragment::row(Fragment::slot(i)),
-                   .key = first_key_ + Fragment::first_column() + Fragment::key(i)};
-    }
-    const auto result = featured_weights<Element>(of, places, scores, dp);
-#pragma unroll
-    for (int i = 0; i < Fragment::kValues; ++i) sums_[i] += result.gradient[i];
+    FeaturedScores<Element, Fragment, Fragment::kValues, false> block(
+        of,
+        {.query = first_query + Fragment::row(0), .key = first_key_ + Fragment::first_column()});
+    const RowTerms& terms = problem_.terms[of.block(first_query)];
+    block.weigh(scores, dp, summary.has_huge_rows,
+                [&](int i) { return QueryTerms::of(terms, block.row(i)); });
+    block.each([&](int i) { sums_[i] += block.gradients[i]; });
   }
 
   TCGEN05_DEVICE void write_shared_row() const {

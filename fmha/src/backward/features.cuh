@@ -31,7 +31,12 @@ struct HeadOfSequence {
     return {.batch = tile.queries.batch, .token = tile.queries.first + query, .head = head};
   }
 
-  /// Whether the block mask and the tree leave a key that lies in its query's range.
+  /// Past the sequence's ends, the arrays are read at the nearest place, so no load needs a branch.
+  [[nodiscard]] TCGEN05_DEVICE Place nearest(Place at) const {
+    return {min(at.query, tile.queries.length - 1), min(at.key, tile.keys.length - 1)};
+  }
+
+  /// Whether the block mask and the tree leave a key.
   [[nodiscard]] TCGEN05_DEVICE bool is_left(Place at) const {
     const MaskArrays& masks = problem.masks;
     TensorRow in_tensor = row(at.query);
@@ -49,12 +54,14 @@ struct HeadOfSequence {
     return is_seen;
   }
 
-  /// What a bias of this type adds to a score. Past the sequence's ends it reads the nearest, so
-  /// that no load needs a branch.
+  /// What a bias of this type adds to a score.
   template <class Stored>
   [[nodiscard]] TCGEN05_DEVICE float bias(Place at) const {
-    const Stored value = problem.masks.bias.row<Stored>(
-        row(min(at.query, tile.queries.length - 1)))[min(at.key, tile.keys.length - 1)];
+    return added_by(problem.masks.bias.row<Stored>(row(at.query))[at.key]);
+  }
+
+  template <class Stored>
+  [[nodiscard]] TCGEN05_DEVICE static float added_by(Stored value) {
     if constexpr (std::is_same_v<Stored, std::uint8_t>) {
       return value == 0 ? -INFINITY : 0;
     } else {
@@ -72,80 +79,138 @@ struct HeadOfSequence {
   }
 };
 
-/// All are 0 for a hidden key.
-template <int kCount>
-struct FeaturedWeights {
-  float weight[kCount];    // P
-  float kept[kCount];      // P after dropout
-  float gradient[kCount];  // dS, which is the logit's gradient
-  float slope[kCount];     // The cap's derivative
+/// One query's part of its RowTerms.
+struct QueryTerms {
+  float log2_sum;
+  float delta;
+  KeyRange keys;
+
+  TCGEN05_DEVICE static QueryTerms of(const RowTerms& terms, unsigned row) {
+    return {terms.log2_sum[row], terms.delta[row], {terms.begin[row], terms.end[row]}};
+  }
 };
 
-/// `scores` and `dp` are the two products. Each option has a loop of its own, so that its loads
-/// are in flight together.
-template <class Element, int kCount>
-TCGEN05_DEVICE FeaturedWeights<kCount> featured_weights(const HeadOfSequence& of,
-                                                        const Place (&places)[kCount],
-                                                        const float* scores, const float* dp) {
-  const Problem& problem = of.problem;
-  const auto each = [&](const auto& body) {
+/// A few scores, whose places lie within one block of queries. Each option has a loop of its own,
+/// so that its loads are in flight together, and so that it costs nothing where it is off.
+///
+/// They lie as a `Fragment`'s first `kCount`. Its rows are keys if `kByKeys`.
+template <class Element, class Fragment, int kCount, bool kByKeys>
+class FeaturedScores {
+ public:
+  TCGEN05_DEVICE FeaturedScores(const HeadOfSequence& of, Place first)
+      : of_(of),
+        problem_(of.problem),
+        extras_(of.problem.extras[of.block(first.query)]),
+        first_(first) {}
+
+  [[nodiscard]] TCGEN05_DEVICE Place place(int i) const {
+    return {first_.query + offset(i).query, first_.key + offset(i).key};
+  }
+  /// Its query, within the block.
+  [[nodiscard]] TCGEN05_DEVICE unsigned row(int i) const {
+    return static_cast<unsigned>(first_.query) % kBlockRows + offset(i).query;
+  }
+
+  /// Takes the two products, and `terms_of(i)`. All the results are 0 for a hidden key.
+  TCGEN05_DEVICE void weigh(const float* scores, const float* dp, bool has_huge_rows,
+                            const auto& terms_of) {
+    float logits[kCount];
+    each([&](int i) {
+      logits[i] = __fmul_rn(scores[i], problem_.scale);  // Rounded, as a huge LSE was.
+      gradients[i] = dp[i];
+    });
+    if (is_capped()) cap(logits);
+    if (problem_.masks.is_given) add_arrays(logits);
+    if (has_huge_rows) each([&](int i) { logits[i] -= extras_.anchor[row(i)]; });
+    if (has_dropout()) {
+      each([&](int i) {
+        const std::uint32_t word = dropout_word(extras_.dropout_key[row(i)], place(i).key);
+        keeps[i] = word < problem_.drop_below ? 0 : problem_.keep_scale;
+        gradients[i] *= keeps[i];
+      });
+    }
+    each([&](int i) {
+      const QueryTerms terms = terms_of(i);
+      const int key = place(i).key;
+      const bool is_seen =
+          (key >= terms.keys.begin) & (key < terms.keys.end) & (logits[i] != -INFINITY);
+      // Beside a huge anchor a logit may be off by much, which must not overflow the weight.
+      constexpr float kLargestExponent = 8;
+      const float exponent = fmaf(logits[i], kLog2E, -terms.log2_sum);
+      const float weight = tcgen05::ex2_approx(tcgen05::min_nan(exponent, kLargestExponent));
+      weights[i] = is_seen ? weight : 0;
+      gradients[i] = is_seen ? weight * (gradients[i] - terms.delta) : 0;
+    });
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE bool is_capped() const { return problem_.cap != 0; }
+  [[nodiscard]] TCGEN05_DEVICE bool has_dropout() const { return problem_.seed != nullptr; }
+
+  TCGEN05_DEVICE static void each(const auto& body) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      body(i, places[i], static_cast<unsigned>(places[i].query) % kBlockRows);
-  };
-  // The places lie within one block of queries.
-  const RowTerms& terms = problem.terms[of.block(places[0].query)];
-  const RowExtras& extras = problem.extras[of.block(places[0].query)];
-  FeaturedWeights<kCount> result;
-  float logits[kCount];
-  bool is_seen[kCount];
-  float keep[kCount];
-  each([&](int i, Place at, unsigned row) {
-    is_seen[i] = (at.key >= terms.begin[row]) & (at.key < terms.end[row]);
-    logits[i] = __fmul_rn(scores[i], problem.scale);  // Rounded, as a huge LSE was.
-    result.slope[i] = keep[i] = 1;
-  });
-  if (problem.cap != 0) {
-    each([&](int i, Place, unsigned) {
-      logits[i] = softcap(logits[i], problem.cap, problem.inverse_cap);
-      const float tanh = logits[i] * problem.inverse_cap;
-      result.slope[i] = fmaf(-tanh, tanh, 1);
+    for (int i = 0; i < kCount; ++i) body(i);
+  }
+
+  float weights[kCount];    // P
+  float gradients[kCount];  // dS, which is the logit's gradient
+  float squares[kCount];    // With a cap: tanh squared, which is 1 less the cap's derivative.
+  float keeps[kCount];      // With dropout: what multiplies P.
+
+ private:
+  TCGEN05_DEVICE static Place offset(int i) {
+    const int down = Fragment::slot(i) * Fragment::kRowStep;
+    return kByKeys ? Place{Fragment::key(i), down} : Place{down, Fragment::key(i)};
+  }
+
+  TCGEN05_DEVICE void cap(float (&logits)[kCount]) {
+    each([&](int i) {
+      logits[i] = softcap(logits[i], problem_.cap, problem_.inverse_cap);
+      const float tanh = logits[i] * problem_.inverse_cap;
+      squares[i] = fminf(tanh * tanh, 1);  // A hidden key's may be NaN.
     });
   }
-  of.with_bias_type<Element>([&]<class Stored>(Stored) {
-    each([&](int i, Place at, unsigned) {
-      const float bias = of.bias<Stored>(at);
-      is_seen[i] &= bias != -INFINITY;
-      logits[i] += bias;
+
+  // A hidden key gets minus infinity.
+  TCGEN05_DEVICE void add_arrays(float (&logits)[kCount]) const {
+    const MaskArrays& masks = problem_.masks;
+    of_.with_bias_type<Element>([&]<class Stored>(Stored) {
+      const Place first = of_.nearest(first_);
+      const Place room{of_.tile.queries.length - 1 - first.query,
+                       of_.tile.keys.length - 1 - first.key};
+      const Stored* start = masks.bias.row<Stored>(of_.row(first.query)) + first.key;
+      const std::int64_t stride = masks.bias.strides.seq / std::int64_t{sizeof(Stored)};
+      each([&](int i) {
+        const Stored* own_row = start + min(offset(i).query, room.query) * stride;
+        const float bias =
+            HeadOfSequence::added_by(own_row[static_cast<unsigned>(min(offset(i).key, room.key))]);
+        logits[i] = bias == -INFINITY ? bias : logits[i] + bias;
+      });
     });
-  });
-  if (const MaskArray& slopes = problem.masks.slopes; slopes.is_given()) {
-    const float slope =
-        *slopes.row<float>({.batch = of.tile.sequence, .token = 0, .head = of.head});
-    const int own_key = problem.mask.is_top_left ? 0 : of.tile.keys.length - of.tile.queries.length;
-    each([&](int i, Place at, unsigned) {
-      logits[i] = fmaf(-slope, fabsf(static_cast<float>(at.query + own_key - at.key)), logits[i]);
-    });
+    if (masks.slopes.is_given()) {
+      const Tile& tile = of_.tile;
+      const float slope =
+          *masks.slopes.row<float>({.batch = tile.sequence, .token = 0, .head = of_.head});
+      const int own_key = problem_.mask.is_top_left ? 0 : tile.keys.length - tile.queries.length;
+      each([&](int i) {
+        const int distance = place(i).query + own_key - place(i).key;
+        logits[i] = fmaf(-slope, fabsf(static_cast<float>(distance)), logits[i]);
+      });
+    }
+    if (problem_.has_block_mask || masks.tree.is_given()) {
+      // This is long and rare, so it is not unrolled.
+      std::uint32_t left = 0;
+#pragma unroll 1
+      for (int i = 0; i < kCount; ++i) left |= (of_.is_left(of_.nearest(place(i))) ? 1U : 0U) << i;
+      each([&](int i) {
+        if ((left & 1U << i) == 0) logits[i] = -INFINITY;
+      });
+    }
   }
-  if (problem.masks.blocks.is_given() || problem.masks.tree.is_given())
-    each([&](int i, Place at, unsigned) { is_seen[i] = is_seen[i] && of.is_left(at); });
-  if (problem.seed != nullptr) {
-    each([&](int i, Place at, unsigned row) {
-      const bool is_dropped = dropout_word(extras.dropout_key[row], at.key) < problem.drop_below;
-      keep[i] = is_dropped ? 0 : problem.keep_scale;
-    });
-  }
-  each([&](int i, Place, unsigned row) {
-    // Beside a huge anchor a logit may be off by much, which must not overflow the weight.
-    constexpr float kLargestExponent = 8;
-    const float exponent = fmaf(logits[i] - extras.anchor[row], kLog2E, -terms.log2_sum[row]);
-    const float weight = tcgen05::ex2_approx(tcgen05::min_nan(exponent, kLargestExponent));
-    result.weight[i] = is_seen[i] ? weight : 0;
-    result.kept[i] = result.weight[i] * keep[i];
-    result.gradient[i] = is_seen[i] ? weight * fmaf(dp[i], keep[i], -terms.delta[row]) : 0;
-    result.slope[i] = is_seen[i] ? result.slope[i] : 0;
-  });
-  return result;
-}
+
+  const HeadOfSequence& of_;
+  const Problem& problem_;
+  const RowExtras& extras_;
+  Place first_;
+};
 
 }  // namespace fmha::detail::backward

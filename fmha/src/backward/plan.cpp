@@ -29,6 +29,7 @@ void describe_scores(const Arguments& arguments, const Dropout& dropout, Problem
     problem.keep_scale = dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0;
   }
   const MaskArrays& masks = problem.masks;
+  problem.has_block_mask = arguments.masks.blocks.states.data != nullptr;
   problem.has_features_everywhere = arguments.softcap || problem.seed != nullptr ||
                                     masks.slopes.is_given() || masks.tree.is_given() ||
                                     (masks.bias.is_given() && !masks.blocks.is_given());
@@ -123,8 +124,8 @@ Plan make_plan(const Call& call, const Gradients* gradients, const Dropout& drop
   Plan plan{};
   if (std::max({query_tiles * static_cast<double>(std::max<std::int64_t>(q.heads, 1)),
                 key_tiles * static_cast<double>(std::max<std::int64_t>(k.heads, 1)), bias_blocks}) >
-      kMaxCount / 8) {
-    plan.status = {Status::Code::unsupported, "the batch has more than 2^27 tiles; divide it"};
+      kMaxCount / 16) {
+    plan.status = {Status::Code::unsupported, "the batch has more than 2^26 tiles; divide it"};
     return plan;
   }
 

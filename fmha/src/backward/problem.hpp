@@ -126,6 +126,7 @@ struct Problem {
   // A sink's gradient is a sum over the rows' deltas whose terms cancel, so those must not carry
   // the rounding of dS.
   bool needs_exact_delta;
+  bool has_block_mask;           // The caller's. Otherwise any masks.blocks only sum the bias up.
   bool has_features_everywhere;  // No block is plain: see StepKind.
 
   Control* control;

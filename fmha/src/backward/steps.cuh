@@ -70,8 +70,9 @@ enum class StepKind : unsigned {  // NOLINT(performance-enum-size): it shares a 
 /// Shared memory has little room left at a width of 256, so this is packed.
 struct alignas(8) Step {
   int first;      // Its first streamed row, within the sequence.
-  int head : 28;  // Of q.
+  int head : 27;  // Of q.
   StepKind kind : 2;
+  bool has_huge_rows : 1;
   bool needs_scrubbing : 1;
   bool is_last : 1;
 };
@@ -151,6 +152,7 @@ class Steps {
     const KeyRange seen{max(first_key, rows.any.begin), min(first_key + kKeys, rows.any.end)};
     if (seen.begin >= seen.end) return step;
 
+    step.has_huge_rows = rows.has_huge_rows;
     bool is_featured = problem_.has_features_everywhere || rows.has_huge_rows;
     if (problem_.masks.blocks.is_given()) {
       const RowBox box{.first = {.batch = work_.queries.batch,

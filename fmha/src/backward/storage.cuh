@@ -33,6 +33,7 @@ struct CommonConfig {
   static constexpr int kSecondStages = kTheShape.second_stages;
   static constexpr int kStationaryOperands = kSumsGradients ? 2 : 1;
   static constexpr int kPolynomialPairs = 0;  // Of every 8 pairs of exponentials, on the FMA units.
+  static constexpr int kLapValues = 16;       // Of a featured step.
   static constexpr int kParts = kTileRows / kPartRows;
 
   template <int kRows>

@@ -103,35 +103,33 @@ class Weights {
   /// Does the work of both for a featured step. Unrolled whole, it would be most of a kernel's
   /// code. Registers cannot be indexed, so each lap takes the first few values, and rotates the
   /// rest.
-  TCGEN05_DEVICE void apply_features(Values& scores, Values& dp, const Step& step) {
-    constexpr int kCount = 8;
+  TCGEN05_DEVICE void apply_features(Values& scores, Values& dp, const Step& step,
+                                     const RowTerms* streamed) {
+    constexpr int kCount = K::kLapValues;
     constexpr int kLapColumns = Fragment::key(kCount);
+    const HeadOfSequence head = of(step.head);
 #pragma unroll 1
     for (int lap = 0; lap < kValues / kCount; ++lap) {
-      const int first = step.first + Fragment::first_column() + lap * kLapColumns;
-      Place places[kCount];
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        const int own = stationary_row(Fragment::slot(i));
-        const int other = first + Fragment::key(i);
-        places[i] = K::kByKeys ? Place{other, own} : Place{own, other};
-      }
-      const auto result = featured_weights<Element>(of(step.head), places, scores, dp);
-#pragma unroll
-      for (int i = 0; i < kValues - kCount; ++i) {
-        scores[i] = scores[i + kCount];
-        dp[i] = dp[i + kCount];
-      }
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        scores[kValues - kCount + i] = result.kept[i];
-        dp[kValues - kCount + i] = result.gradient[i] * result.slope[i];
-        if constexpr (!K::kByKeys) {
-          RowSums& row = sums[Fragment::slot(i)];
-          row.weight += result.weight[i];
-          row.capped_weight += result.weight[i] * (1 - result.slope[i]);
-          row.capped_gradient += result.gradient[i] * (1 - result.slope[i]);
+      const int column = Fragment::first_column() + lap * kLapColumns;
+      const int own = stationary_row(0);
+      const int other = step.first + column;
+      FeaturedScores<Element, Fragment, kCount, K::kByKeys> lap_scores(
+          head, K::kByKeys ? Place{other, own} : Place{own, other});
+      lap_scores.weigh(scores, dp, step.has_huge_rows, [&](int i) {
+        if constexpr (K::kByKeys) {
+          return QueryTerms::of(streamed[static_cast<unsigned>(column) / kBlockRows],
+                                lap_scores.row(i));
+        } else {
+          const int slot = Fragment::slot(i);
+          return QueryTerms{log2_sums_[slot], deltas_[slot], ranges_[slot]};
         }
+      });
+      finish(lap_scores);
+#pragma unroll
+      for (int i = 0; i < kValues; ++i) {
+        const bool is_new = i >= kValues - kCount;
+        scores[i] = is_new ? lap_scores.weights[i % kCount] : scores[(i + kCount) % kValues];
+        dp[i] = is_new ? lap_scores.gradients[i % kCount] : dp[(i + kCount) % kValues];
       }
     }
   }
@@ -153,6 +151,25 @@ class Weights {
   RowSums sums[kRows];
 
  private:
+  // Adds to the rows' sums, and turns the logits' gradients into the scores', and P into what
+  // dropout keeps.
+  TCGEN05_DEVICE void finish(auto& lap) {
+    if constexpr (!K::kByKeys)
+      lap.each([&](int i) { sums[Fragment::slot(i)].weight += lap.weights[i]; });
+    if (lap.is_capped()) {
+      lap.each([&](int i) {
+        const float lost = lap.gradients[i] * lap.squares[i];
+        lap.gradients[i] -= lost;
+        if constexpr (!K::kByKeys) {
+          sums[Fragment::slot(i)].capped_weight += lap.weights[i] * lap.squares[i];
+          sums[Fragment::slot(i)].capped_gradient += lost;
+        }
+      });
+    }
+    if (K::kSumsWeights && lap.has_dropout())
+      lap.each([&](int i) { lap.weights[i] *= lap.keeps[i]; });
+  }
+
   [[nodiscard]] TCGEN05_DEVICE HeadOfSequence of(int head) const { return {problem_, work_, head}; }
   [[nodiscard]] TCGEN05_DEVICE int stationary_row(int slot) const {
     return work_.first_row() + Fragment::row(slot);

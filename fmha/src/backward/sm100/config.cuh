@@ -113,6 +113,7 @@ template <int kColumns>
 struct Fragment {
   static constexpr int kValues = kColumns;
   static constexpr int kRows = 1;
+  static constexpr int kRowStep = 0;
 
   TCGEN05_DEVICE static constexpr int slot(int /*i*/) { return 0; }
   TCGEN05_DEVICE static constexpr int key(int i) { return i; }

@@ -107,7 +107,7 @@ class WeightGroup {
       signal_issuer(storage_.dp_used);
     }
     if constexpr (kKind == StepKind::featured) {
-      weights.apply_features(s.values, dp.values, step);
+      weights.apply_features(s.values, dp.values, step, terms());
     } else {
       weights.template exponentiate<kKind>(s.values, step, terms());
       if constexpr (K::kSumsGradients)
@@ -129,7 +129,7 @@ class WeightGroup {
     if constexpr (!K::kSumsWeights) signal_issuer(storage_.s_used);
     if constexpr (kIsFeatured) {
       dp = load(storage_.dp_ready, Tmem<K>::dp());
-      weights.apply_features(s.values, dp.values, step);
+      weights.apply_features(s.values, dp.values, step, terms());
     } else {
       weights.template exponentiate<kKind>(s.values, step, terms());
     }

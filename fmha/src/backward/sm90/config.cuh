@@ -25,6 +25,9 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), wg
   static constexpr int kThreads = (1 + Config::kParts) * tcgen05::kWarpgroupThreads;
   /// That is a sixth faster where there are registers for it.
   static constexpr bool kStationaryInRegisters = Config::kByKeys && kWidth == 64;
+  /// Beside 128 sums, a thread has registers for no more.
+  static constexpr int kLapValues =
+      kWidth == kMaxWidth || (Config::kByKeys && kWidth == 128) ? 8 : 16;
   // For sm90::PingPong. Taking turns at S and dP gains 2% in these kernels, and loses in the
   // others.
   static constexpr bool kHasTwoConsumers = Config::kByKeys && kWidth < kMaxWidth;

@@ -167,7 +167,7 @@ class Consumer {
     }
 
     if constexpr (kIsFeatured) {
-      weights_.apply_features(s, dp, step);
+      weights_.apply_features(s, dp, step, terms);
     } else {
       weights_.template exponentiate<kKind>(s, step, terms);
     }
