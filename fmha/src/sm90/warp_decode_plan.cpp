@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cuda/cmath>
+#include <numeric>
 
 namespace fmha::detail::sm90 {
 namespace {
@@ -10,6 +11,9 @@ using Plan = WarpDecodePlan;
 
 // `tiles` of the output each meet `blocks` of keys. The limits were measured on an H200.
 struct Sharing {
+  // The blocks that a portable cluster of the largest CTAs takes in two rounds.
+  static constexpr int kTwoRounds = 2 * Plan::kPortableSplits * Plan::kMaxHeadWarps;
+
   int tiles;
   int blocks;
   int sms;
@@ -24,8 +28,10 @@ struct Sharing {
   }
 
   // Joining takes time for each row, so SMs that would be idle take some of the rows.
-  [[nodiscard]] bool has_room_for_twice_the_tiles() const {
-    return 2 * tiles <= (wants_large_clusters() ? large_gpcs() : sms / 2 / Plan::kPortableSplits);
+  [[nodiscard]] bool should_halve(int rows) const {
+    const bool keeps_large_clusters = wants_large_clusters() && (rows <= 8 || blocks > kTwoRounds);
+    return rows > 4 &&
+           2 * tiles <= (keeps_large_clusters ? large_gpcs() : sms / 2 / Plan::kPortableSplits);
   }
 
   [[nodiscard]] int splits(int most) const {
@@ -34,8 +40,10 @@ struct Sharing {
   }
 
   // Long tiles should all run at once, since a last wave would leave most of the bandwidth unused.
+  // Shorter ones share a CTA if their rows are narrow, which DRAM serves faster side by side.
   [[nodiscard]] int heads(int kv_heads) const {
-    for (int count = 1; is_long() && count <= Plan::most_warps(dim); ++count) {
+    if (!is_long()) return dim == 64 && tiles > 8 * sms && blocks > 8 ? std::gcd(kv_heads, 4) : 1;
+    for (int count = 1; count <= Plan::most_warps(dim); ++count) {
       const bool fits_a_segment =
           blocks * Plan::kKeys <= Plan::most_warps(dim) / count * Fp16::kSegmentKeys;
       if (kv_heads % count == 0 && tiles / count <= sms && fits_a_segment)
@@ -50,9 +58,10 @@ struct Sharing {
     const int ctas = tiles / heads * splits;
     const bool takes_an_sm = ctas > sms ? is_long() : splits <= 2 || ctas <= sms * 3 / 4;
     int most = takes_an_sm ? Plan::most_warps(dim) / heads : Plan::kFewWarps;
-    if (splits == Plan::kPortableSplits && 3 * ctas > sms)
+    if (splits == Plan::kPortableSplits && 3 * ctas > sms && blocks > kTwoRounds)
       most = std::min(most, Plan::most_warps(dim) / 2);
     if (ctas > 4 * sms && blocks <= Plan::kFewWarps) most = 2;
+    if (heads > 1 && !is_long()) most = 2;
     const int rounds = cuda::ceil_div(blocks, splits * std::min(most, Plan::kMaxHeadWarps));
     return std::max(cuda::ceil_div(blocks, splits * std::max(rounds, 1)), 1);
   }
@@ -81,8 +90,7 @@ WarpDecodePlan WarpDecodePlan::of(const Call& call, int dim, int most_splits) {
         .dim = dim};
   };
   int tile_rows = std::min(rows, kRows);
-  while (tile_rows > 4 && sharing_of(tile_rows).has_room_for_twice_the_tiles())
-    tile_rows = cuda::ceil_div(tile_rows, 2);
+  while (sharing_of(tile_rows).should_halve(tile_rows)) tile_rows = cuda::ceil_div(tile_rows, 2);
   const Sharing sharing = sharing_of(tile_rows);
   const int splits = call.arguments.splits.value_or(sharing.splits(most_splits));
   const int heads = splits == 1 ? sharing.heads(problem.kv_heads) : 1;
@@ -108,7 +116,7 @@ bool WarpDecodePlan::is_balanced(const Call& call, int dim) {
   if (bytes < kFewBytes) return true;
   const WarpDecodePlan plan = of(call, dim, kPortableSplits);
   if (plan.slices.value() > 1) return false;  // Each would read all of K.
-  const bool shares_sms = plan.ctas > sms && plan.warps() <= kFewWarps;
+  const bool shares_sms = plan.ctas > sms && plan.head_warps.value() <= kFewWarps;
   return shares_sms || plan.ctas > 0.85 * cuda::round_up(plan.ctas, sms);
 }
 

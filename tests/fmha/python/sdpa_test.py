@@ -132,7 +132,7 @@ def test_the_override_leaves_the_rest_to_pytorch(launches):
     assert_is_sdpa(pytorchs(q.float(), k.float(), v.float()), *tensors)
     assert not pytorchs(q, k, v, dropout_p=0.5).equal(pytorchs(q, k, v, dropout_p=0.5))
     for keys, bias in ((45, torch.rand(19, 45) > 0.4), (512, random(4, 19, 512))):
-        masked = q, *random(2, 2, 4, keys, 32), bias
+        masked = q.cpu(), *random(2, 2, 4, keys, 32), bias
         assert_is_sdpa(on_gpu(pytorchs, *masked), *masked)
     learnt = v.clone().requires_grad_()
     pytorchs(q, k, learnt).sum().backward()
