@@ -39,23 +39,26 @@ class Loader {
                      [&](tcgen05::Mbarrier& loaded) { layout::load(tile, map, loaded, origin); });
     };
     tcgen05::Mbarrier& full = storage_.first_ring.full(first_at_);
-    storage_.first_ring.wait_empty(first_at_);
-    fill(storage_.first[first_at_.stage()], params_.streamed[0], full);
+    const auto wait_for_buffer = [&](bool was_first) {
+      was_first ? storage_.first_ring.wait_empty(first_at_)
+                : storage_.second_ring.wait_empty(second_at_);
+    };
+    wait_for_buffer(!K::kSwapsBuffers);
+    fill(storage_.first(first_at_), params_.streamed[0], full);
     if (tcgen05::elect_one()) {
-      storage_.steps[first_at_.stage()] = step;
+      storage_.step(first_at_) = step;
       if constexpr (K::kByKeys) {
         const Problem& problem = params_.problem;
         const auto block = problem.queries.block(list.span, step.head, step.first / kBlockRows);
-        auto& terms = storage_.terms[first_at_.stage()];
+        auto& terms = storage_.terms(first_at_);
         full.arrive_expect(sizeof terms);
         tcgen05::bulk_load(terms, problem.terms + block, sizeof terms, full);
       } else {
         full.arrive();
       }
     }
-    storage_.second_ring.wait_empty(second_at_);
-    fill(storage_.second[second_at_.stage()], params_.streamed[1],
-         storage_.second_ring.full(second_at_));
+    wait_for_buffer(K::kSwapsBuffers);
+    fill(storage_.second(second_at_), params_.streamed[1], storage_.second_ring.full(second_at_));
     ++first_at_;
     ++second_at_;
   }

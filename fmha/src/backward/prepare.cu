@@ -324,18 +324,19 @@ __global__ void __launch_bounds__(kThreads, 8) read_blocks(const __grid_constant
   }
 }
 
-// The CTA of a sequence's first tile turns its blocks' sums into running sums. A thread has a
+// A CTA turns the sums of a sequence's blocks into running sums, for one head. A thread has a
 // column.
 __global__ void accumulate_key_sums(const __grid_constant__ Problem problem) {
-  constexpr int kInFlight = 16;
+  constexpr int kInFlight = 32;
   wait_for_previous_kernel();
-  const Tile tile = problem.keys.tiles[blockIdx.x / problem.keys.heads];
-  if (tile.index != 0 || tile.rows == 0) return;
+  if (problem.control->is_faulty) return;
+  const Span keys =
+      Tiler(problem, false).span(problem.keys, static_cast<int>(blockIdx.x / problem.keys.heads));
   const std::int64_t stride = problem.width + kKeySumExtra;
   const auto head = static_cast<int>(blockIdx.x % problem.keys.heads);
-  float* sums = problem.key_sums + problem.keys.block(tile.keys, head, 0) * stride + threadIdx.x;
+  float* sums = problem.key_sums + problem.keys.block(keys, head, 0) * stride + threadIdx.x;
   float total = 0;
-  for (int left = cuda::ceil_div(tile.keys.length, kBlockRows); left > 0; left -= kInFlight) {
+  for (int left = cuda::ceil_div(keys.length, kBlockRows); left > 0; left -= kInFlight) {
     float own[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) own[i] = i < left ? sums[i * stride] : 0;
@@ -382,7 +383,8 @@ Status prepare(const Problem& problem, const Arguments& arguments, const Input& 
   if (Status status = launch(read, job.query_blocks + key_tiles * kTileBlocks, kThreads, job);
       !status.ok() || dout.data == nullptr)
     return status;
-  return launch(accumulate_key_sums, key_tiles, problem.width + 1, problem);
+  return launch(accumulate_key_sums, key_tiles == 0 ? 0 : problem.sequences * problem.keys.heads,
+                problem.width + 1, problem);
 }
 
 }  // namespace fmha::detail::backward

@@ -15,6 +15,9 @@ struct PassShape {
   int stationary_stages = 1;
   int first_stages = 2;  // Of the first streamed operand.
   int second_stages = 2;
+  /// The first operand is in use for most of a lap of the ring, and the second briefly. If they
+  /// swap buffers each lap, they share the time that is left for loading.
+  bool swaps_buffers = false;
 };
 
 /// A stationary tile lies in parts of `kPartRows`, each of which is the A of one MMA.
@@ -31,6 +34,9 @@ struct CommonConfig {
   static constexpr int kStationaryStages = kTheShape.stationary_stages;
   static constexpr int kFirstStages = kTheShape.first_stages;
   static constexpr int kSecondStages = kTheShape.second_stages;
+  static constexpr bool kSwapsBuffers = kTheShape.swaps_buffers;
+  static_assert(!kSwapsBuffers || kFirstStages == kSecondStages);
+  static constexpr int kStepSlots = (kSwapsBuffers ? 2 : 1) * kFirstStages;
   static constexpr int kStationaryOperands = kSumsGradients ? 2 : 1;
   static constexpr int kPolynomialPairs = 0;  // Of every 8 pairs of exponentials, on the FMA units.
   static constexpr int kLapValues = 16;       // Of a featured step.
@@ -50,11 +56,10 @@ inline constexpr int kListStages = 2;
 template <class K>
 struct CommonStorage {
   typename K::Stationary stationary[K::kStationaryStages][K::kStationaryOperands][K::kParts];
-  typename K::Streamed first[K::kFirstStages];
-  typename K::Streamed second[K::kSecondStages];
+  typename K::Streamed streamed[K::kFirstStages + K::kSecondStages];
   // These two come and go with the first operand. Stationary queries keep their terms in registers.
-  RowTerms terms[K::kByKeys ? K::kFirstStages : 1][K::kByKeys ? K::kStepRows / kBlockRows : 1];
-  Step steps[K::kFirstStages];
+  RowTerms term_slots[K::kByKeys ? K::kStepSlots : 1][K::kByKeys ? K::kStepRows / kBlockRows : 1];
+  Step step_slots[K::kStepSlots];
   WorkTile work[kWorkStages];  // One without rows ends the kernel.
   StepList lists[kListStages];
 
@@ -66,6 +71,23 @@ struct CommonStorage {
   tcgen05::Mbarrier nearly_loaded;  // A work tile's steps.
   tcgen05::Mbarrier streamed_to_scrub;
   tcgen05::Mbarrier stationary_to_scrub;
+
+  using FirstCursor = tcgen05::RingCursor<K::kFirstStages>;
+  /// 1 in the laps in which the operands have swapped buffers.
+  TCGEN05_DEVICE static int swap(auto at) {
+    return K::kSwapsBuffers ? static_cast<int>(at.phase()) : 0;
+  }
+  TCGEN05_DEVICE static int slot(FirstCursor at) { return at.stage() + swap(at) * K::kFirstStages; }
+
+  TCGEN05_DEVICE auto& first(FirstCursor at) { return streamed[slot(at)]; }
+  TCGEN05_DEVICE static int second_index(tcgen05::RingCursor<K::kSecondStages> at) {
+    return at.stage() + (1 - swap(at)) * K::kFirstStages;
+  }
+  TCGEN05_DEVICE auto& second(tcgen05::RingCursor<K::kSecondStages> at) {
+    return streamed[second_index(at)];
+  }
+  TCGEN05_DEVICE Step& step(FirstCursor at) { return step_slots[slot(at)]; }
+  TCGEN05_DEVICE auto& terms(FirstCursor at) { return term_slots[K::kByKeys ? slot(at) : 0]; }
 
   /// The counts are the arrivals that release a stage. Called by one thread.
   TCGEN05_DEVICE void init_common(int work_readers, int first_readers, int operand_readers) {

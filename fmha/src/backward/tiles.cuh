@@ -48,12 +48,6 @@ class Tiler {
     return tile;
   }
 
- private:
-  [[nodiscard]] TCGEN05_DEVICE int offset(const Side& side, int sequence) const {
-    if (sequence > problem_.sequences) return side.tokens;
-    return sequence < 0 || is_faulty_ || problem_.sequences == 0 ? 0 : side.offsets[sequence];
-  }
-
   [[nodiscard]] TCGEN05_DEVICE Span span(const Side& side, int sequence) const {
     if (side.offsets == nullptr) {
       if (sequence < 0 || sequence >= problem_.sequences) return {};
@@ -67,6 +61,12 @@ class Tiler {
             .first = first,
             .length = offset(side, sequence + 1) - first,
             .first_tile = first / kTileRows + sequence + 1};
+  }
+
+ private:
+  [[nodiscard]] TCGEN05_DEVICE int offset(const Side& side, int sequence) const {
+    if (sequence > problem_.sequences) return side.tokens;
+    return sequence < 0 || is_faulty_ || problem_.sequences == 0 ? 0 : side.offsets[sequence];
   }
 
   [[nodiscard]] TCGEN05_DEVICE int sequence_of(const Side& side, int tile) const {

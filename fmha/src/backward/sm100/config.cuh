@@ -11,7 +11,8 @@ namespace fmha::detail::backward::blackwell {
 constexpr PassShape shape_of(Pass pass, int width) {
   if (width == kMaxWidth && sums_gradients(pass)) return {.step_rows = 64, .second_stages = 1};
   if (width == kMaxWidth) return {.step_rows = 64, .second_stages = 3};
-  if (width == 128) return {.step_rows = 128, .first_stages = pass == Pass::dq ? 3 : 2};
+  if (width == 128 && pass == Pass::dq) return {.step_rows = 128, .first_stages = 3};
+  if (width == 128) return {.step_rows = 128, .swaps_buffers = pass == Pass::dk_dv};
   return {.step_rows = 128, .stationary_stages = 2, .first_stages = 4, .second_stages = 4};
 }
 

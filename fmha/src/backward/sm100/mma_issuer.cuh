@@ -107,7 +107,7 @@ class MmaIssuer {
   }
 
   TCGEN05_DEVICE void add_weights(const Cursors<K>& at, Accumulate accumulate) {
-    add(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second[at.second.stage()], accumulate);
+    add(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second(at.second), accumulate);
     tcgen05::commit(storage_.second_ring.empty(at.second));
   }
 
@@ -122,7 +122,7 @@ class MmaIssuer {
             storage_.ones, key == 0 ? accumulate : Accumulate::yes);
       }
     }
-    add(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first[at.first.stage()], accumulate);
+    add(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first(at.first), accumulate);
     tcgen05::commit(storage_.first_ring.empty(at.first));
   }
 
@@ -131,7 +131,7 @@ class MmaIssuer {
     const auto first = at_.first;
     wait(storage_.first_ring.full(first), first.phase());
     issue([&] {
-      const auto& streamed = storage_.first[first.stage()];
+      const auto& streamed = storage_.first(first);
       if constexpr (K::kHeldColumns > 0) {
         mma(Tmem<K>::s(), Tmem<K>::held(),
             layout::sub_tile<K::kStepRows, K::kHeldColumns>(streamed, 0, 0), Accumulate::no);
@@ -140,7 +140,7 @@ class MmaIssuer {
           {K::kHeldColumns, K::kWidth});
       tcgen05::commit(storage_.s_ready);
     });
-    const bool is_last = __any_sync(~0U, storage_.steps[first.stage()].is_last) != 0;
+    const bool is_last = __any_sync(~0U, storage_.step(first).is_last) != 0;
     if constexpr (!K::kSumsGradients) {
       issue([&] {
         tcgen05::commit(storage_.first_ring.empty(first));
@@ -153,7 +153,8 @@ class MmaIssuer {
   TCGEN05_DEVICE void issue_dp(bool is_last) {
     wait(storage_.second_ring.full(at_.second), at_.second.phase());
     issue([&] {
-      mma(Tmem<K>::dp(), stationary(1), storage_.second[stage_of(at_.second)], Accumulate::no);
+      mma(Tmem<K>::dp(), stationary(1),
+          storage_.streamed[pinned(Storage<K>::second_index(at_.second))], Accumulate::no);
       tcgen05::commit(storage_.dp_ready);
       if constexpr (!K::kSumsWeights) tcgen05::commit(storage_.second_ring.empty(at_.second));
       if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
@@ -173,14 +174,13 @@ class MmaIssuer {
   }
 
   // With one stage, nvcc would keep all of a tile's descriptors in registers, and spill them.
-  TCGEN05_DEVICE static int stage_of(auto cursor) {
-    int stage = cursor.stage();
+  TCGEN05_DEVICE static int pinned(int stage) {
     tcgen05::detail::pin(stage);
     return stage;
   }
 
   [[nodiscard]] TCGEN05_DEVICE const auto& stationary(int operand) const {
-    return storage_.stationary[stage_of(at_.stationary)][operand][0];
+    return storage_.stationary[pinned(at_.stationary.stage())][operand][0];
   }
 
   Storage<K>& storage_;

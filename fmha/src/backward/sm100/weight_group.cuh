@@ -71,7 +71,7 @@ class WeightGroup {
     Step step;
     do {
       storage_.first_ring.wait_full(at_.first);
-      step = storage_.steps[at_.first.stage()];
+      step = storage_.step(at_.first);
       with_kind<K>(step, [&]<StepKind kKind>() {
         if constexpr (K::kRoundsInPlace) {
           step_in_place<kKind>(weights, step);
@@ -92,9 +92,7 @@ class WeightGroup {
     return layout::load_row<K::kSliceRows>(product, Scores::first_column());
   }
 
-  [[nodiscard]] TCGEN05_DEVICE const RowTerms* terms() const {
-    return storage_.terms[K::kByKeys ? at_.first.stage() : 0];
-  }
+  [[nodiscard]] TCGEN05_DEVICE const RowTerms* terms() const { return storage_.terms(at_.first); }
 
   // All of a step's arithmetic then hides among its exponentials.
   template <StepKind kKind>

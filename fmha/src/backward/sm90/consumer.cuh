@@ -76,7 +76,7 @@ class Consumer {
 
   [[nodiscard]] TCGEN05_DEVICE Step next_step() const {
     storage_.first_ring.wait_full(at_.first);
-    return storage_.steps[at_.first.stage()];
+    return storage_.step(at_.first);
   }
 
   TCGEN05_DEVICE void run_steps() {
@@ -139,9 +139,9 @@ class Consumer {
   template <StepKind kKind, bool kHasShare>
   TCGEN05_DEVICE void run_step(const Step& step) {
     constexpr bool kIsFeatured = kKind == StepKind::featured;
-    const auto& first = storage_.first[at_.first.stage()];
-    const auto& second = storage_.second[at_.second.stage()];
-    const RowTerms* terms = storage_.terms[K::kByKeys ? at_.first.stage() : 0];
+    const auto& first = storage_.first(at_.first);
+    const auto& second = storage_.second(at_.second);
+    const RowTerms* terms = storage_.terms(at_.first);
     float s[Scores::kValues];
     float dp[Scores::kValues];
     Words p;
