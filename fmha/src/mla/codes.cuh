@@ -23,17 +23,31 @@ TCGEN05_DEVICE float2 from_e4m3(std::uint32_t codes) {
   return __half22float2(__halves2half2(__ushort_as_half(halves), __ushort_as_half(halves >> 16)));
 }
 
-/// `word` begins with the scale.
+/// The first two of the four codes in a word, or the last two.
+template <int kHalf>
+TCGEN05_DEVICE float2 from_e4m3_pair(std::uint32_t codes) {
+  // ptxas would not fold a shift into the conversion.
+  std::uint16_t pairs[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(pairs[0]), "=h"(pairs[1]) : "r"(codes));
+  return from_e4m3(pairs[kHalf]);
+}
+
+/// Two equal bf16 values.
+struct ScalePair {
+  std::uint32_t bits;
+};
+
+/// The scale that is a word, or its byte `byte`.
 template <Codec kCodec>
-TCGEN05_DEVICE float scale_from(std::uint32_t word) {
+TCGEN05_DEVICE auto scale_from(std::uint32_t word, unsigned byte) {
   if constexpr (kCodec == Codec::e4m3_by_fp32) {
     return __uint_as_float(word);
   } else if constexpr (kCodec == Codec::e4m3_by_e8m0) {
     // The code 0 stands for 2^-127, which is subnormal. The code for NaN becomes infinity, and that
     // makes a row NaN too.
-    return __uint_as_float(max((word & 0xFF) << 23, 1U << 22));
+    return ScalePair{max(__byte_perm(word, 0, 0x4440 + byte) * 0x00800080U, 0x00400040U)};
   } else {
-    return from_e4m3(word).x;
+    return ScalePair{__byte_perm(__float_as_uint(from_e4m3(word >> 8 * byte).x), 0, 0x3232)};
   }
 }
 
@@ -44,13 +58,24 @@ TCGEN05_DEVICE std::uint32_t e2m1_to_e4m3(std::uint32_t codes) {
   return magnitudes | __byte_perm(0x8000, 0, codes >> 3 & 0x1111);
 }
 
-/// Eight e4m3 codes times their scale, each rounded once.
-TCGEN05_DEVICE uint4 widen(std::uint32_t first, std::uint32_t second, float scale) {
-  const auto pair = [&](std::uint32_t codes) {
-    const float2 values = tcgen05::mul_f32x2(from_e4m3(codes), both(scale));
-    return layout::pack<__nv_bfloat16>(values.x, values.y);
-  };
-  return {pair(first), pair(first >> 16), pair(second), pair(second >> 16)};
+/// Two e4m3 values times their scale, each rounded once.
+TCGEN05_DEVICE std::uint32_t widen(float2 values, float scale) {
+  const float2 products = tcgen05::mul_f32x2(values, both(scale));
+  return layout::pack<__nv_bfloat16>(products.x, products.y);
+}
+
+/// The same with a scale that bf16 holds, as it holds the values. That saves an instruction.
+TCGEN05_DEVICE std::uint32_t widen(float2 values, ScalePair scale) {
+  using Raw = __nv_bfloat162_raw;
+  const auto both = __byte_perm(__float_as_uint(values.x), __float_as_uint(values.y), 0x7632);
+  const Raw product = __hmul2(__builtin_bit_cast(Raw, both), __builtin_bit_cast(Raw, scale));
+  return __builtin_bit_cast(std::uint32_t, product);
+}
+
+/// Eight e4m3 codes.
+TCGEN05_DEVICE uint4 widen(std::uint32_t first, std::uint32_t second, auto scale) {
+  return {widen(from_e4m3_pair<0>(first), scale), widen(from_e4m3_pair<1>(first), scale),
+          widen(from_e4m3_pair<0>(second), scale), widen(from_e4m3_pair<1>(second), scale)};
 }
 
 }  // namespace fmha::detail::mla

@@ -63,6 +63,11 @@ struct CacheLayout {
   Divisor page_tokens;
   std::uint32_t page_chunks;   // From one page to the next.
   std::uint32_t token_chunks;  // From one token's data to the next's.
+  // What the kernels need for every block, in bytes.
+  int panel_bytes;  // Of the codes of 64 channels.
+  int rope_at;      // Where the channels from 512 on begin.
+  int scales_at;    // From the data of a page's first token to its scales.
+  int scales_step;  // How that changes from token to token.
 
   [[nodiscard]] TCGEN05_HOST_DEVICE std::uint32_t chunk_of(int page, int token) const {
     return page * page_chunks + token * token_chunks;
@@ -70,8 +75,7 @@ struct CacheLayout {
 
   /// The bytes from a token's data to its scales.
   [[nodiscard]] TCGEN05_HOST_DEVICE int scales_of(int token) const {
-    if (format.footer_bytes == 0) return format.scales_at;
-    return (page_tokens.value() - token) * format.data_bytes + token * format.footer_bytes;
+    return scales_at + token * scales_step;
   }
 };
 

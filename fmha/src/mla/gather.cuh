@@ -12,10 +12,14 @@ namespace fmha::detail::mla {
 /// A row that is not there. It is filled with zeros, since 0 times a stale NaN would be NaN.
 inline constexpr std::uint32_t kNoRow = ~0U;
 
+/// Places that are found through this differ only by constants from panel to panel.
 template <class Element, layout::SmemLayout kLayout>
-TCGEN05_DEVICE void* in_panel(layout::SmemTile<Element, kLayout>& tile, int panel, int row,
-                              int channel) {
-  return &(*static_cast<Panels<Element, 1>*>(tile.panel(panel)))(row, channel);
+TCGEN05_DEVICE auto& panel_of(layout::SmemTile<Element, kLayout>& tile, int panel) {
+  return *static_cast<Panels<Element, 1>*>(tile.panel(panel));
+}
+
+TCGEN05_DEVICE void* in_panel(auto& tile, int panel, int row, int channel) {
+  return &panel_of(tile, panel)(row, channel);
 }
 
 template <int kWarps>
@@ -47,8 +51,17 @@ class Gather {
       for (int pass = 0; pass < kPasses; ++pass) {
         const std::uint32_t own = __shfl_sync(~0U, chunk, 4 * pass + gather.lane() / 8);
         exists_[pass] = own != kNoRow;
-        rows_[pass] = base + std::size_t{exists_[pass] ? own : 0} * kChunkBytes + 2 * channel();
+        const std::uint32_t first = opaque((exists_[pass] ? own : 0) + gather.lane() % 8);
+        rows_[pass] = base + std::size_t{first} * kChunkBytes;
       }
+    }
+
+    /// The same rows, from `offset` bytes on.
+    [[nodiscard]] TCGEN05_DEVICE Plain from(unsigned offset) const {
+      Plain rows = *this;
+#pragma unroll
+      for (const std::byte*& row : rows.rows_) row += offset;
+      return rows;
     }
 
     /// The first of the calling lane's eight channels in a panel.
@@ -57,17 +70,30 @@ class Gather {
     /// Copies a panel that begins `offset` bytes into each row to `destination(row, channel)`.
     TCGEN05_DEVICE void copy(int offset, const auto& destination) const {
 #pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass) {
-        tcgen05::cp_async<kChunkBytes>(destination(row_ + 4 * pass, channel()),
-                                       rows_[pass] + offset, exists_[pass] ? kChunkBytes : 0);
+      for (int pass = 0; pass < kPasses; ++pass)
+        copy_chunk(pass, offset, destination(row_ + 4 * pass, channel()));
+    }
+
+    TCGEN05_DEVICE void copy(int offset, auto& tile, int panel, int panels = 1) const {
+      constexpr int kRowChunks = 2 * kPanelChannels / kChunkBytes;
+#pragma unroll
+      for (int i = 0; i < panels; ++i) {
+#pragma unroll
+        for (int pass = 0; pass < kPasses; ++pass) {
+          // The swizzle repeats after eight rows.
+          void* first = in_panel(tile, panel + i, row_ + pass % 2 * 4, channel());
+          copy_chunk(pass, offset + i * 2 * kPanelChannels,
+                     static_cast<uint4*>(first) + pass / 2 * 8 * kRowChunks);
+        }
       }
     }
 
-    TCGEN05_DEVICE void copy(int offset, auto& tile, int panel) const {
-      copy(offset, [&](int row, int channel) { return in_panel(tile, panel, row, channel); });
+   private:
+    TCGEN05_DEVICE void copy_chunk(int pass, int offset, void* destination) const {
+      tcgen05::cp_async<kChunkBytes>(destination, rows_[pass] + offset,
+                                     exists_[pass] ? kChunkBytes : 0);
     }
 
-   private:
     int row_;
     int channel_;
     const std::byte* rows_[kPasses];

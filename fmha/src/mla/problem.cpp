@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cuda/cmath>
 
+#include <tcgen05/tensor_map.hpp>
+
 #include "problem/call.hpp"
+#include "problem/types.hpp"
 
 namespace fmha::detail::mla {
 namespace {
@@ -60,11 +63,11 @@ bool should_split(const Problem& problem, int shares, int most_blocks) {
   constexpr int kSplitCost = 5;    // In blocks.
   constexpr int kEvenRounds = 16;  // So many lists of unknown lengths even out by themselves.
   if (shares == 1 || most_blocks <= kSplitCost) return false;
+  // The planner adds up the costs in 32 bits.
+  if (std::int64_t{problem.items} * (kTileCost + most_blocks) > kMaxCount) return false;
   if (problem.is_dense) return true;
   const int rounds = cuda::ceil_div(problem.items, shares);
-  const bool has_lengths = std::ranges::any_of(
-      problem.sources, [](const KeySource& source) { return source.lengths.data != nullptr; });
-  if (has_lengths && rounds > 1) return rounds < kEvenRounds;
+  if (problem.has_lengths() && rounds > 1) return rounds < kEvenRounds;
   const double idle_rounds = rounds - 1.0 * problem.items / shares;
   return rounds < kEvenRounds && idle_rounds * (kTileCost + most_blocks) > kSplitCost;
 }
@@ -77,11 +80,36 @@ CacheLayout layout_of(const fmha::mla::Cache& cache, std::int64_t dim) {
   const std::int64_t page = cache.page_stride != 0
                                 ? cache.page_stride
                                 : cache.page_tokens * (token + format.footer_bytes);
+  const bool has_footer = format.footer_bytes != 0;
   return {.format = format,
           .pages = static_cast<int>(cache.pages),
           .page_tokens = Divisor(static_cast<int>(cache.page_tokens)),
           .page_chunks = static_cast<std::uint32_t>(page / kChunkBytes),
-          .token_chunks = static_cast<std::uint32_t>(token / kChunkBytes)};
+          .token_chunks = static_cast<std::uint32_t>(token / kChunkBytes),
+          .panel_bytes = kPanelChannels * format.code_bits() / 8,
+          .rope_at = format.uncoded_at + 2 * (kValueDim - format.coded_channels),
+          .scales_at = has_footer ? static_cast<int>(cache.page_tokens) * format.data_bytes
+                                  : format.scales_at,
+          .scales_step = has_footer ? format.footer_bytes - format.data_bytes : 0};
+}
+
+Status make_key_map(const Problem& problem, int keys, KeyMap& key_map) {
+  const KeySource& source = problem.sources[0];
+  const CacheLayout& layout = source.layout;
+  key_map.exists = problem.is_dense && !problem.is_quantised() && layout.pages > 0 &&
+                   layout.page_tokens.value() % keys == 0;
+  if (!key_map.exists) return {};
+  constexpr std::int64_t kChunkElements = kChunkBytes / 2;
+  // A single page may have any stride.
+  const std::int64_t page_chunks = layout.pages > 1 ? layout.page_chunks : layout.token_chunks;
+  return tcgen05::encode(
+      {.data = source.data,
+       .rank = 3,
+       .axes = {{layout.format.dim, 1, kPanelChannels},
+                {layout.page_tokens.value(), layout.token_chunks * kChunkElements, keys},
+                {layout.pages, page_chunks * kChunkElements}},
+       .swizzle = tcgen05::Swizzle::bytes128},
+      key_map.map);
 }
 
 Params make_params(const Arguments& arguments, const DeviceInfo& device,
@@ -92,14 +120,17 @@ Params make_params(const Arguments& arguments, const DeviceInfo& device,
   const int most_blocks = cuda::ceil_div(problem.sources[0].width, kBlockKeys) +
                           cuda::ceil_div(problem.sources[1].width, kBlockKeys);
   const bool splits_items = should_split(problem, shares, most_blocks);
-  Schedule schedule{.shares = splits_items ? shares : std::min(shares, problem.items),
-                    .row_tiles = row_tiles,
+  const int segment_keys = arguments.q.type == Type::bf16 ? Bf16::kSegmentKeys : Fp16::kSegmentKeys;
+  Schedule schedule{.shares = Divisor(splits_items ? shares : std::min(shares, problem.items)),
+                    .row_tiles = Divisor(row_tiles),
+                    .segment_blocks = segment_keys / kBlockKeys,
                     .splits_items = splits_items,
+                    .lists_items = problem.items <= shares,
                     .partials = nullptr,
                     .splits = nullptr};
 
   WorkspaceArena workspace(arguments.workspace.data);
-  if (splits_items || most_blocks > kSegmentBlocks)
+  if (splits_items || most_blocks > schedule.segment_blocks)
     schedule.partials = workspace.take<Partial>(2 * static_cast<std::size_t>(schedule.ctas()));
   if (splits_items) schedule.splits = workspace.take<Split>(shares);
   workspace_bytes = workspace.used();

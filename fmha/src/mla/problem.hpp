@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -14,6 +16,8 @@ namespace fmha::detail::mla {
 
 inline constexpr int kTileRows = 64;
 inline constexpr int kBlockKeys = 64;
+/// A *panel* is this many channels of a block's keys, or of a tile's queries: 128 bytes of each.
+inline constexpr int kPanelChannels = 64;
 
 /// Where an item's keys in one cache are listed: a slot for each key, or else a row of pages.
 struct KeySource {
@@ -46,6 +50,14 @@ struct Problem {
   const float* sinks;
   std::uint32_t* faults;
   Scoring scoring;
+
+  [[nodiscard]] TCGEN05_HOST_DEVICE bool has_lengths() const {
+    return sources[0].lengths.data != nullptr || sources[1].lengths.data != nullptr;
+  }
+  [[nodiscard]] bool is_quantised() const {
+    return sources[0].layout.format.codec != Codec::none ||
+           sources[1].layout.format.codec != Codec::none;
+  }
 };
 
 /// What is known of a row over some of its keys. The log2 of its sum of exp(logit) is
@@ -61,35 +73,49 @@ struct Partial {
   RowState rows[kTileRows];
 };
 
-/// An item that is split, as told by the share in which it begins.
+/// An item that is split has a piece in each of several neighbouring shares.
 struct Split {
   int item;
-  int pieces;  // One in each share from that one on. 0 if no split item begins in this share.
+  int first_share;
+  int pieces;  // Below 2 if there is nothing to combine.
 };
 
 /// The work is dealt in *shares*. Each goes to as many neighbouring CTAs as an item has row tiles,
 /// which then read the same keys at the same time, and so find them in L2.
 struct Schedule {
-  int shares;
-  int row_tiles;
+  Divisor shares;
+  Divisor row_tiles;
+  /// A tensor core truncates its sums, so a longer row is cut into segments, which add up in fp32.
+  int segment_blocks;
   /// Whether each share is an equal stretch of all the items' blocks, as in stream-K. Otherwise the
   /// shares take whole items in turn.
   bool splits_items;
+  /// Whether `splits` has an entry for each item. Otherwise it has one for each share, for the
+  /// split item that begins there. The shorter list is chosen.
+  bool lists_items;
   Partial* partials;  // Two for each CTA: for an item that began earlier, and for one of its own.
-  Split* splits;      // One for each share.
+  Split* splits;
 
-  [[nodiscard]] TCGEN05_HOST_DEVICE int ctas() const { return shares * row_tiles; }
+  [[nodiscard]] int ctas() const { return shares.value() * row_tiles.value(); }
 };
 
 /// What a tile's queries and its output cost, in blocks.
 inline constexpr int kTileCost = 1;
-/// A tensor core truncates its sums, so a longer row is cut into segments, which add up in fp32.
-inline constexpr int kSegmentBlocks = 128;
 
 struct Params {
   Problem problem;
   Schedule schedule;
 };
+
+/// A plain cache for TMA, by the coordinates (channel, token, page).
+struct KeyMap {
+  CUtensorMap map;
+  bool exists;
+};
+
+/// For boxes of one panel of `keys` keys. There is a map only if the problem is dense, and no such
+/// box of a sequence's keys can straddle two pages.
+Status make_key_map(const Problem& problem, int keys, KeyMap& key_map);
 
 /// `arguments` are valid, and q is not empty. The workspace may be absent, to count its bytes.
 Params make_params(const fmha::mla::Arguments& arguments, const DeviceInfo& device,

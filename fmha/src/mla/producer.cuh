@@ -1,41 +1,31 @@
 #pragma once
 
-#include <tcgen05/tma.cuh>
-
+#include "mla/boxes.cuh"
 #include "mla/rows.cuh"
 #include "mla/widener.cuh"
 
 namespace fmha::detail::mla {
 
-/// The warps that walk the CTA's share, follow its lists or its pages, and fill the Queue. They
-/// work a block ahead: while one block is copied and widened, the next one's rows are looked up,
-/// and asked of DRAM.
+/// The warps that fill the Queue. Each has its own few rows of every entry.
 ///
 /// `K` says which channels go into which slots. `Storage` has the `queue`, its `slots`, and the
 /// hooks that place the channels which bypass them.
-template <class K, class Storage, bool kWidens>
+template <class K, class Storage>
 class Producer {
  public:
-  TCGEN05_DEVICE Producer(const Params& params, Storage& storage, int warp)
-      : params_(params), storage_(storage), warp_(warp) {}
+  /// `keys` may be null if K::kUsesTma is false.
+  TCGEN05_DEVICE Producer(const Params& params, const KeyMap* keys, Storage& storage, int warp)
+      : params_(params),
+        keys_(keys),
+        storage_(storage),
+        warp_(warp),
+        locator_(params, storage.planner.share, storage.queue, warp) {}
 
   TCGEN05_DEVICE void run() {
-    BlockWalk walk(params_, storage_.planner.share);
-    Block block = locate(walk, read_entry(walk), true, entry_);
-    for (;;) {
-      const bool has_next = !block.ends_share;
-      if (has_next) walk.advance();
-      const int entry = has_next ? read_entry(walk) : 0;
-      Block next = block;
-      if (block.begins_tile) load_queries(block.item);
-      const EntryCursor next_entry = after(entry_);
-      load_block(block, [&] {
-        if (has_next) next = locate(walk, entry, block.ends_tile, next_entry);
-      });
-      if (block.begins_tile) storage_.load_query_tail(query_rows(block.item), problem(), tail_);
-      if (!K::kRopeJoinsEntry && problem().has_rope) load_rope(block);
-      if (!has_next) break;
-      block = next;
+    if constexpr (K::kWidens) {
+      widen_blocks();
+    } else {
+      copy_blocks();
     }
     // A CTA must outlive its copies.
     tcgen05::cp_async_commit_group();
@@ -44,180 +34,179 @@ class Producer {
 
  private:
   using Rows = Gather<K::kProducerWarps>;
-  using EntryCursor = typename Queue<K>::EntryCursor;
-  using SlotCursor = typename Queue<K>::SlotCursor;
+  using PlainRows = typename Rows::Plain;
+  static constexpr int kLastSlotPanel = K::kBlockPanels - K::kSlotPanels;
 
-  struct Block {
-    int item;
-    int source;
-    bool begins_tile;
-    bool ends_tile;
-    bool ends_share;
-    std::uint32_t chunk;  // Of the calling lane's row.
-    int scales_at;        // From there.
+  /// The panels of a block that make one entry.
+  struct Part {
+    int begin;
+    int end;
+    bool has_rope;
   };
 
   [[nodiscard]] TCGEN05_DEVICE const Problem& problem() const { return params_.problem; }
-  [[nodiscard]] TCGEN05_DEVICE int own_key() const { return gather().own_row(); }
-  [[nodiscard]] TCGEN05_DEVICE Rows gather() const { return Rows(warp_); }
-  TCGEN05_DEVICE static EntryCursor after(EntryCursor at) { return ++at; }
-
-  // The slot or the page of the calling lane's key.
-  [[nodiscard]] TCGEN05_DEVICE int read_entry(const BlockWalk& walk) const {
-    const KeySource& source = problem().sources[walk.source()];
-    if (own_key() >= walk.keys_left()) return -1;
-    const int key = walk.first_key() + own_key();
-    const int index = problem().is_dense ? source.layout.page_tokens.divide(key).quotient : key;
-    return of_item(problem(), source.entries, walk.item())[index];
+  [[nodiscard]] TCGEN05_DEVICE const KeySource& source_of(const Block& block) const {
+    return problem().sources[block.source];
+  }
+  [[nodiscard]] TCGEN05_DEVICE PlainRows rows_of(const Block& block) const {
+    return {Rows(warp_), source_of(block).data, block.chunk};
   }
 
-  // Checks the entry, and writes the block's header. `at` is the next free entry of the queue.
-  TCGEN05_DEVICE Block locate(const BlockWalk& walk, int entry, bool begins_tile, EntryCursor at) {
-    const KeySource& source = problem().sources[walk.source()];
-    const CacheLayout& layout = source.layout;
-    const bool is_dense = problem().is_dense;
-    const auto [quotient, token] =
-        layout.page_tokens.divide(is_dense ? walk.first_key() + own_key() : std::max(entry, 0));
-    const int page = is_dense ? entry : quotient;
-    const bool is_listed = entry >= 0 && page < layout.pages;
-    const bool may_be_hole = !is_dense && (entry == -1 || problem().follows_flash_mla);
-    const bool is_bad = own_key() < walk.keys_left() && !is_listed && !may_be_hole;
-    const std::uint32_t fault =
-        walk.has_bad_length() ? kBadKeyLength : (is_bad ? (is_dense ? kBadPage : kBadIndex) : 0);
-    if (fault != 0 && problem().faults != nullptr) atomicOr(problem().faults, fault);
-
-    const Block block{.item = walk.item(),
-                      .source = walk.source(),
-                      .begins_tile = begins_tile,
-                      .ends_tile = walk.ends_tile(),
-                      .ends_share = walk.ends_share(),
-                      .chunk = is_listed ? layout.chunk_of(page, token) : kNoRow,
-                      .scales_at = layout.scales_of(token)};
-    if (begins_tile) ++at;
-    write_header(storage_.queue.headers[at.stage()], walk, block, fault != 0);
-    if (kWidens) prefetch(source, is_listed ? block.chunk : 0);
-    return block;
-  }
-
-  // Rows that must be widened are copied only just before, so they should be in L2 by then.
-  TCGEN05_DEVICE static void prefetch(const KeySource& source, std::uint32_t own_chunk) {
-    constexpr int kAtOnce = 8;
-#pragma unroll
-    for (int first = 0; first < Rows::kWarpRows; first += kAtOnce) {
-      std::uint32_t chunks[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) chunks[i] = __shfl_sync(~0U, own_chunk, first + i);
-      if (tcgen05::elect_one()) {
-#pragma unroll
-        for (int i = 0; i < kAtOnce; ++i) {
-          tcgen05::bulk_prefetch(source.data + std::size_t{chunks[i]} * kChunkBytes,
-                                 source.layout.format.data_bytes);
-        }
+  TCGEN05_DEVICE void copy_blocks() {
+    for (bool ends_share = false; !ends_share;) {
+      const Block block = locator_.next();
+      if (block.begins_tile) load_queries(block.item);
+#pragma unroll 1
+      for (int entry = 0; entry < K::kBlockEntries; ++entry) {
+        const bool is_last = entry == K::kBlockEntries - 1;
+        copy_part(block, {.begin = entry == 0 ? 0 : kLastSlotPanel,
+                          .end = is_last ? K::kBlockPanels : kLastSlotPanel,
+                          .has_rope = K::kRopeJoinsEntry && is_last && problem().has_rope});
+        if (entry == 0 && block.begins_tile) load_query_tail(block.item);
       }
-      __syncwarp();
+      if (!K::kRopeJoinsEntry) load_rope(block, rows_of(block));
+      ends_share = block.ends_share;
     }
   }
 
-  TCGEN05_DEVICE void write_header(BlockHeader& header, const BlockWalk& walk, const Block& block,
-                                   bool is_faulty) const {
-    using Bits = std::conditional_t<Rows::kWarpRows == 16, std::uint16_t, std::uint8_t>;
-    const auto listed = static_cast<Bits>(__ballot_sync(~0U, block.chunk != kNoRow));
-    const auto faulty = static_cast<Bits>(__ballot_sync(~0U, is_faulty));
-    if (tcgen05::lane_index() != 0) return;
-    reinterpret_cast<Bits*>(&header.listed)[warp_] = listed;
-    reinterpret_cast<Bits*>(&header.faulty)[warp_] = faulty;
-    if (warp_ != 0) return;
-    header.tile = walk.tile();
-    header.keys_left = walk.keys_left();
-    header.ends_tile = block.ends_tile;
-    header.ends_share = block.ends_share;
+  TCGEN05_DEVICE void copy_part(const Block& block, Part part) {
+    if constexpr (K::kUsesTma) {
+      // TMA cannot leave out the keys past a sequence's end, which may hold NaN.
+      if (keys_->exists && __all_sync(~0U, block.chunk != kNoRow) != 0)
+        return copy_boxes(block, part);
+    }
+    copy_panels(rows_of(block), part);
+    publish_copies();
   }
 
-  TCGEN05_DEVICE void publish_entry() {
+  TCGEN05_DEVICE void copy_boxes(const Block& block, Part part) {
+    using tcgen05::cache_policy, tcgen05::Eviction;
+    // Keys that only this CTA reads should not push all else out of L2.
+    const bool is_shared = params_.schedule.row_tiles.value() > 1;
+    const Boxes<Rows::kWarpRows> boxes{
+        .map = keys_->map,
+        .policy = is_shared ? cache_policy<Eviction::normal>() : cache_policy<Eviction::first>(),
+        .loaded = storage_.queue.loaded[entry_.stage()],
+        .first_row = warp_ * Rows::kWarpRows,
+        .token = uniform(block.token),
+        .page = uniform(block.page)};
+    publish((part.end - part.begin + (part.has_rope ? 1 : 0)) * boxes.kBytes);
+    // The last slot is free only just before it is needed. Where the MMAs set the pace, its bytes
+    // should be in L2 by then.
+    if (is_shared && part.begin == 0)
+      boxes.prefetch(kLastSlotPanel * kPanelChannels, source_of(block).layout.format.dim);
+    copy_panels(boxes, part);
+  }
+
+  TCGEN05_DEVICE void copy_panels(const auto& rows, Part part) {
+    if constexpr (K::kRopeJoinsEntry) {
+      if (part.has_rope) storage_.load_rope(rows, 2 * kValueDim, tail_);
+    }
+#pragma unroll 1
+    for (int first = part.begin; first < part.end; first += K::kSlotPanels) {
+      const auto rest = rows.from(2 * (K::first_channel() + first * kPanelChannels));
+      rest.copy(0, acquire_slot(storage_, slot_), 0, K::kSlotPanels);
+    }
+  }
+
+  // While one block is widened, the next one's codes are copied. So the loop goes round once before
+  // the first block, with nothing to widen.
+  TCGEN05_DEVICE void widen_blocks() {
+    Widener<K, Storage> widener(storage_, slot_, warp_);
+    Block block{};
+#pragma unroll 1
+    for (int index = -1;; ++index) {
+      if (block.begins_tile) load_queries(block.item);
+      // After the last block comes one like it, with no keys.
+      Block next = block;
+      next.chunk = kNoRow;
+      if (!block.ends_share) next = locator_.next();
+      widener.open(source_of(next), next);
+      const Format& format = source_of(block).layout.format;
+      if (index >= 0 && format.codec != Codec::none) [[likely]] {
+        widener.fill(format);
+        publish(0);
+      } else {
+        if (index >= 0) {  // One of two pools may be plain.
+          copy_panels(rows_of(block), {.begin = 0, .end = K::kBlockPanels, .has_rope = false});
+          publish_copies();
+        }
+        widener.skip();
+      }
+      if constexpr (K::kRopeJoinsEntry) {
+        if (!block.ends_share) load_rope(next, widener);
+      }
+      widener.finish(source_of(next).layout.format);
+      // The previous tile's last Q K^T reads the queries' tail, so only the first tile can load its
+      // own before its first block without holding that up.
+      if (index < 0 || (block.begins_tile && index > 0))
+        load_query_tail(index < 0 ? next.item : block.item);
+      if (!K::kRopeJoinsEntry && index >= 0) load_rope(block, rows_of(block));
+      if (block.ends_share) return;
+      block = next;
+    }
+  }
+
+  // Ends the warp's part of an entry, once its `cp.async`s are complete.
+  TCGEN05_DEVICE void publish_copies() {
     tcgen05::Mbarrier& loaded = storage_.queue.loaded[entry_.stage()];
+    ++entry_;
     tcgen05::cp_async_arrive(loaded);
     __syncwarp();
-    loaded.arrive_if(tcgen05::lane_index() == 0);
-    ++entry_;
+    arrive_once(loaded);
   }
 
-  [[nodiscard]] TCGEN05_DEVICE typename Rows::Plain query_rows(int item) const {
+  // The same without those, but with `bytes` from TMA.
+  TCGEN05_DEVICE void publish(int bytes) {
+    tcgen05::Mbarrier& loaded = storage_.queue.loaded[entry_.stage()];
+    ++entry_;
+    __syncwarp();
+    if (tcgen05::elect_one()) {
+      if constexpr (K::kUsesTma) loaded.expect(bytes);
+      loaded.arrive(Queue<K>::kWarpArrivals);
+    }
+    __syncwarp();
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE PlainRows query_rows(int item) const {
     constexpr int kChunkElements = kChunkBytes / 2;
-    const int row = first_row(params_.schedule) + own_key();
+    const Rows rows(warp_);
+    const int row = first_row(params_.schedule) + rows.own_row();
     const auto [batch, token, head] = tensor_row(problem(), item, row);
     const auto chunk = offset_of(problem().q_strides, {0, token, head}) / kChunkElements;
-    return {gather(), problem().q + 2 * batch * problem().q_strides.batch,
+    return {rows, problem().q + 2 * batch * problem().q_strides.batch,
             row < problem().item_rows ? static_cast<std::uint32_t>(chunk) : kNoRow};
   }
 
   TCGEN05_DEVICE void load_queries(int item) {
-    const auto rows = query_rows(item);
-#pragma unroll
+    const PlainRows rows = query_rows(item);
+#pragma unroll 1
     for (int first = 0; first < K::kQueryPanels; first += K::kSlotPanels) {
       auto& slot = acquire_slot(storage_, slot_);
+      const PlainRows rest = rows.from(2 * K::query_channel(first));
 #pragma unroll
       for (int panel = 0; panel < K::kSlotPanels; ++panel)
-        rows.copy(2 * K::query_channel(first + panel), slot, panel);
+        rest.copy(2 * K::query_channel(panel), slot, panel);
     }
-    publish_entry();
+    publish_copies();
   }
 
-  // `meanwhile` is work for the time that the copies take.
-  TCGEN05_DEVICE void load_block(const Block& block, const auto& meanwhile) {
-    const KeySource& source = problem().sources[block.source];
-    const Codec codec = kWidens ? source.layout.format.codec : Codec::none;
-    const bool joins_rope = K::kRopeJoinsEntry && problem().has_rope;
-    if (codec == Codec::none) {
-      copy_values(source, block);
-      if (joins_rope) load_rope(block);
-      publish_entry();
-      return meanwhile();
-    }
-    Widener<K, Storage> widener(storage_, source, slot_, warp_, block.chunk, block.scales_at);
-    widener.begin();
-    meanwhile();
-    widener.finish([&] {
-      if (joins_rope) load_rope(block);
-    });
-    publish_entry();
+  TCGEN05_DEVICE void load_query_tail(int item) {
+    storage_.load_query_tail(query_rows(item), problem(), tail_);
   }
 
-  TCGEN05_DEVICE void copy_values(const KeySource& source, const Block& block) {
-    const typename Rows::Plain rows(gather(), source.data + 2 * K::first_channel(), block.chunk);
-#pragma unroll
-    for (int first = 0; first < K::kBlockPanels; first += K::kSlotPanels) {
-      auto& slot = acquire_slot(storage_, slot_);
-#pragma unroll
-      for (int panel = 0; panel < K::kSlotPanels; ++panel)
-        rows.copy(2 * (first + panel) * kPanelChannels, slot, panel);
-    }
-  }
-
-  TCGEN05_DEVICE void load_rope(const Block& block) {
-    const KeySource& source = problem().sources[block.source];
-    const Format& format = source.layout.format;
-    const int offset = format.uncoded_at + 2 * (kValueDim - format.coded_channels);
-    storage_.load_rope(typename Rows::Plain(gather(), source.data, block.chunk), offset, tail_);
+  TCGEN05_DEVICE void load_rope(const Block& block, const auto& rows) {
+    if (problem().has_rope) storage_.load_rope(rows, source_of(block).layout.rope_at, tail_);
   }
 
   const Params& params_;
+  const KeyMap* keys_;
   Storage& storage_;
   int warp_;
-  EntryCursor entry_;
-  SlotCursor slot_;
+  Locator<K> locator_;
+  typename Queue<K>::EntryCursor entry_;
+  typename Queue<K>::SlotCursor slot_;
   typename Storage::TailCursors tail_;
 };
-
-/// Called by the warps that produce, which `warp` counts.
-template <class K, class Storage>
-TCGEN05_DEVICE void produce(const Params& params, Storage& storage, int warp) {
-  const KeySource* sources = params.problem.sources;
-  if (K::kWidens && (sources[0].layout.format.codec != Codec::none ||
-                     sources[1].layout.format.codec != Codec::none)) {
-    Producer<K, Storage, true>(params, storage, warp).run();
-  } else {
-    Producer<K, Storage, false>(params, storage, warp).run();
-  }
-}
 
 }  // namespace fmha::detail::mla

@@ -3,15 +3,13 @@
 #include <cstdint>
 
 #include <layout/smem_tile.cuh>
+#include <tcgen05/ld_st.cuh>
 #include <tcgen05/ring.cuh>
 
 #include "mla/schedule.cuh"
 
 // What the producer hands to the other roles, in shared memory.
 namespace fmha::detail::mla {
-
-/// A *panel* is this many channels of a block's keys, or of a tile's queries: 128 bytes of each.
-inline constexpr int kPanelChannels = 64;
 
 template <class Element, int kPanels>
 using Panels =
@@ -22,27 +20,62 @@ using Panels =
 struct alignas(16) BlockHeader {
   std::uint64_t listed;  // A bit for each key that is neither a hole nor past the end.
   std::uint64_t faulty;  // Any bit makes the tile's rows NaN.
-  Tile tile;             // If the block ends one.
-  int keys_left;         // As in BlockWalk.
-  bool ends_tile;
-  bool ends_share;
+  BlockPlace place;
 
   /// Whether every row sees every key. Called by a whole warp.
   [[nodiscard]] TCGEN05_DEVICE bool is_whole(const Problem& problem) const {
     const int needed = problem.is_causal ? kBlockKeys + problem.queries - 1 : 0;
     const bool has_all = listed == ~std::uint64_t{0};
     // The vote shows ptxas that the whole warp goes the same way.
-    return __all_sync(~0U, keys_left >= needed ? has_all : false) != 0;
+    return __all_sync(~0U, place.keys_left >= needed ? has_all : false) != 0;
   }
 
   /// The keys that a row of the item sees.
   [[nodiscard]] TCGEN05_DEVICE std::uint64_t visible(const Problem& problem, int row) const {
     if (!problem.is_causal) return listed;
     const int later_tokens = problem.queries - 1 - problem.heads.divide(row).quotient;
-    const int keys = std::max(keys_left - later_tokens, 0);
+    const int keys = std::max(place.keys_left - later_tokens, 0);
     return keys >= kBlockKeys ? listed : listed & ((std::uint64_t{1} << keys) - 1);
   }
 };
+
+/// A RingCursor would divide by the number of stages at each use, between two MMAs.
+template <int kStages>
+class StageCursor {
+ public:
+  [[nodiscard]] TCGEN05_DEVICE int stage() const { return stage_; }
+  [[nodiscard]] TCGEN05_DEVICE std::uint32_t phase() const { return phase_; }
+  TCGEN05_DEVICE StageCursor& operator++() {
+    const bool wraps = stage_ == kStages - 1;
+    stage_ = wraps ? 0 : stage_ + 1;
+    phase_ ^= wraps ? 1 : 0;
+    return *this;
+  }
+
+ private:
+  int stage_ = 0;
+  std::uint32_t phase_ = 0;
+};
+
+/// Hides a value's origin from the compiler. It would otherwise compute all that follows from it
+/// before the kernel's loops, and keep each result in a register.
+template <class Word>
+TCGEN05_DEVICE Word opaque(Word value) {
+  tcgen05::detail::pin(value);
+  return value;
+}
+
+/// Called by a whole warp.
+template <int kCount>
+TCGEN05_DEVICE void init_each(tcgen05::Mbarrier (&barriers)[kCount], int arrivals) {
+  static_assert(kCount <= tcgen05::kWarpThreads);
+  if (tcgen05::lane_index() < kCount) barriers[tcgen05::lane_index()].init(arrivals);
+}
+
+/// Called by a whole warp.
+TCGEN05_DEVICE void arrive_once(tcgen05::Mbarrier& barrier, bool condition = true) {
+  barrier.arrive_if(condition && tcgen05::lane_index() == 0);
+}
 
 /// A tile's queries and then each of its blocks is an *entry*, whose panels fill the next few slots
 /// of one ring. Each slot is given back by itself, as soon as its last MMA is done.
@@ -52,33 +85,19 @@ struct Queue {
   static constexpr int kEntries = 16;
   using EntryCursor = tcgen05::RingCursor<kEntries>;
 
-  /// A RingCursor would divide by the number of slots at each use, between two MMAs.
-  class SlotCursor {
-   public:
-    [[nodiscard]] TCGEN05_DEVICE int stage() const { return stage_; }
-    [[nodiscard]] TCGEN05_DEVICE std::uint32_t phase() const { return phase_; }
-    TCGEN05_DEVICE SlotCursor& operator++() {
-      const bool wraps = stage_ == K::kSlots - 1;
-      stage_ = wraps ? 0 : stage_ + 1;
-      phase_ ^= wraps ? 1 : 0;
-      return *this;
-    }
-
-   private:
-    int stage_ = 0;
-    std::uint32_t phase_ = 0;
-  };
+  using SlotCursor = StageCursor<K::kSlots>;
 
   BlockHeader headers[kEntries];
   tcgen05::Mbarrier loaded[kEntries];
   tcgen05::Mbarrier slot_empty[K::kSlots];
 
-  /// `readers` arrive to give a slot back. Called by one thread.
+  /// Each thread's copies arrive by themselves, and each warp arrives for its ordinary stores.
+  static constexpr int kWarpArrivals = tcgen05::kWarpThreads + 1;
+
+  /// `readers` arrive to give a slot back. Called by a whole warp.
   TCGEN05_DEVICE void init(int readers) {
-    constexpr int kThreads = K::kProducerWarps * tcgen05::kWarpThreads;
-    // Each thread's copies arrive by themselves, and each warp arrives for its ordinary stores.
-    for (auto& barrier : loaded) barrier.init(kThreads + K::kProducerWarps);
-    for (auto& barrier : slot_empty) barrier.init(readers);
+    init_each(loaded, K::kProducerWarps * kWarpArrivals);
+    init_each(slot_empty, readers);
   }
 
   TCGEN05_DEVICE void wait_loaded(EntryCursor at) const { loaded[at.stage()].wait(at.phase()); }

@@ -14,12 +14,10 @@ TCGEN05_DEVICE TensorRow tensor_row(const Problem& problem, int item, int row) {
   return {.batch = batch, .token = first_token + token, .head = head};
 }
 
-/// Null for a padding row.
-template <class Element>
-TCGEN05_DEVICE Element* output_row(const Problem& problem, int item, int row) {
-  if (row >= problem.item_rows) return nullptr;
-  return static_cast<Element*>(problem.out) +
-         offset_of(problem.out_strides, tensor_row(problem, item, row));
+TCGEN05_DEVICE std::byte* output_row(const Problem& problem, int item, int row) {
+  return static_cast<std::byte*>(problem.out) +
+         offset_of(problem.out_strides, tensor_row(problem, item, row)) *
+             (problem.out_is_fp32 ? 4 : 2);
 }
 
 TCGEN05_DEVICE Partial& partial_of(const Schedule& schedule, int cta, bool began_earlier) {
@@ -27,7 +25,7 @@ TCGEN05_DEVICE Partial& partial_of(const Schedule& schedule, int cta, bool began
 }
 
 TCGEN05_DEVICE Partial& own_partial(const Schedule& schedule, Tile tile) {
-  return partial_of(schedule, static_cast<int>(blockIdx.x), tile.began_earlier);
+  return partial_of(schedule, static_cast<int>(blockIdx.x), tile.has(Tile::kBeganEarlier));
 }
 
 /// A state's sum of exp(logit), over that of a single score `max`, which is at least its own.
@@ -67,7 +65,8 @@ struct alignas(8) RowFactors {
 
 /// The state that a row of this CTA's tile has from earlier segments.
 TCGEN05_DEVICE RowState earlier_state(const Schedule& schedule, Tile tile, int row) {
-  return tile.resumes ? own_partial(schedule, tile).rows[row] : RowState{-INFINITY, -INFINITY};
+  return tile.has(Tile::kResumes) ? own_partial(schedule, tile).rows[row]
+                                  : RowState{-INFINITY, -INFINITY};
 }
 
 /// What a softmax has learnt of a row, with the maximum and the sum over all its threads.
@@ -91,7 +90,7 @@ TCGEN05_DEVICE RowFactors finish_tile_row(const Params& params, Tile tile, int r
   const float rest = sums.saw_keys ? tcgen05::lg2_approx(relative_sum) : -INFINITY;
   RowState state{.max = sums.max, .rest = is_nan ? NAN : rest};
   RowFactors factors{.own = is_nan ? NAN : inverse_or_zero(sums.sum), .earlier = 0};
-  if (tile.resumes) [[unlikely]] {
+  if (tile.has(Tile::kResumes)) [[unlikely]] {
     const float max = fmaxf(state.max, earlier.max);
     const float own = weight_of(state, max, problem.scoring);
     const float other = weight_of(earlier, max, problem.scoring);
@@ -99,7 +98,7 @@ TCGEN05_DEVICE RowFactors finish_tile_row(const Params& params, Tile tile, int r
     state = {.max = max, .rest = tcgen05::lg2_approx(own + other)};
     factors = {.own = factors.own * (own * inverse), .earlier = other * inverse};
   }
-  if (tile.is_partial) {
+  if (tile.has(Tile::kIsPartial)) {
     if (writes) own_partial(schedule, tile).rows[row] = state;
     return factors;
   }
@@ -107,12 +106,56 @@ TCGEN05_DEVICE RowFactors finish_tile_row(const Params& params, Tile tile, int r
   return {.own = factors.own * share, .earlier = factors.earlier * share};
 }
 
-/// Where a row of this CTA's tile goes, if it goes as fp32. Null for a padding row.
-TCGEN05_DEVICE float* fp32_destination(const Params& params, Tile tile, int row) {
+/// Whether a tile's result is written as fp32.
+TCGEN05_DEVICE bool is_fp32(const Problem& problem, Tile tile) {
+  return tile.has(Tile::kIsPartial) || problem.out_is_fp32;
+}
+
+/// Where a row of this CTA's tile goes. Null for a padding row.
+TCGEN05_DEVICE std::byte* destination_of(const Params& params, Tile tile, int row) {
   const auto& [problem, schedule] = params;
   const int item_row = first_row(schedule) + row;
-  if (!tile.is_partial) return output_row<float>(problem, tile.item, item_row);
-  return item_row < problem.item_rows ? own_partial(schedule, tile).out[row] : nullptr;
+  if (item_row >= problem.item_rows) return nullptr;
+  if (tile.has(Tile::kIsPartial))
+    return reinterpret_cast<std::byte*>(own_partial(schedule, tile).out[row]);
+  return output_row(problem, tile.item, item_row);
+}
+
+/// As round_output(), but no infinity can reach it: one among the values is among the keys too,
+/// and has made its row NaN.
+template <class Element>
+TCGEN05_DEVICE std::uint32_t round_result(float even, float odd) {
+  return layout::pack_saturating<Element>(even, odd);
+}
+
+/// Stores four values of a row from `column` on, as fp32 or else as `Element`.
+template <class Element>
+TCGEN05_DEVICE void store_four(std::byte* row, int column, float4 values, bool as_fp32) {
+  __builtin_assume(__isGlobal(row));
+  if (as_fp32) {
+    reinterpret_cast<float4*>(row)[column / 4] = values;
+  } else {
+    reinterpret_cast<uint2*>(row)[column / 4] = {round_result<Element>(values.x, values.y),
+                                                 round_result<Element>(values.z, values.w)};
+  }
+}
+
+TCGEN05_DEVICE float4 scaled(float4 values, float factor) {
+  return {values.x * factor, values.y * factor, values.z * factor, values.w * factor};
+}
+
+TCGEN05_DEVICE float4 add_scaled(float4 sum, float4 values, float factor) {
+  return {fmaf(values.x, factor, sum.x), fmaf(values.y, factor, sum.y),
+          fmaf(values.z, factor, sum.z), fmaf(values.w, factor, sum.w)};
+}
+
+/// Another lane's pointer into global memory. Called by a whole warp.
+template <class T>
+TCGEN05_DEVICE T* shuffle_pointer(T* own, int lane) {
+  const auto address = __shfl_sync(~0U, reinterpret_cast<std::uintptr_t>(own), lane);
+  auto* pointer = reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  __builtin_assume(pointer == nullptr || __isGlobal(pointer));
+  return pointer;
 }
 
 }  // namespace fmha::detail::mla

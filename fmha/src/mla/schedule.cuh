@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include <tcgen05/launch.cuh>
 #include <tcgen05/threads.cuh>
 
 #include "mla/problem.hpp"
@@ -11,18 +12,20 @@
 namespace fmha::detail::mla {
 
 TCGEN05_DEVICE int own_share(const Schedule& schedule) {
-  return static_cast<int>(blockIdx.x) / schedule.row_tiles;
+  return schedule.row_tiles.divide(static_cast<int>(blockIdx.x)).quotient;
 }
 
 /// The first of this CTA's rows in each item.
 TCGEN05_DEVICE int first_row(const Schedule& schedule) {
-  return static_cast<int>(blockIdx.x) % schedule.row_tiles * kTileRows;
+  return schedule.row_tiles.divide(static_cast<int>(blockIdx.x)).remainder * kTileRows;
 }
 
 TCGEN05_DEVICE const std::int32_t* of_item(const Problem& problem,
                                            const fmha::mla::PerQuery& integers, int item) {
   const auto [batch, token] = problem.items_per_batch.divide(item);
-  return integers.data + batch * integers.batch_stride + token * integers.seq_stride;
+  // Unsigned products take fewer instructions.
+  const auto times = [](unsigned index, std::uint64_t stride) { return index * stride; };
+  return integers.data + times(batch, integers.batch_stride) + times(token, integers.seq_stride);
 }
 
 TCGEN05_DEVICE int blocks_of(int keys) {
@@ -73,21 +76,32 @@ struct Share {
 template <int kThreads>
 struct Planner {
   static constexpr int kWarps = kThreads / tcgen05::kWarpThreads;
-  // With less, a share's partial result would cost more than its blocks.
-  static constexpr std::int64_t kLeastCost = kTileCost + 1;
 
   Share share;
-  std::int64_t warp_costs[kWarps];
+  int warp_costs[kWarps];
 
-  /// Called by the whole CTA, which then needs a barrier before it reads `share`.
-  TCGEN05_DEVICE void plan(const Params& params) {
+  /// What a thread has found for Schedule::splits, if anything.
+  struct Report {
+    int index = -1;
+    Split split{};
+
+    /// After wait_for_previous_kernel().
+    TCGEN05_DEVICE void write(const Schedule& schedule) const {
+      if (index >= 0 && first_row(schedule) == 0) schedule.splits[index] = split;
+    }
+  };
+
+  /// Called by the whole CTA, which then needs a barrier before it reads `share`. Unless it has
+  /// lengths to read, it runs beside the previous kernel.
+  [[nodiscard]] TCGEN05_DEVICE Report plan(const Params& params) {
     const auto& [problem, schedule] = params;
     const int own = own_share(schedule);
     if (threadIdx.x == 0) {
       const int first = schedule.splits_items ? problem.items : own;
       share = Share{.begin = {first, 0}, .end = {problem.items, 0}};
     }
-    if (!schedule.splits_items) return;
+    if (!schedule.splits_items) return {};
+    if (problem.has_lengths()) tcgen05::griddep_wait();
 
     const int each = (problem.items + kThreads - 1) / kThreads;
     const int first = static_cast<int>(threadIdx.x) * each;
@@ -95,143 +109,161 @@ struct Planner {
     const auto cost_of = [&](int item) {
       return kTileCost + ItemKeys::read(problem, item).blocks();
     };
-    std::int64_t cost = 0;
+    int cost = 0;
+#pragma unroll 1
     for (int item = first; item < last; ++item) cost += cost_of(item);
-    std::int64_t total = 0;
-    std::int64_t start = scan(cost, total);
+    int total = 0;
+    int start = scan(cost, total);
 
-    const std::int64_t length =
-        std::max((total + schedule.shares - 1) / schedule.shares, +kLeastCost);
-    const std::int64_t begin = own * length;
-    const std::int64_t end = begin + length;
-    const bool reports = first_row(schedule) == 0;
-    if (reports && threadIdx.x == 0 && end >= total) schedule.splits[own] = {};
-    if (start > end || start + cost <= begin) return;
+    const int length = schedule.shares.divide(total + schedule.shares.value() - 1).quotient;
+    const int begin = own * length;
+    const int end = begin + length;
+    Report report;
+    if (!schedule.lists_items && threadIdx.x == 0 && end >= total) report.index = own;
+    if (start > end || start + cost <= begin) return report;
     // An item's own cost comes before its blocks. A cut there leaves the item whole.
+#pragma unroll 1
     for (int item = first; item < last; ++item) {
-      const std::int64_t blocks_start = start + kTileCost;
-      const std::int64_t next = start + cost_of(item);
-      const auto cut_at = [&](std::int64_t at) {
-        return Position{item, static_cast<int>(std::max<std::int64_t>(at - blocks_start, 0))};
-      };
-      if (start <= begin && begin < next) share.begin = cut_at(begin);
-      if (start <= end && end < next) {
-        share.end = cut_at(end);
-        const bool begins_here = begin <= blocks_start && blocks_start < end;
-        const int pieces = begins_here ? static_cast<int>((next - 1) / length) - own + 1 : 0;
-        if (reports) schedule.splits[own] = Split{.item = item, .pieces = pieces};
+      const int blocks_start = start + kTileCost;
+      const int next = start + (each == 1 ? cost : cost_of(item));
+      const bool begins_here = begin <= blocks_start && blocks_start < end;
+      const bool holds_end = start <= end && end < next;
+      if (start <= begin && begin < next) share.begin = {item, std::max(begin - blocks_start, 0)};
+      if (holds_end) share.end = {item, std::max(end - blocks_start, 0)};
+      // A thread has only one item if they are listed.
+      if (schedule.lists_items ? begins_here : holds_end) {
+        const int last_share = static_cast<int>(static_cast<unsigned>(next - 1) / length);
+        report = {.index = schedule.lists_items ? item : own,
+                  .split = {item, own, begins_here ? last_share - own + 1 : 0}};
       }
       start = next;
     }
+    return report;
   }
 
  private:
   // The sum over the earlier threads, and that over all.
-  TCGEN05_DEVICE std::int64_t scan(std::int64_t cost, std::int64_t& total) {
-    std::int64_t sum = cost;
+  TCGEN05_DEVICE int scan(int cost, int& total) {
+    const int lane = tcgen05::lane_index();
+    int sum = cost;
 #pragma unroll
     for (int distance = 1; distance < tcgen05::kWarpThreads; distance *= 2) {
-      const std::int64_t earlier = __shfl_up_sync(~0U, sum, distance);
-      if (tcgen05::lane_index() >= distance) sum += earlier;
+      const int earlier = __shfl_up_sync(~0U, sum, distance);
+      if (lane >= distance) sum += earlier;
     }
     const int own = tcgen05::warp_index();
-    if (tcgen05::lane_index() == tcgen05::kWarpThreads - 1) warp_costs[own] = sum;
+    if (lane == tcgen05::kWarpThreads - 1) warp_costs[own] = sum;
     __syncthreads();
-#pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) {
-      total += warp_costs[warp];
-      if (warp < own) sum += warp_costs[warp];
-    }
-    return sum - cost;
+    const int warp_cost = lane < kWarps ? warp_costs[lane] : 0;
+    total = __reduce_add_sync(~0U, warp_cost);
+    return __reduce_add_sync(~0U, lane < own ? warp_cost : 0) + sum - cost;
   }
 };
 
-/// The blocks of one item that a CTA sums in one accumulator, and where the result goes.
+/// The blocks of one item that a CTA sums in one accumulator, and where the result goes. A *piece*
+/// is what a share has of an item, and has a tile for each of its segments.
 struct Tile {
+  /// The item began in another share. It says which of the CTA's two partials is the item's.
+  static constexpr unsigned kBeganEarlier = 1;
+  /// That partial holds earlier segments, which must be added.
+  static constexpr unsigned kResumes = 2;
+  /// The result goes there too, and not to the output.
+  static constexpr unsigned kIsPartial = 4;
+  static constexpr unsigned kEndsPiece = 8;
+  static constexpr unsigned kEndsShare = 16;
+
   int item;
-  bool began_earlier;  // In another share. It says which of the CTA's two partials is the item's.
-  bool resumes;        // That partial holds earlier segments, which must be added.
-  bool is_partial;     // The result goes there too, and not to the output.
+  unsigned flags;
+
+  [[nodiscard]] TCGEN05_DEVICE bool has(unsigned flag) const { return (flags & flag) != 0; }
+};
+
+/// Shows the compiler that a value is the same in every lane. It then costs no ordinary register,
+/// and branches on it keep the warp together. Called by a whole warp.
+TCGEN05_DEVICE int uniform(int value) { return __shfl_sync(~0U, value, 0); }
+TCGEN05_DEVICE Tile uniform(Tile tile) {
+  return {uniform(tile.item), __shfl_sync(~0U, tile.flags, 0)};
+}
+
+/// What is known of a block before its keys are looked up.
+struct alignas(16) BlockPlace {
+  Tile tile;
+  int keys_left;    // The item's keys in the block's source, from the block's first on.
+  int blocks_left;  // In the tile, with this one.
+
+  [[nodiscard]] TCGEN05_DEVICE bool ends_tile() const { return blocks_left == 1; }
+  [[nodiscard]] TCGEN05_DEVICE bool ends_share() const {
+    return ends_tile() && tile.has(Tile::kEndsShare);
+  }
 };
 
 /// Goes through the blocks of a share that is not empty. A whole warp makes each call.
 class BlockWalk {
  public:
+  /// It stands before the first block.
   TCGEN05_DEVICE BlockWalk(const Params& params, const Share& share)
-      : params_(params), share_{uniform(share.begin), uniform(share.end)}, at_(share_.begin) {
-    read_keys();
-  }
+      : params_(params),
+        share_(share),
+        place_{.tile = {uniform(share.begin.item), 0}, .keys_left = 0, .blocks_left = 1},
+        run_end_(uniform(share.begin.block)) {}
 
-  [[nodiscard]] TCGEN05_DEVICE int item() const { return at_.item; }
-  [[nodiscard]] TCGEN05_DEVICE bool has_bad_length() const { return keys_.first < 0; }
+  [[nodiscard]] TCGEN05_DEVICE const BlockPlace& place() const { return place_; }
   /// The index of the block's KeySource.
-  [[nodiscard]] TCGEN05_DEVICE int source() const {
-    return keys_.second > 0 && at_.block >= blocks_of(keys_.first) ? 1 : 0;
-  }
+  [[nodiscard]] TCGEN05_DEVICE int source() const { return source_; }
   /// The block's first key, among the item's in that source.
-  [[nodiscard]] TCGEN05_DEVICE int first_key() const {
-    return (at_.block - source() * blocks_of(keys_.first)) * kBlockKeys;
-  }
-  /// The item's keys in that source, from there on.
-  [[nodiscard]] TCGEN05_DEVICE int keys_left() const {
-    return (source() == 0 ? keys_.first : keys_.second) - first_key();
-  }
-
-  [[nodiscard]] TCGEN05_DEVICE bool ends_tile() const {
-    return ends_piece() || (at_.block + 1 - piece_begin()) % kSegmentBlocks == 0;
-  }
-  [[nodiscard]] TCGEN05_DEVICE bool ends_share() const {
-    const int next = at_.item + item_step();
-    return ends_piece() &&
-           (next > share_.end.item || (next == share_.end.item && share_.end.block == 0));
-  }
-  /// Only a tile's last block knows.
-  [[nodiscard]] TCGEN05_DEVICE Tile tile() const {
-    const int begin = piece_begin();
-    return {.item = at_.item,
-            .began_earlier = begin > 0,
-            .resumes = at_.block - begin >= kSegmentBlocks,
-            .is_partial = begin > 0 || at_.block + 1 < keys_.blocks()};
-  }
+  [[nodiscard]] TCGEN05_DEVICE int first_key() const { return first_key_; }
+  /// The item's list, or its row of pages, in that source.
+  [[nodiscard]] TCGEN05_DEVICE const std::int32_t* entries() const { return entries_; }
+  [[nodiscard]] TCGEN05_DEVICE bool has_bad_length() const { return place_.keys_left < 0; }
 
   /// Not from the block that ends the share.
   TCGEN05_DEVICE void advance() {
-    if (ends_piece()) {
-      at_ = {at_.item + item_step(), 0};
-      read_keys();
-    } else {
-      ++at_.block;
-    }
+    first_key_ += kBlockKeys;
+    place_.keys_left -= kBlockKeys;
+    if (--place_.blocks_left == 0 || place_.keys_left <= 0) [[unlikely]]
+      begin_run();
   }
 
  private:
-  // The shuffle shows the compiler that a value is the same in every lane. The walk then costs no
-  // ordinary registers, and its branches keep the warp together.
-  TCGEN05_DEVICE static int uniform(int value) { return __shfl_sync(~0U, value, 0); }
-  TCGEN05_DEVICE static Position uniform(Position at) {
-    return {uniform(at.item), uniform(at.block)};
-  }
+  // A run is what a tile has of one source.
+  TCGEN05_DEVICE void begin_run() {
+    const auto& [problem, schedule] = params_;
+    Tile& tile = place_.tile;
+    const int item_step = schedule.splits_items ? 1 : schedule.shares.value();
+    const bool begins_item = place_.blocks_left == 0 && tile.has(Tile::kEndsPiece);
+    if (begins_item) tile.item += item_step;
+    const int block = begins_item ? 0 : run_end_;
+    const ItemKeys read = ItemKeys::read(problem, tile.item);
+    const ItemKeys keys{uniform(read.first), uniform(read.second)};
 
-  TCGEN05_DEVICE void read_keys() {
-    const ItemKeys keys = ItemKeys::read(params_.problem, at_.item);
-    keys_ = {uniform(keys.first), uniform(keys.second)};
-  }
-
-  [[nodiscard]] TCGEN05_DEVICE int item_step() const {
-    return params_.schedule.splits_items ? 1 : params_.schedule.shares;
-  }
-  // A piece is what a share has of an item.
-  [[nodiscard]] TCGEN05_DEVICE int piece_begin() const {
-    return at_.item == share_.begin.item ? share_.begin.block : 0;
-  }
-  [[nodiscard]] TCGEN05_DEVICE bool ends_piece() const {
-    return at_.block + 1 == (at_.item == share_.end.item ? share_.end.block : keys_.blocks());
+    if (place_.blocks_left == 0) {
+      const Share rest{.begin = {tile.item + item_step, 0},
+                       .end = {uniform(share_.end.item), uniform(share_.end.block)}};
+      const int piece_end = tile.item == rest.end.item ? rest.end.block : keys.blocks();
+      const int tile_end = std::min(piece_end, block + schedule.segment_blocks);
+      // Only the walk's start has no flags: a tile is partial, or else ends its piece.
+      const bool resumes = !begins_item && tile.flags != 0;
+      const bool began_earlier = resumes ? tile.has(Tile::kBeganEarlier) : block > 0;
+      const unsigned ends = Tile::kEndsPiece | (rest.is_empty() ? Tile::kEndsShare : 0);
+      tile.flags = (began_earlier ? Tile::kBeganEarlier : 0) | (resumes ? Tile::kResumes : 0) |
+                   (began_earlier || tile_end < keys.blocks() ? Tile::kIsPartial : 0) |
+                   (tile_end == piece_end ? ends : 0);
+      place_.blocks_left = tile_end - block;
+    }
+    source_ = keys.second > 0 && block >= blocks_of(keys.first) ? 1 : 0;
+    first_key_ = (block - source_ * blocks_of(keys.first)) * kBlockKeys;
+    place_.keys_left = (source_ == 0 ? keys.first : keys.second) - first_key_;
+    entries_ = of_item(problem, problem.sources[source_].entries, tile.item);
+    run_end_ = block + std::min(place_.blocks_left, blocks_of(place_.keys_left));
   }
 
   const Params& params_;
-  Share share_;
-  Position at_;
-  ItemKeys keys_;
+  const Share& share_;
+  BlockPlace place_;
+  int run_end_;  // The next run's first block, unless that begins an item.
+  int source_ = 0;
+  int first_key_ = 0;
+  const std::int32_t* entries_ = nullptr;
 };
 
 }  // namespace fmha::detail::mla

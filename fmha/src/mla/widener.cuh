@@ -1,203 +1,203 @@
 #pragma once
 
 #include "mla/codes.cuh"
-#include "mla/gather.cuh"
+#include "mla/locator.cuh"
 
 namespace fmha::detail::mla {
 
-/// Fills a block's slots from a quantised cache, in *steps* of two panels. A lane copies a run of
-/// codes to where its values will lie, and two steps later widens them there. So codes that are on
-/// their way take no registers. A whole producer warp makes each call.
+/// Where 64 bytes of each of a block's keys wait to be widened. Each thread has its own chunks.
+struct CodeStage {
+  uint4 chunks[kBlockKeys * 4];
+};
+
+/// A stage for each panel of a block, in a kernel that widens.
+template <class K, bool = K::kWidens>
+struct CodeStages {};
+
+template <class K>
+struct CodeStages<K, true> {
+  CodeStage codes[K::kBlockPanels];
+};
+
+/// Fills a warp's eight rows of the slots from a quantised cache, in *steps* of two panels. Four
+/// lanes share a row, so each has one run of it in each panel. A whole producer warp makes each
+/// call.
+///
+/// A lane copies its codes to their stage a whole block ahead, which covers DRAM's latency. Loads
+/// into registers could not: ptxas tracks them all with one scoreboard, so each wait would be for
+/// the newest. `Storage` has the CodeStages, and one more stage for a format that ends in bf16.
 template <class K, class Storage>
 class Widener {
  public:
-  using SlotCursor = typename Queue<K>::SlotCursor;
+  TCGEN05_DEVICE Widener(Storage& storage, typename Queue<K>::SlotCursor& cursor, int warp)
+      : storage_(storage), cursor_(cursor), warp_(warp) {}
 
-  /// `chunk` and `scales_at` are those of the row that the calling lane has looked up.
-  TCGEN05_DEVICE Widener(Storage& storage, const KeySource& source, SlotCursor& cursor, int warp,
-                         std::uint32_t chunk, int scales_at)
-      : storage_(storage),
-        source_(source),
-        cursor_(cursor),
-        widening_(cursor),
-        warp_(warp),
-        chunk_(chunk),
-        scales_at_(scales_at) {}
+  /// Names the *next* block: the one after that which fill() will write. It may have no keys.
+  TCGEN05_DEVICE void open(const KeySource& source, const Block& block) {
+    const CacheLayout& layout = source.layout;
+    const unsigned lane = Rows(warp_).lane();
+    const int row = static_cast<int>(lane / 4);
+    const std::uint32_t chunk = __shfl_sync(~0U, block.chunk, row);
+    const unsigned scales_at = __shfl_sync(~0U, layout.scales_of(block.token), row);
+    exists_ = chunk != kNoRow;
+    const std::byte* data = source.data + std::size_t{exists_ ? chunk : 0} * kChunkBytes;
+    panel_bytes_ = layout.panel_bytes;
+    // Two lanes copy the same chunk of 4-bit codes, and each will use a half.
+    const unsigned run = first_step() * kStepChannels / kRunChannels + lane % 4;
+    codes_ = data + (run * panel_bytes_ / 4 & ~(kChunkBytes - 1U));
 
-  /// Starts the first copies.
-  TCGEN05_DEVICE void begin() {
-    if (format().codec == Codec::e2m1_by_e4m3) {
-      begin_with<kFp4RunBytes>();
+    const unsigned word_at = lane % 4 * kStepChannels >> layout.format.scale_shift & ~3U;
+    const auto* words = reinterpret_cast<const std::uint32_t*>(data + (scales_at + word_at));
+    scales_ = next_scales_;
+    next_scales_ = {};
+    if (exists_) next_scales_.x = words[0];
+    if (exists_ && layout.format.codec == Codec::e2m1_by_e4m3) next_scales_.y = words[1];
+  }
+
+  /// Writes a block, and starts to copy the next one's codes.
+  TCGEN05_DEVICE void fill(const Format& format) {
+    if (format.codec == Codec::e2m1_by_e4m3) {
+      fill_from<Codec::e2m1_by_e4m3>(format);
+    } else if (format.codec == Codec::e4m3_by_fp32) {
+      fill_from<Codec::e4m3_by_fp32>(format);
     } else {
-      begin_with<kRunChannels>();
+      fill_from<Codec::e4m3_by_e8m0>(format);
     }
   }
 
-  /// `copy_more` starts other copies, once the last slot is ours. Those are not awaited.
-  TCGEN05_DEVICE void finish(const auto& copy_more) {
-    switch (format().codec) {
-      case Codec::e4m3_by_fp32: return finish_with<Codec::e4m3_by_fp32>(copy_more);
-      case Codec::e4m3_by_e8m0: return finish_with<Codec::e4m3_by_e8m0>([] {});
-      default: return finish_with<Codec::e2m1_by_e4m3>([] {});
+  /// In place of fill(), where there is nothing to widen.
+  TCGEN05_DEVICE void skip() {
+#pragma unroll 1
+    for (unsigned step = 0; step < kSteps; ++step) {
+      wait_for_codes();  // Two copies to one place must not overlap.
+      copy_step(step);
     }
+  }
+
+  /// After fill() or skip(), if the next block has a dim of 576: copies the panel that lies
+  /// `offset` bytes into each of its rows. That is complete when the block has been written.
+  TCGEN05_DEVICE void copy(int offset, auto& tile, int panel) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      // The steps have moved `codes_` on by a byte for each channel.
+      tcgen05::cp_async<kChunkBytes>(&uncoded_place(tile, panel, half),
+                                     codes_ + (offset - kValueDim) + half * kPanelChannels,
+                                     exists_ ? kChunkBytes : 0);
+    }
+  }
+
+  /// The last call for a block, with the next one's format.
+  TCGEN05_DEVICE void finish(const Format& format) {
+    if (ends_uncoded(format)) copy_codes(storage_.last_code_stage());
   }
 
  private:
   using Rows = Gather<K::kProducerWarps>;
-  static constexpr int kPasses = Rows::kPasses;
+  static_assert(Rows::kWarpRows == 8);
   static constexpr int kStepChannels = 2 * kPanelChannels;
   static constexpr int kSteps = K::kBlockPanels / 2;
   static constexpr int kSlotSteps = K::kSlotPanels / 2;
-  static constexpr int kStepsAhead = 2;
-  static constexpr int kFp4RunBytes = kRunChannels / 2;
 
-  /// The calling lane's runs in a step. Each eight lanes have one panel of two neighbouring rows,
-  /// so the swizzle puts their runs' first halves in different banks.
-  struct Runs {
-    Rows rows;
+  TCGEN05_DEVICE static unsigned first_step() { return K::first_channel() / kStepChannels; }
 
-    [[nodiscard]] TCGEN05_DEVICE int panel() const { return rows.lane() / 8 % 2; }
-    [[nodiscard]] TCGEN05_DEVICE int channel_in_panel() const {
-      return rows.lane() % 4 * kRunChannels;
-    }
-    [[nodiscard]] TCGEN05_DEVICE int channel(int step) const {
-      return first_channel(step) + panel() * kPanelChannels + channel_in_panel();
-    }
-    /// Among the warp's.
-    [[nodiscard]] TCGEN05_DEVICE int row(int pass) const {
-      return 4 * pass + rows.lane() / 16 * 2 + rows.lane() / 4 % 2;
-    }
-    /// Where eight of a run's values lie. The swizzle flips a bit for each four rows.
-    [[nodiscard]] TCGEN05_DEVICE uint4* half(auto& slot, int step, int pass, int which) const {
-      constexpr int kRowBytes = 2 * kPanelChannels;
-      const int chunk = (channel_in_panel() / 8 + which) ^ row(0) ^ pass % 2 * 4;
-      auto* first = static_cast<std::byte*>(slot.panel(step % kSlotSteps * 2 + panel()));
-      return reinterpret_cast<uint4*>(first + (rows.first_row() + row(pass)) * kRowBytes) + chunk;
-    }
-  };
-
-  [[nodiscard]] TCGEN05_DEVICE const Format& format() const { return source_.layout.format; }
-  TCGEN05_DEVICE static int first_channel(int step) {
-    return K::first_channel() + step * kStepChannels;
+  // V4 has its last panel in bf16, which takes two stages.
+  TCGEN05_DEVICE static bool ends_uncoded(const Format& format) {
+    return format.coded_channels == K::first_channel() + (K::kBlockPanels - 1) * kPanelChannels;
   }
 
-  // In bytes, among a token's scales.
-  [[nodiscard]] TCGEN05_DEVICE int scale_place(int channel) const {
-    return channel >> format().scale_shift;
+  [[nodiscard]] TCGEN05_DEVICE uint4& own_chunk(CodeStage& stage) const {
+    return stage.chunks[warp_ * tcgen05::kWarpThreads + tcgen05::lane_index()];
   }
 
-  template <int kRunBytes>
-  TCGEN05_DEVICE void begin_with() {
-    const Runs runs{Rows(warp_)};
-#pragma unroll
-    for (int step = 0; step < kStepsAhead; ++step) {
-      scales_[step] = read_scales(runs, step);
-      copy<kRunBytes>(runs, step);
-      tcgen05::cp_async_commit_group();
-    }
+  // Eight channels of the lane's row.
+  [[nodiscard]] TCGEN05_DEVICE uint4& place(auto& tile, int panel, int channel) const {
+    const int row = warp_ * Rows::kWarpRows + tcgen05::lane_index() / 4;
+    return *static_cast<uint4*>(in_panel(tile, panel, row, channel));
+  }
+  [[nodiscard]] TCGEN05_DEVICE uint4& uncoded_place(auto& tile, int panel, int half) const {
+    return place(tile, panel, half * kPanelChannels / 2 + tcgen05::lane_index() % 4 * 8);
   }
 
-  // The word with the scales of the lane's row: for a step's first panel in the lower half of the
-  // warp, and for its second in the upper half.
-  [[nodiscard]] TCGEN05_DEVICE std::uint32_t read_scales(const Runs& runs, int step) const {
-    const int place = scale_place(first_channel(step) + runs.rows.lane() / 16 * kPanelChannels);
-    const std::byte* row = source_.data + std::size_t{chunk_} * kChunkBytes;
-    return chunk_ == kNoRow
-               ? 0
-               : *reinterpret_cast<const std::uint32_t*>(row + scales_at_ + (place & ~3));
+  // Each step's copies are a group, with any others that follow them.
+  TCGEN05_DEVICE static void wait_for_codes() {
+    tcgen05::cp_async_commit_group();
+    tcgen05::cp_async_wait_group<kSteps - 1>();
   }
 
-  template <int kRunBytes>
-  TCGEN05_DEVICE void copy(const Runs& runs, int step) {
-    if (step % kSlotSteps == 0) {
-      copying_ = cursor_.stage();
-      acquire_slot(storage_, cursor_);
-    }
-    auto& slot = storage_.slots[copying_];
-    const bool is_coded = runs.channel(step) < format().coded_channels;
-    const std::byte* codes = source_.data + runs.channel(step) / kRunChannels * kRunBytes;
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const std::uint32_t chunk = __shfl_sync(~0U, chunk_, runs.row(pass));
-      const bool exists = chunk != kNoRow;
-      if (is_coded) {
-        tcgen05::cp_async<kRunBytes>(runs.half(slot, step, pass, 0),
-                                     codes + std::size_t{exists ? chunk : 0} * kChunkBytes,
-                                     exists ? kRunBytes : 0);
-      }
-    }
-    // V4 has its last panel in bf16.
-    if (kRunBytes == kRunChannels && step == kSteps - 1 &&
-        first_channel(step) + kPanelChannels == format().coded_channels) {
-      typename Rows::Plain(Rows(warp_), source_.data, chunk_)
-          .copy(format().uncoded_at, slot, K::kSlotPanels - 1);
-    }
+  TCGEN05_DEVICE void copy_codes(CodeStage& stage) {
+    tcgen05::cp_async<kChunkBytes>(&own_chunk(stage), codes_, exists_ ? kChunkBytes : 0);
+    codes_ += panel_bytes_;
+  }
+
+  TCGEN05_DEVICE void copy_step(unsigned step) {
+    copy_codes(storage_.codes[2 * step]);
+    copy_codes(storage_.codes[2 * step + 1]);
   }
 
   // The loop stays rolled, since the other roles need the instruction cache too.
   template <Codec kCodec>
-  TCGEN05_DEVICE void finish_with(const auto& copy_more) {
-    const Runs runs{Rows(warp_)};
+  TCGEN05_DEVICE void fill_from(const Format& format) {
+    int stage = 0;
 #pragma unroll 1
-    for (int step = 0; step < kSteps; ++step) {
-      const std::uint32_t scales = scales_[0];
-      scales_[0] = scales_[1];
-      if (step + kStepsAhead < kSteps) {
-        scales_[1] = read_scales(runs, step + kStepsAhead);
-        copy<kCodec == Codec::e2m1_by_e4m3 ? kFp4RunBytes : kRunChannels>(runs, step + kStepsAhead);
+    for (unsigned step = 0; step < kSteps; ++step) {
+      const bool is_uncoded =
+          kCodec == Codec::e4m3_by_e8m0 && step == kSteps - 1 && ends_uncoded(format);
+      wait_for_codes();
+      const uint4 first = own_chunk(storage_.codes[2 * step]);
+      const uint4 second = own_chunk(storage_.codes[2 * step + 1]);
+      const unsigned row_step = first_step() + step;
+      const auto word = [&](std::uint32_t own) {
+        return __shfl_sync(~0U, own, static_cast<int>(row_step), 4);
+      };
+      const std::uint32_t first_word = word(scales_.x);
+      const std::uint32_t second_word =
+          kCodec == Codec::e2m1_by_e4m3 ? word(scales_.y) : first_word;
+      if (step % kSlotSteps == 0) {
+        stage = cursor_.stage();
+        acquire_slot(storage_, cursor_);
       }
-      if (step == kSteps - kStepsAhead) copy_more();
-      // Even an empty group keeps the count of later ones the same.
-      tcgen05::cp_async_commit_group();
-      tcgen05::cp_async_wait_group<kStepsAhead>();
-      widen_step<kCodec>(runs, step, scales);
-      if ((step + 1) % kSlotSteps == 0) ++widening_;
+      copy_step(step);
+
+      auto& slot = storage_.slots[stage];
+      const int panel = static_cast<int>(step % kSlotSteps * 2);
+      widen_run<kCodec>(first, first_word, format, 2 * row_step, slot, panel);
+      if (is_uncoded) {
+        uncoded_place(slot, panel + 1, 0) = second;
+        uncoded_place(slot, panel + 1, 1) = own_chunk(storage_.last_code_stage());
+      } else {
+        widen_run<kCodec>(second, second_word, format, 2 * row_step + 1, slot, panel + 1);
+      }
     }
   }
 
+  // `word` has the run's scale. Its panel is `row_panel` in the row, and `panel` in the slot.
   template <Codec kCodec>
-  TCGEN05_DEVICE void widen_step(const Runs& runs, int step, std::uint32_t scales) const {
-    auto& slot = storage_.slots[widening_.stage()];
-    const int shift = kCodec == Codec::e4m3_by_fp32 ? 0 : scale_place(runs.channel(step)) % 4 * 8;
-    float factors[kPasses];
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass)
-      factors[pass] =
-          scale_from<kCodec>(__shfl_sync(~0U, scales, 16 * runs.panel() + runs.row(pass)) >> shift);
-    if (kCodec != Codec::e4m3_by_e8m0 || runs.channel(step) < format().coded_channels) {
-      uint4 codes[kPasses];
-#pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass)
-        codes[pass] = read_as_e4m3<kCodec>(runs.half(slot, step, pass, 0));
-#pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass) {
-        *runs.half(slot, step, pass, 0) = widen(codes[pass].x, codes[pass].y, factors[pass]);
-        *runs.half(slot, step, pass, 1) = widen(codes[pass].z, codes[pass].w, factors[pass]);
-      }
-    }
-    __syncwarp();
-  }
-
-  template <Codec kCodec>
-  TCGEN05_DEVICE static uint4 read_as_e4m3(const uint4* run) {
+  TCGEN05_DEVICE void widen_run(uint4 codes, std::uint32_t word, const Format& format,
+                                unsigned row_panel, auto& slot, int panel) const {
+    const int lane = tcgen05::lane_index();
+    const int channel = lane % 4 * kRunChannels;
+    const auto scale = scale_from<kCodec>(
+        word, ((row_panel * kPanelChannels + channel) >> format.scale_shift) % 4);
     if constexpr (kCodec == Codec::e2m1_by_e4m3) {
-      const uint2 codes = *reinterpret_cast<const uint2*>(run);
-      return {e2m1_to_e4m3(codes.x), e2m1_to_e4m3(codes.x >> 16), e2m1_to_e4m3(codes.y),
-              e2m1_to_e4m3(codes.y >> 16)};
-    } else {
-      return *run;
+      const std::uint32_t low = lane % 2 == 0 ? codes.x : codes.z;
+      const std::uint32_t high = lane % 2 == 0 ? codes.y : codes.w;
+      codes = {e2m1_to_e4m3(low), e2m1_to_e4m3(low >> 16), e2m1_to_e4m3(high),
+               e2m1_to_e4m3(high >> 16)};
     }
+    place(slot, panel, channel) = widen(codes.x, codes.y, scale);
+    place(slot, panel, channel + 8) = widen(codes.z, codes.w, scale);
   }
 
   Storage& storage_;
-  const KeySource& source_;
-  SlotCursor& cursor_;  // The next slot to copy into.
-  SlotCursor widening_;
-  int copying_ = 0;
+  typename Queue<K>::SlotCursor& cursor_;
   int warp_;
-  std::uint32_t chunk_;
-  int scales_at_;
-  std::uint32_t scales_[kStepsAhead] = {};
+  // The words with the scales of the two panels of step `lane % 4`. Only 4-bit codes need both.
+  uint2 scales_{};
+  // The rest is of the next block.
+  uint2 next_scales_{};
+  const std::byte* codes_ = nullptr;
+  bool exists_ = false;
+  unsigned panel_bytes_ = 0;
 };
 
 }  // namespace fmha::detail::mla

@@ -48,7 +48,7 @@ TCGEN05_DEVICE void write_e2m1(const float (&values)[kRunChannels], float amax, 
                                std::byte* scale) {
   const float wanted = tcgen05::max_nan(amax / kLargestE2m1, 0x1p-9F);
   const std::uint16_t scale_code = tcgen05::cvt_x2<Type::e4m3>(wanted, 0);
-  const float rounded = scale_from<Codec::e2m1_by_e4m3>(scale_code);
+  const float rounded = from_e4m3(scale_code).x;
   std::uint64_t packed = 0;
 #pragma unroll
   for (int i = 0; i < kRunChannels; ++i)

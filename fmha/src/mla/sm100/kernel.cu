@@ -28,9 +28,9 @@ TCGEN05_DEVICE void sync_all() {
 template <class K>
 TCGEN05_DEVICE void take_role(const Params& params, Storage<K>& storage, int warp) {
   if (warp < tcgen05::kWarpgroupWarps) {
-    SoftmaxGroup<K>(params, storage).run();
+    SoftmaxGroup<K>(params, storage, warp).run();
   } else if (warp < K::kIssuerWarp) {
-    produce<K>(params, storage, warp - tcgen05::kWarpgroupWarps);
+    Producer<K, Storage<K>>(params, nullptr, storage, warp - tcgen05::kWarpgroupWarps).run();
   } else if (tcgen05::elect_one()) {
     if (K::rank() == 0) {
       MmaIssuer<K>(params, storage).run();
@@ -45,15 +45,16 @@ __global__ void __launch_bounds__(K::kThreads, 1)
     latent_attention(const __grid_constant__ Params params) {
   auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
-  if (threadIdx.x == 0) storage.init_barriers();
+  if (warp == K::kIssuerWarp) storage.init_barriers();
   if constexpr (K::kIsPair) sync_all<K>();  // The peer must have started before the pair allocates.
   if (warp == 0) {
     tcgen05::alloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);
     tcgen05::relinquish_alloc_permit<K::kGroup>();
   }
-  wait_for_previous_kernel();
-  storage.planner.plan(params);
+  const auto report = storage.planner.plan(params);
   sync_all<K>();
+  wait_for_previous_kernel();
+  report.write(params.schedule);
   if (!storage.planner.share.is_empty()) take_role(params, storage, warp);
   sync_all<K>();
   if (warp == 0) tcgen05::dealloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);
@@ -77,9 +78,14 @@ Status launch(const Params& params, CUstream_st* stream) {
 Status launch_on_blackwell(const Params& params, Type type, CUstream_st* stream) {
   using sm100::Config, sm100::launch;
   // DeepSeek's models are in bf16, so fp16 does without the build of a pair.
-  if (type == Type::fp16) return launch<Config<Fp16, 1>>(params, stream);
-  return params.schedule.row_tiles % 2 == 0 ? launch<Config<Bf16, 2>>(params, stream)
-                                            : launch<Config<Bf16, 1>>(params, stream);
+  if (type == Type::fp16) return launch<Config<Fp16, 1, false>>(params, stream);
+  const bool pairs = params.schedule.row_tiles.value() % 2 == 0;
+  if (params.problem.is_quantised()) {
+    return pairs ? launch<Config<Bf16, 2, true>>(params, stream)
+                 : launch<Config<Bf16, 1, true>>(params, stream);
+  }
+  return pairs ? launch<Config<Bf16, 2, false>>(params, stream)
+               : launch<Config<Bf16, 1, false>>(params, stream);
 }
 
 }  // namespace fmha::detail::mla

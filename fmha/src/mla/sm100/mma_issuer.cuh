@@ -11,45 +11,38 @@ class Arrivals {
  public:
   TCGEN05_DEVICE explicit Arrivals(Storage<K>& storage) : storage_(storage) {}
 
-  /// The header means nothing if the entry is a tile's queries.
-  TCGEN05_DEVICE const BlockHeader& wait_entry() {
+  /// The place means nothing if the entry is a tile's queries. It is copied before the first CTA
+  /// hears of the entry, after which the header may change.
+  TCGEN05_DEVICE BlockPlace wait_entry(bool is_block) {
     const auto at = entry_;
     ++entry_;
     storage_.queue.wait_loaded(at);
+    const BlockPlace place = is_block ? storage_.queue.headers[at.stage()].place : BlockPlace{};
     join(storage_.peer_loaded[at.stage()], at.phase());
-    return storage_.queue.headers[at.stage()];
+    return place;
   }
 
-  /// Returns the barrier that gives the buffer back.
-  TCGEN05_DEVICE tcgen05::Mbarrier& wait_rope() {
+  TCGEN05_DEVICE auto wait_rope() {
     const auto at = rope_;
     ++rope_;
     storage_.rope_ring.wait_full(at);
-    join(storage_.peer_rope_loaded, at.phase());
-    return storage_.rope_ring.empty(at);
+    join(storage_.peer_rope_loaded[at.stage()], at.phase());
+    return at;
   }
 
   /// The second CTA's whole part: the same waits as MmaIssuer's.
   TCGEN05_DEVICE void relay(const Problem& problem) {
     for (bool begins_tile = true, ends_share = false; !ends_share;) {
-      if (begins_tile) wait_entry();
-      const BlockHeader header = wait_header();
+      if (begins_tile) wait_entry(false);
+      const BlockPlace place = wait_entry(true);
       if (problem.has_rope && begins_tile) wait_rope();
       if (problem.has_rope) wait_rope();
-      begins_tile = header.ends_tile;
-      ends_share = header.ends_share;
+      begins_tile = place.ends_tile();
+      ends_share = place.ends_share();
     }
   }
 
  private:
-  // The copy is made before the first CTA hears of the entry, after which the header may change.
-  TCGEN05_DEVICE BlockHeader wait_header() {
-    storage_.queue.wait_loaded(entry_);
-    const BlockHeader header = storage_.queue.headers[entry_.stage()];
-    wait_entry();
-    return header;
-  }
-
   TCGEN05_DEVICE void join(tcgen05::Mbarrier& peer_is_ready, std::uint32_t phase) {
     tcgen05::fence_proxy_async();
     if (K::rank() == 1) {
@@ -62,7 +55,7 @@ class Arrivals {
 
   Storage<K>& storage_;
   typename Queue<K>::EntryCursor entry_;
-  tcgen05::RingCursor<1> rope_;
+  typename Storage<K>::TailCursors rope_;
 };
 
 /// The one thread that drives the tensor core. It issues a block's Q K^T before the previous
@@ -90,14 +83,12 @@ class MmaIssuer {
     copy_queries();
     SlotCursor values = slot_;
     for (int block = 0;; ++block) {
-      const BlockHeader& header = arrivals_.wait_entry();
-      const bool ends_tile = header.ends_tile;
-      const bool ends_share = header.ends_share;
+      const BlockPlace place = arrivals_.wait_entry(true);
       issue_scores(block == 0);
       if (block > 0) issue_output(values, block > 1);
-      if (!ends_tile) continue;
+      if (!place.ends_tile()) continue;
       issue_output(values, block > 0);
-      return !ends_share;
+      return !place.ends_share();
     }
   }
 
@@ -118,7 +109,7 @@ class MmaIssuer {
 
   // The previous tile's last P V has been issued, so its last Q K^T is done.
   TCGEN05_DEVICE void copy_queries() {
-    arrivals_.wait_entry();
+    arrivals_.wait_entry(false);
     tcgen05::fence_after_thread_sync();
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
@@ -132,9 +123,10 @@ class MmaIssuer {
 
   TCGEN05_DEVICE void issue_scores(bool is_first) {
     if (problem_.has_rope && is_first) {
-      tcgen05::Mbarrier& empty = arrivals_.wait_rope();
-      layout::copy(Tmem<K>::template queries<kLanes, kRopeHalf>(kParts), storage_.rope);
-      commit(empty);
+      const auto at = arrivals_.wait_rope();
+      layout::copy(Tmem<K>::template queries<kLanes, kRopeHalf>(kParts),
+                   storage_.ropes[at.stage()]);
+      commit(storage_.rope_ring.empty(at));
     }
     storage_.score_ring.template wait_empty<K::kScope>(scores_);
     tcgen05::fence_after_thread_sync();
@@ -147,10 +139,11 @@ class MmaIssuer {
       if ((part + 1) * kPartPanels % K::kSlotPanels == 0) ++slot_;
     }
     if (problem_.has_rope) {
-      tcgen05::Mbarrier& empty = arrivals_.wait_rope();
+      const auto at = arrivals_.wait_rope();
       mma(Tmem<K>::scores(), Tmem<K>::template queries<kTileRows, kRopeHalf>(kParts),
-          layout::sub_tile<kRows, kRopeHalf>(storage_.rope, 0, 0), layout::Accumulate::yes);
-      commit(empty);
+          layout::sub_tile<kRows, kRopeHalf>(storage_.ropes[at.stage()], 0, 0),
+          layout::Accumulate::yes);
+      commit(storage_.rope_ring.empty(at));
     }
     commit(storage_.score_ring.full(scores_));
     ++scores_;

@@ -8,6 +8,16 @@ namespace fmha::detail::mla::sm100 {
 TCGEN05_DEVICE int own_row() { return static_cast<int>(threadIdx.x % kTileRows); }
 TCGEN05_DEVICE int own_half() { return static_cast<int>(threadIdx.x / kTileRows); }
 
+template <int kColumns>
+TCGEN05_DEVICE void scale(layout::Row<kColumns>& row, float factor) {
+#pragma unroll
+  for (int i = 0; i < kColumns; i += 2) {
+    const float2 pair = tcgen05::mul_f32x2({row.values[i], row.values[i + 1]}, both(factor));
+    row.values[i] = pair.x;
+    row.values[i + 1] = pair.y;
+  }
+}
+
 template <class K>
 TCGEN05_DEVICE void rescale_output(float factor) {
   constexpr int kColumns = 32;
@@ -15,8 +25,7 @@ TCGEN05_DEVICE void rescale_output(float factor) {
   for (int at = 0; at < 2 * K::kOutputColumns; at += kColumns) {
     const auto tile = Tmem<K>::output(at / K::kOutputColumns);
     auto row = layout::load_row<kColumns>(tile, at % K::kOutputColumns);
-#pragma unroll
-    for (int i = 0; i < kColumns; ++i) row.values[i] *= factor;
+    scale(row, factor);
     layout::store_row(tile, row, at % K::kOutputColumns);
   }
 }
@@ -28,24 +37,19 @@ TCGEN05_DEVICE void write_output(const Params& params, Tile tile, RowFactors fac
                                  Written* destination, uint4 (&stage)[8][tcgen05::kWarpThreads]) {
   constexpr int kPerChunk = kChunkBytes / sizeof(Written);
   constexpr int kColumns = 8 * kPerChunk;
-  const int lane = tcgen05::lane_index();
-  const bool resumes = tile.resumes && destination != nullptr;
+  const int lane = static_cast<int>(opaque(threadIdx.x) % tcgen05::kWarpThreads);
+  const bool resumes = tile.has(Tile::kResumes) && destination != nullptr;
   Written* rows[8];
 #pragma unroll
-  for (int i = 0; i < 8; ++i) {
-    const auto address =
-        __shfl_sync(~0U, reinterpret_cast<std::uintptr_t>(destination), 4 * i + lane / 8);
-    rows[i] = reinterpret_cast<Written*>(address);  // NOLINT(performance-no-int-to-ptr)
-  }
+  for (int i = 0; i < 8; ++i) rows[i] = shuffle_pointer(destination, 4 * i + lane / 8);
 #pragma unroll 1
   for (int at = 0; at < 2 * K::kOutputColumns; at += kColumns) {
     const int mma = at / K::kOutputColumns;
     const int channel = K::output_channel(mma, own_half()) + at % K::kOutputColumns;
     auto row = layout::load_row<kColumns>(Tmem<K>::output(mma), at % K::kOutputColumns);
-#pragma unroll
-    for (int i = 0; i < kColumns; ++i) row.values[i] *= factors.own;
+    scale(row, factors.own);
     if (resumes) [[unlikely]] {
-      const float* earlier = own_partial(params.schedule, tile).out[own_row()] + channel;
+      const float* earlier = own_partial(params.schedule, tile).out[opaque(own_row())] + channel;
 #pragma unroll
       for (int i = 0; i < kColumns; ++i)
         row.values[i] = fmaf(earlier[i], factors.earlier, row.values[i]);
@@ -58,7 +62,7 @@ TCGEN05_DEVICE void write_output(const Params& params, Tile tile, RowFactors fac
         if constexpr (std::is_same_v<Written, float>) {
           return __float_as_uint(values[0]);
         } else {
-          return round_output<Written>(values[0], values[1]);
+          return round_result<Written>(values[0], values[1]);
         }
       };
       stage[chunk][lane ^ chunk] = {word(0), word(1), word(2), word(3)};

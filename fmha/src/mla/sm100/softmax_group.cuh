@@ -10,8 +10,10 @@ namespace fmha::detail::mla::sm100 {
 template <class K>
 class SoftmaxGroup {
  public:
-  TCGEN05_DEVICE SoftmaxGroup(const Params& params, Storage<K>& storage)
-      : params_(params), storage_(storage) {}
+  TCGEN05_DEVICE SoftmaxGroup(const Params& params, Storage<K>& storage, int warp)
+      : params_(params), storage_(storage), warp_(warp) {
+    __builtin_assume(warp_ < tcgen05::kWarpgroupWarps);
+  }
 
   TCGEN05_DEVICE void run() {
     while (run_tile()) {
@@ -34,13 +36,15 @@ class SoftmaxGroup {
   using Scores = layout::Row<kKeys>;
 
   [[nodiscard]] TCGEN05_DEVICE const Problem& problem() const { return params_.problem; }
-  TCGEN05_DEVICE static unsigned own_warp() { return threadIdx.x / tcgen05::kWarpThreads; }
+  [[nodiscard]] TCGEN05_DEVICE unsigned own_warp() const { return warp_; }
 
-  TCGEN05_DEVICE static void sync_partners() {
+  [[nodiscard]] TCGEN05_DEVICE int half() const { return static_cast<int>(warp_ / 2); }
+
+  TCGEN05_DEVICE void sync_partners() const {
     tcgen05::bar_sync(static_cast<int>(1 + own_warp() % 2), 2 * tcgen05::kWarpThreads);
   }
 
-  TCGEN05_DEVICE static float partners(float (&values)[tcgen05::kTmemLanes], float own) {
+  TCGEN05_DEVICE float partners(float (&values)[tcgen05::kTmemLanes], float own) const {
     values[threadIdx.x] = own;
     sync_partners();
     return values[threadIdx.x ^ kTileRows];
@@ -66,10 +70,12 @@ class SoftmaxGroup {
       storage_.queue.wait_loaded(entry_);
       const BlockHeader header = storage_.queue.headers[entry_.stage()];
       ++entry_;
+      const bool ends_tile = __any_sync(~0U, header.place.ends_tile()) != 0;
       take_block(softmax, header, is_first);
-      if (!header.ends_tile) continue;
-      finish_tile(softmax, header.tile);
-      return !header.ends_share;
+      if (!ends_tile) continue;
+      const Tile tile = uniform(header.place.tile);
+      finish_tile(softmax, tile);
+      return !tile.has(Tile::kEndsShare);
     }
   }
 
@@ -77,14 +83,14 @@ class SoftmaxGroup {
   TCGEN05_DEVICE Scores load_scores() {
     storage_.score_ring.template wait_full<K::kScope>(block_);
     tcgen05::fence_after_thread_sync();
-    const Scores passed = layout::load_row<kKeys>(Tmem<K>::scores(), (1 - own_half()) * kKeys);
+    const Scores passed = layout::load_row<kKeys>(Tmem<K>::scores(), (1 - half()) * kKeys);
 #pragma unroll
     for (int i = 0; i < kKeys; i += 4) {
       const float* four = passed.values + i;
       reinterpret_cast<float4&>(storage_.exchange[own_warp()][i / 4][tcgen05::lane_index()]) = {
           four[0], four[1], four[2], four[3]};
     }
-    Scores scores = layout::load_row<kKeys>(Tmem<K>::scores(), own_half() * kKeys);
+    Scores scores = layout::load_row<kKeys>(Tmem<K>::scores(), half() * kKeys);
     signal_issuer(storage_.score_ring.empty(block_), false);
     sync_partners();
 #pragma unroll
@@ -105,8 +111,8 @@ class SoftmaxGroup {
   TCGEN05_DEVICE void take_block(Softmax& softmax, const BlockHeader& header, bool is_first) {
     const bool is_whole = header.is_whole(problem());
     Scores scores = load_scores();
-    softmax.mask(scores.values, problem(), header, is_whole, own_half() * kKeys,
-                 [&](int /*slot*/) { return first_row(params_.schedule) + own_row(); });
+    softmax.mask(scores.values, problem(), header, is_whole, half() * kKeys,
+                 [&](int /*slot*/) { return opaque(first_row(params_.schedule)) + own_row(); });
     // With the same maximum, the partners move their references together.
     softmax.take_maxima(scores.values);
     float& max = softmax.row(0).max;
@@ -116,8 +122,10 @@ class SoftmaxGroup {
     softmax.exponentiate(scores.values, problem().scoring);
 
     wait_for_output();
-    if (has_moved && !is_first) rescale_output<K>(factor[0]);
-    layout::store_row(storage_.weights, scores, {.row = own_row(), .column = own_half() * kKeys});
+    if (has_moved && !is_first) [[unlikely]]
+      rescale_output<K>(factor[0]);
+    layout::store_row(storage_.weights, scores,
+                      {.row = opaque(own_row()), .column = half() * kKeys});
     signal_issuer(storage_.weight_ring.full(block_), true);
     ++block_;
   }
@@ -129,24 +137,25 @@ class SoftmaxGroup {
   }
 
   TCGEN05_DEVICE void finish_tile(Softmax& softmax, Tile tile) {
-    const RowState earlier = earlier_state(params_.schedule, tile, own_row());
+    const int row = opaque(own_row());
+    const RowState earlier = earlier_state(params_.schedule, tile, row);
     RowSums sums = softmax.sums(0, problem().scoring);
     sums.sum += partners(storage_.sums, sums.sum);
-    const RowFactors factors =
-        finish_tile_row(params_, tile, own_row(), sums, earlier, own_half() == 0);
+    const RowFactors factors = finish_tile_row(params_, tile, row, sums, earlier, half() == 0);
+    std::byte* destination = destination_of(params_, tile, row);
     wait_for_output();
     auto& stage = storage_.exchange[own_warp()];
-    if (tile.is_partial || problem().out_is_fp32) {
-      write_output<K>(params_, tile, factors, fp32_destination(params_, tile, own_row()), stage);
+    if (is_fp32(problem(), tile)) {
+      write_output<K>(params_, tile, factors, reinterpret_cast<float*>(destination), stage);
     } else {
-      const int row = first_row(params_.schedule) + own_row();
-      write_output<K>(params_, tile, factors,
-                      output_row<typename K::Element>(problem(), tile.item, row), stage);
+      write_output<K>(params_, tile, factors, reinterpret_cast<typename K::Element*>(destination),
+                      stage);
     }
   }
 
   const Params& params_;
   Storage<K>& storage_;
+  unsigned warp_;
   typename Queue<K>::EntryCursor entry_;
   tcgen05::RingCursor<1> block_;
 };

@@ -3,8 +3,8 @@
 #include <layout/tiles.cuh>
 #include <tcgen05/tcgen05.cuh>
 
-#include "mla/gather.cuh"
 #include "mla/rows.cuh"
+#include "mla/widener.cuh"
 #include "problem/types.hpp"
 
 // With 64 rows to a CTA, TMEM's lanes 0-63 multiply the first half of B's rows, and lanes 64-127
@@ -14,7 +14,7 @@
 // half of each key.
 namespace fmha::detail::mla::sm100 {
 
-template <class NumberTypes, int kClusterCtas>
+template <class NumberTypes, int kClusterCtas, bool kIsQuantised>
 struct Config {
   using Types = NumberTypes;
   using Element = typename Types::Element;
@@ -26,15 +26,20 @@ struct Config {
   static constexpr auto kScope = kIsPair ? tcgen05::Scope::cluster : tcgen05::Scope::cta;
 
   // The softmax's warpgroup comes first, then the producers, and last the MMA issuer's warp.
-  static constexpr bool kWidens = std::is_same_v<Types, Bf16>;
+  static constexpr bool kWidens = kIsQuantised;
+  static constexpr bool kUsesTma = false;
   static constexpr int kProducerWarps = 8;
   static constexpr int kIssuerWarp = tcgen05::kWarpgroupWarps + kProducerWarps;
   static constexpr int kThreads = (kIssuerWarp + 1) * tcgen05::kWarpThreads;
 
   static constexpr int kSlotPanels = 4;
-  static constexpr int kSlots = 6;
-  /// The channels from 512 on have one buffer, which is free too late for that.
+  /// A pair's slot holds a whole block, and five are enough. Otherwise the sixth's room may go to a
+  /// block of codes.
+  static constexpr int kSlots = kIsPair || kWidens ? 5 : 6;
+  static constexpr int kBlockEntries = 1;
+  /// The channels from 512 on have a ring of their own, with the stages that fit.
   static constexpr bool kRopeJoinsEntry = false;
+  static constexpr int kRopeStages = kIsPair ? (kWidens ? 3 : 5) : 1;
   static constexpr int kQueryPanels = kValueDim / kPanelChannels;
   static constexpr int kBlockPanels = kQueryPanels / kCtas;
 
@@ -102,14 +107,15 @@ using Rows =
 
 /// A CTA's shared memory.
 template <class K>
-struct Storage {
+struct Storage : CodeStages<K> {
   using Element = typename K::Element;
-  using TailCursors = tcgen05::RingCursor<1>;
+  using TailCursors = tcgen05::RingCursor<K::kRopeStages>;
   static constexpr int kRopeHalf = kRopeDim / 2;
   static constexpr int kLanes = tcgen05::kTmemLanes;
 
   Panels<Element, K::kSlotPanels> slots[K::kSlots];
-  Rows<Element, kLanes, kRopeHalf> rope;  // Of the queries, and then of each block.
+  Rows<Element, kLanes, kRopeHalf>
+      ropes[K::kRopeStages];  // Of the queries, and then of each block.
   Panels<Element, 1> weights;
   /// For each warp of the softmax: the scores that it passes on, and later its stage of the output.
   uint4 exchange[tcgen05::kWarpgroupWarps][8][tcgen05::kWarpThreads];
@@ -117,26 +123,31 @@ struct Storage {
   float sums[kLanes];
 
   Queue<K> queue;
-  tcgen05::Ring<1> rope_ring;
+  tcgen05::Ring<K::kRopeStages> rope_ring;
   tcgen05::Ring<1> score_ring;
   tcgen05::Ring<1> weight_ring;
   // In a pair's first CTA: the second has seen its own `queue.loaded` or `rope_ring`.
   tcgen05::Mbarrier peer_loaded[Queue<K>::kEntries];
-  tcgen05::Mbarrier peer_rope_loaded;
+  tcgen05::Mbarrier peer_rope_loaded[K::kRopeStages];
   tcgen05::Address tmem;
   Planner<K::kThreads> planner;
 
-  /// Called by one thread.
+  /// Called by a whole warp.
   TCGEN05_DEVICE void init_barriers() {
     constexpr int kSoftmaxWarps = K::kCtas * tcgen05::kWarpgroupWarps;
     queue.init(1);
-    rope_ring.init(K::kProducerWarps * tcgen05::kWarpThreads, 1);
-    score_ring.init(1, kSoftmaxWarps);
-    weight_ring.init(kSoftmaxWarps, 1);
-    for (auto& barrier : peer_loaded) barrier.init(1);
-    peer_rope_loaded.init(1);
+    init_each(peer_loaded, 1);
+    init_each(peer_rope_loaded, 1);
+    if (tcgen05::lane_index() == 0) {
+      rope_ring.init(K::kProducerWarps * tcgen05::kWarpThreads, 1);
+      score_ring.init(1, kSoftmaxWarps);
+      weight_ring.init(kSoftmaxWarps, 1);
+    }
     tcgen05::fence_mbarrier_init();
   }
+
+  /// The format that needs it has a dim of 512.
+  TCGEN05_DEVICE CodeStage& last_code_stage() { return reinterpret_cast<CodeStage&>(ropes[0]); }
 
   TCGEN05_DEVICE void load_query_tail(const auto& rows, const Problem& problem, TailCursors& at) {
     if (problem.has_rope) fill_rope(rows, 2 * kValueDim, false, at);
@@ -152,7 +163,8 @@ struct Storage {
     rope_ring.wait_empty(at);
     if (!only_own_half || half == K::rank()) {
       rows.copy(offset, [&](int row, int channel) {
-        return &rope(row + (only_own_half ? 0 : half * kTileRows), channel % kRopeHalf);
+        return &ropes[at.stage()](row + (only_own_half ? 0 : half * kTileRows),
+                                  channel % kRopeHalf);
       });
     }
     tcgen05::cp_async_arrive(rope_ring.full(at));

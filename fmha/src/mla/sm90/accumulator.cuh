@@ -1,63 +1,125 @@
 #pragma once
 
 #include "mla/sm90/storage.cuh"
-#include "sm90/epilogue.cuh"
 
 namespace fmha::detail::mla::sm90 {
 
-/// The output's columns for one slot of each block. A whole warpgroup makes each call.
-template <class K>
+/// The output's columns for `kParts` neighbouring slots of each block, from `kFirstPart` on. A
+/// whole warpgroup makes each call.
+template <class K, int kFirstPart, int kParts>
 struct Accumulator {
   using Element = typename K::Element;
   using Columns = Fragment<K::kSlotChannels>;
 
   // An initialiser would become a loop, which forces an array out of registers. MMAs overwrite it.
-  float sums[Columns::kValues];
+  float sums[kParts][Columns::kValues];
 
   /// Issues P V as one group. The slot that was read as K is read again, transposed, as V.
-  TCGEN05_DEVICE void multiply(const Panels<Element, 1>& weights,
+  TCGEN05_DEVICE void multiply(int part, const Panels<Element, 1>& weights,
                                const typename Storage<K>::Slot& slot, bool accumulate) {
-    wgmma::mma(sums, weights, layout::transposed(slot), accumulate);
+    wgmma::mma(sums[part], weights, layout::transposed(slot), accumulate);
   }
 
   TCGEN05_DEVICE void rescale(const float (&factors)[2]) {
 #pragma unroll
-    for (int i = 0; i < Columns::kValues; ++i) sums[i] *= factors[Columns::slot(i)];
+    for (int part = 0; part < kParts; ++part) {
+#pragma unroll
+      for (int i = 0; i < Columns::kValues; ++i) sums[part][i] *= factors[Columns::slot(i)];
+    }
   }
 
-  /// Writes one of the thread's two rows, from `column` on.
-  TCGEN05_DEVICE void write(const Params& params, Tile tile, int slot, RowFactors factors,
-                            int column) {
-    const int row = Columns::row(slot);
-    const int item_row = first_row(params.schedule) + row;
-    const int columns = item_row < params.problem.item_rows ? K::kSlotChannels : 0;
-    if (tile.resumes) [[unlikely]] {
-      if (columns > 0)
-        add_earlier(own_partial(params.schedule, tile).out[row] + column, slot, factors);
-      factors.own = 1;
-      __syncwarp();
-    }
-    if (tile.is_partial || params.problem.out_is_fp32) {
-      float* start = fp32_destination(params, tile, row);
-      detail::sm90::write_row<float>(sums, slot, factors.own, [&](int first) {
-        return OutputRow<float>{columns, start + column + first};
-      });
-    } else {
-      auto* start = output_row<Element>(params.problem, tile.item, item_row);
-      detail::sm90::write_row<Element>(sums, slot, factors.own, [&](int first) {
-        return OutputRow<Element>{columns, start + column + first};
-      });
-    }
+  /// Writes the tile's result as `storage.row_ends` say, and gives back `slots`, which its last
+  /// MMAs have read. `group` is the warpgroup's barrier.
+  TCGEN05_DEVICE void write(const Params& params, Storage<K>& storage, Tile tile,
+                            const int (&slots)[kParts], int group) {
+    const auto give_back = [&] {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) arrive_once(storage.queue.slot_empty[slots[part]]);
+    };
+    const bool as_fp32 = is_fp32(params.problem, tile);
+    if (as_fp32) give_back();
+    const int row = opaque(Columns::row(0));
+    const RowEnd* ends = storage.row_ends + row;
+    rescale({ends[0].factors.own, ends[Columns::kRowStep].factors.own});
+    if (tile.has(Tile::kResumes)) [[unlikely]]
+      add_earlier(own_partial(params.schedule, tile).out + row, ends);
+    if (as_fp32) return write_fp32(ends);
+    tcgen05::bar_sync(group, tcgen05::kWarpgroupThreads);  // Each warp's MMAs read whole slots.
+    write_staged(storage, slots);
+    give_back();
   }
 
  private:
-  TCGEN05_DEVICE void add_earlier(const float* earlier, int slot, RowFactors factors) {
+  static constexpr int kFirstColumn = kFirstPart * K::kSlotChannels;
+
+  // Calls `visit(two sums, their place in row)` along one of the thread's rows, unless it is
+  // padding.
+  TCGEN05_DEVICE void for_each_pair(int slot, const RowEnd& end, float* row, const auto& visit) {
+    if (end.destination != nullptr) {
+      __builtin_assume(__isGlobal(row));
+      row += kFirstColumn + opaque(Columns::first_column());
 #pragma unroll
-    for (int i = 2 * slot; i < Columns::kValues; i += 4) {
-      const float2 pair =
-          *reinterpret_cast<const float2*>(earlier + Columns::first_column() + Columns::key(i));
-      sums[i] = fmaf(pair.x, factors.earlier, sums[i] * factors.own);
-      sums[i + 1] = fmaf(pair.y, factors.earlier, sums[i + 1] * factors.own);
+      for (int part = 0; part < kParts; ++part) {
+#pragma unroll
+        for (int i = 2 * slot; i < Columns::kValues; i += 4) {
+          visit(&sums[part][i],
+                *reinterpret_cast<float2*>(row + part * K::kSlotChannels + Columns::key(i)));
+        }
+      }
+    }
+    __syncwarp();
+  }
+
+  TCGEN05_DEVICE void add_earlier(float (*rows)[kValueDim], const RowEnd* ends) {
+#pragma unroll
+    for (int slot = 0; slot < 2; ++slot) {
+      const RowEnd end = ends[slot * Columns::kRowStep];
+      for_each_pair(slot, end, rows[slot * Columns::kRowStep], [&](float* pair, float2 earlier) {
+        pair[0] = fmaf(earlier.x, end.factors.earlier, pair[0]);
+        pair[1] = fmaf(earlier.y, end.factors.earlier, pair[1]);
+      });
+    }
+  }
+
+  TCGEN05_DEVICE void write_fp32(const RowEnd* ends) {
+#pragma unroll
+    for (int slot = 0; slot < 2; ++slot) {
+      const RowEnd end = ends[slot * Columns::kRowStep];
+      for_each_pair(slot, end, reinterpret_cast<float*>(end.destination),
+                    [](const float* pair, float2& place) { place = {pair[0], pair[1]}; });
+    }
+  }
+
+  // A 16-bit result passes through the slots. That takes far less code than exchanging values
+  // between lanes would, and code that runs once for each tile is slow to fetch.
+  TCGEN05_DEVICE void write_staged(Storage<K>& storage, const int (&slots)[kParts]) const {
+    const int first_row = opaque(warp_row());
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      store_packed(storage.slots[slots[part]], first_row, sums[part],
+                   [](float even, float odd) { return round_result<Element>(even, odd); });
+    }
+    tcgen05::fence_proxy_async();  // TMA may write there next.
+    __syncwarp();
+    // Half a warp stores a row's part at a time.
+    const unsigned lane = opaque(threadIdx.x) % tcgen05::kWarpThreads;
+    const int column = static_cast<int>(lane % 16 * 8);
+#pragma unroll(kParts == 1 ? 4 : 1)
+    for (int i = 0; i < wgmma::kWarpRows; i += 2) {
+      const int row = first_row + i + static_cast<int>(lane / 16);
+      auto* start = reinterpret_cast<Element*>(storage.row_ends[row].destination);
+      uint4 chunks[kParts];
+#pragma unroll
+      for (int part = 0; part < kParts; ++part)
+        chunks[part] = reinterpret_cast<const uint4&>(storage.slots[slots[part]](row, column));
+      if (start != nullptr) {
+        __builtin_assume(__isGlobal(start));
+#pragma unroll
+        for (int part = 0; part < kParts; ++part)
+          reinterpret_cast<uint4&>(start[kFirstColumn + part * K::kSlotChannels + column]) =
+              chunks[part];
+      }
+      __syncwarp();
     }
   }
 };

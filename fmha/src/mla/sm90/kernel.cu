@@ -7,61 +7,64 @@
 // Latent attention on Hopper. docs/mla-kernels.md walks through it.
 //
 //   producer                    score group                          output group
-//   gathers Q and the keys,     S = Q K^T, with Q in registers
-//   and widens FP8 or FP4       P = softmax(S) --- weight_ring --->  O[128:512] += P V
-//          |                    O[0:128] += P V                            |
+//   copies Q and the keys,      S = Q K^T, with Q in registers
+//   and widens FP8 or FP4       P = softmax(S) --- weights_full -->  O[0:384] += P V
+//          |                    O[384:512] += P V                          |
 //          '--- queue.loaded ------^      '------- queue.slot_empty -------'--> producer
 namespace fmha::detail::mla {
 namespace sm90 {
 namespace {
 
-template <class Types>
-__global__ void __launch_bounds__(Config<Types>::kThreads, 1)
-    latent_attention(const __grid_constant__ Params params) {
-  using K = Config<Types>;
-  constexpr int kProducerRegisters = 56;
-  constexpr int kMmaRegisters = (tcgen05::register_pool(K::kThreads) - kProducerRegisters) / 2;
+template <class K>
+__global__ void __launch_bounds__(K::kThreads, 1)
+    latent_attention(const __grid_constant__ Params params, const __grid_constant__ KeyMap keys) {
   auto& storage = tcgen05::shared_memory<Storage<K>>();
-  if (threadIdx.x == 0) storage.init_barriers();
-  wait_for_previous_kernel();
-  storage.planner.plan(params);
+  const int warp = tcgen05::warp_index();
+  if (warp == K::kProducerWarps) {
+    storage.init_barriers();
+    if (K::kUsesTma && keys.exists) tcgen05::prefetch_tensormap(keys.map);
+  }
+  const auto report = storage.planner.plan(params);
   __syncthreads();
+  wait_for_previous_kernel();
+  report.write(params.schedule);
   if (storage.planner.share.is_empty()) return;
 
-  const int warp = tcgen05::warp_index();
   if (warp < K::kProducerWarps) {
-    tcgen05::setmaxnreg_dec<kProducerRegisters>();
-    produce<K>(params, storage, warp);
+    tcgen05::setmaxnreg_dec<K::kProducerRegisters>();
+    Producer<K, Storage<K>>(params, &keys, storage, warp).run();
   } else if (warp < K::kProducerWarps + tcgen05::kWarpgroupWarps) {
-    tcgen05::setmaxnreg_inc<kMmaRegisters>();
+    tcgen05::setmaxnreg_inc<K::kOutputRegisters>();
     OutputGroup<K>(params, storage).run();
   } else {
-    tcgen05::setmaxnreg_inc<kMmaRegisters>();
-    if (params.problem.has_rope) {
-      ScoreGroup<K, true>(params, storage).run();
-    } else {
-      ScoreGroup<K, false>(params, storage).run();
-    }
+    tcgen05::setmaxnreg_inc<K::kScoreRegisters>();
+    ScoreGroup<K>(params, storage).run();
   }
 }
 
-template <class Types>
+template <class K>
 Status launch(const Params& params, CUstream_st* stream) {
-  return tcgen05::launch(latent_attention<Types>,
+  KeyMap keys{};
+  if (Status status = make_key_map(params.problem, kBlockKeys / K::kProducerWarps, keys);
+      !status.ok())
+    return status;
+  return tcgen05::launch(latent_attention<K>,
                          {.grid = static_cast<unsigned>(params.schedule.ctas()),
-                          .block = Config<Types>::kThreads,
-                          .shared_bytes = sizeof(Storage<Config<Types>>),
+                          .block = K::kThreads,
+                          .shared_bytes = sizeof(Storage<K>),
                           .dependent = true,
                           .stream = stream},
-                         params);
+                         params, keys);
 }
 
 }  // namespace
 }  // namespace sm90
 
 Status launch_on_hopper(const Params& params, Type type, CUstream_st* stream) {
-  return type == Type::bf16 ? sm90::launch<Bf16>(params, stream)
-                            : sm90::launch<Fp16>(params, stream);
+  using sm90::Config, sm90::launch;
+  if (type == Type::fp16) return launch<Config<Fp16, false>>(params, stream);
+  return params.problem.is_quantised() ? launch<Config<Bf16, true>>(params, stream)
+                                       : launch<Config<Bf16, false>>(params, stream);
 }
 
 }  // namespace fmha::detail::mla

@@ -4,7 +4,7 @@
 
 namespace fmha::detail::mla::sm90 {
 
-/// The warpgroup that computes the other three quarters of the output. It writes a tile's output
+/// The warpgroup that computes the other three quarters of the output_. It writes a tile's output
 /// while the score group is at the next tile.
 template <class K>
 class OutputGroup {
@@ -18,77 +18,67 @@ class OutputGroup {
   }
 
  private:
-  using Columns = typename Accumulator<K>::Columns;
   static constexpr int kParts = K::kBlockPanels / K::kSlotPanels - 1;
+  using Output = Accumulator<K, 0, kParts>;
+  using Columns = typename Output::Columns;
 
   // Returns whether there is another.
   TCGEN05_DEVICE bool run_tile() {
     ++entry_;  // The queries are not ours.
 #pragma unroll
     for (int panel = 0; panel < K::kQueryPanels; panel += K::kSlotPanels) ++slot_;
-    for (bool is_first = true;; is_first = false) {
-      storage_.weight_ring.wait_full(weights_);
-      const BlockHeader& header = storage_.queue.headers[entry_.stage()];
-      ++entry_;
+    const BlockPlace* place = nullptr;
+    int slots[kParts];
+#pragma unroll 1
+    for (bool is_first = true, ends_tile = false; !ends_tile; is_first = false) {
+      storage_.weights_full[weights_.stage()].wait(weights_.phase());
+      place = &storage_.queue.headers[entry_.stage()].place;
+#pragma unroll
+      for (int i = 0; i < K::kBlockEntries; ++i) ++entry_;
+      ends_tile = __any_sync(~0U, place->ends_tile()) != 0;
       if (!is_first) rescale();
-      multiply(!is_first);
-      const bool ends_tile = __any_sync(~0U, header.ends_tile) != 0;
-      arrive_once(storage_.weight_ring.empty(weights_));
+      multiply(slots, !is_first, !ends_tile);
+      arrive_once(storage_.weights_empty[weights_.stage()]);
       ++weights_;
-      if (!ends_tile) continue;
-      const bool ends_share = __any_sync(~0U, header.ends_share) != 0;
-      write(header.tile);
-      return !ends_share;
     }
+    const Tile tile = uniform(place->tile);
+    storage_.row_end_ring.wait_full(tile_);
+    output_.write(params_, storage_, tile, slots, kOutputGroup);
+    arrive_once(storage_.row_end_ring.empty(tile_));
+    ++tile_;
+    return !tile.has(Tile::kEndsShare);
   }
 
   TCGEN05_DEVICE void rescale() {
     const float* rows = storage_.rescales[weights_.stage()];
     const float factors[2] = {rows[Columns::row(0)], rows[Columns::row(1)]};
-    if (__all_sync(~0U, factors[0] == 1 && factors[1] == 1) != 0) return;
-#pragma unroll
-    for (int part = 0; part < kParts; ++part) output_[part].rescale(factors);
+    if (__all_sync(~0U, factors[0] == 1 && factors[1] == 1) == 0) [[unlikely]]
+      output_.rescale(factors);
   }
 
-  TCGEN05_DEVICE void multiply(bool accumulate) {
-    ++slot_;  // A block's first slot is the score group's.
+  TCGEN05_DEVICE void multiply(int (&slots)[kParts], bool accumulate, bool gives_back) {
     const auto issue = [&](int part) {
-      const int stage = slot_.stage();
-      output_[part].multiply(storage_.weights[weights_.stage()], storage_.slots[stage], accumulate);
+      slots[part] = slot_.stage();
       ++slot_;
-      return stage;
+      output_.multiply(part, storage_.weights[weights_.stage()], storage_.slots[slots[part]],
+                       accumulate);
     };
     static_assert(kParts == 3);
-    const int first = issue(0);
-    const int second = issue(1);
-    wgmma::wait_group<1>(output_[0].sums);
-    arrive_once(storage_.queue.slot_empty[first]);
-    const int third = issue(2);
-    wgmma::wait_group<1>(output_[1].sums);
-    arrive_once(storage_.queue.slot_empty[second]);
-    wgmma::wait_group<0>(output_[2].sums);
-    arrive_once(storage_.queue.slot_empty[third]);
-  }
-
-  TCGEN05_DEVICE void write(Tile tile) {
-    storage_.factor_ring.wait_full(tile_);
-    const RowFactors* rows = storage_.factors;
-    const RowFactors factors[2] = {rows[Columns::row(0)], rows[Columns::row(1)]};
-    __syncwarp();
-    arrive_once(storage_.factor_ring.empty(tile_));
-    ++tile_;
-#pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
-#pragma unroll
-      for (int part = 0; part < kParts; ++part)
-        output_[part].write(params_, tile, slot, factors[slot], (1 + part) * K::kSlotChannels);
-    }
-    __syncwarp();
+    issue(0);
+    issue(1);
+    wgmma::wait_group<1>(output_.sums[0]);
+    arrive_once(storage_.queue.slot_empty[slots[0]], gives_back);
+    issue(2);
+    ++slot_;  // A block's last slot is the score group's.
+    wgmma::wait_group<1>(output_.sums[1]);
+    arrive_once(storage_.queue.slot_empty[slots[1]], gives_back);
+    wgmma::wait_group<0>(output_.sums[2]);
+    arrive_once(storage_.queue.slot_empty[slots[2]], gives_back);
   }
 
   const Params& params_;
   Storage<K>& storage_;
-  Accumulator<K> output_[kParts];
+  Output output_;
   typename Queue<K>::EntryCursor entry_;
   typename Queue<K>::SlotCursor slot_;
   typename Storage<K>::WeightCursor weights_;
