@@ -102,13 +102,20 @@ HostCall roll_call(unsigned seed, bool is_small) {
   return call;
 }
 
-TEST(Mla, RandomCallsAgreeWithFp64) {
+// The reference takes most of the time, so the seeds are dealt to tests that can run side by side,
+// as GoogleTest's shards.
+constexpr unsigned kParts = 10;
+using RandomCalls = testing::TestWithParam<unsigned>;
+
+TEST_P(RandomCalls, AgreeWithFp64) {
   const bool is_simulated = support::Gpu::current().is_simulated();
   const char* wanted = std::getenv("FMHA_CASES");  // NOLINT(concurrency-mt-unsafe)
   const unsigned cases = wanted != nullptr ? std::stoul(wanted) : (is_simulated ? 40 : 3000);
-  for (unsigned seed = 1; seed <= cases; ++seed)
+  for (unsigned seed = 1 + GetParam(); seed <= cases; seed += kParts)
     ASSERT_TRUE(roll_call(seed, is_simulated).matches()) << "with the seed " << seed;
 }
+
+INSTANTIATE_TEST_SUITE_P(Mla, RandomCalls, testing::Range(0U, kParts));
 
 constexpr HostCache::Spec kLatent{.dim = 576, .pages = 5, .page_tokens = 64};
 
