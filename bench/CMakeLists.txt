@@ -40,6 +40,7 @@ target_compile_definitions(bench-sim PRIVATE
 add_dependencies(bench-sim attention-job tcgen05-sim)
 
 add_benchmark(fmha fmha/attention_bench.cpp)
+target_sources(bench-fmha PRIVATE fmha/latent_bench.cpp ../tests/fmha/mla/host_cache.cpp)
 target_link_libraries(bench-fmha PRIVATE fmha_host)
 
 add_test(NAME bench.modelled
