@@ -80,16 +80,13 @@ class Producer {
   }
 
   TCGEN05_DEVICE void copy_boxes(const Block& block, Part part) {
-    using tcgen05::cache_policy, tcgen05::Eviction;
-    // Keys that only this CTA reads should not push all else out of L2.
     const bool is_shared = params_.schedule.row_tiles.value() > 1;
-    const Boxes<Rows::kWarpRows> boxes{
-        .map = keys_->map,
-        .policy = is_shared ? cache_policy<Eviction::normal>() : cache_policy<Eviction::first>(),
-        .loaded = storage_.queue.loaded[entry_.stage()],
-        .first_row = warp_ * Rows::kWarpRows,
-        .token = uniform(block.token),
-        .page = uniform(block.page)};
+    const Boxes<Rows::kWarpRows> boxes{.map = keys_->map,
+                                       .is_shared = is_shared,
+                                       .loaded = storage_.queue.loaded[entry_.stage()],
+                                       .first_row = warp_ * Rows::kWarpRows,
+                                       .token = uniform(block.token),
+                                       .page = uniform(block.page)};
     publish((part.end - part.begin + (part.has_rope ? 1 : 0)) * boxes.kBytes);
     // The last slot is free only just before it is needed. Where the MMAs set the pace, its bytes
     // should be in L2 by then.
