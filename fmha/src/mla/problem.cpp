@@ -121,11 +121,15 @@ Params make_params(const Arguments& arguments, const DeviceInfo& device,
                           cuda::ceil_div(problem.sources[1].width, kBlockKeys);
   const bool splits_items = should_split(problem, shares, most_blocks);
   const int segment_keys = arguments.q.type == Type::bf16 ? Bf16::kSegmentKeys : Fp16::kSegmentKeys;
+  // A few rows are written in less time than it takes to find their scales.
+  const bool narrows_pieces =
+      device.is_hopper() && arguments.out.type == Type::bf16 && problem.item_rows > kTileRows / 2;
   Schedule schedule{.shares = Divisor(splits_items ? shares : std::min(shares, problem.items)),
                     .row_tiles = Divisor(row_tiles),
                     .segment_blocks = segment_keys / kBlockKeys,
                     .splits_items = splits_items,
                     .lists_items = problem.items <= shares,
+                    .narrows_pieces = narrows_pieces,
                     .partials = nullptr,
                     .splits = nullptr};
 

@@ -67,6 +67,16 @@ struct alignas(8) RowState {
   float rest;  // Minus infinity if there was no key, and NaN if the row is to be NaN.
 };
 
+/// A row of a partial result has four *parts* of so many columns.
+inline constexpr int kPartColumns = kValueDim / 4;
+
+/// A part as fp16, in the place that it would have as fp32. Its values are `halves` times `scale`,
+/// which is chosen so that fp16's range does not matter.
+struct NarrowPart {
+  std::uint16_t halves[kPartColumns];
+  float scale;
+};
+
 /// One row tile's normalised result over some of its keys.
 struct Partial {
   float out[kTileRows][kValueDim];
@@ -74,7 +84,7 @@ struct Partial {
 };
 
 /// An item that is split has a piece in each of several neighbouring shares.
-struct Split {
+struct alignas(16) Split {
   int item;
   int first_share;
   int pieces;  // Below 2 if there is nothing to combine.
@@ -93,6 +103,9 @@ struct Schedule {
   /// Whether `splits` has an entry for each item. Otherwise it has one for each share, for the
   /// split item that begins there. The shorter list is chosen.
   bool lists_items;
+  /// Whether the pieces go to the second kernel as NarrowParts. That halves their traffic, and adds
+  /// an eighth of the error of a bf16 output's own rounding.
+  bool narrows_pieces;
   Partial* partials;  // Two for each CTA: for an item that began earlier, and for one of its own.
   Split* splits;
 

@@ -36,16 +36,31 @@ struct Accumulator {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) arrive_once(storage.queue.slot_empty[slots[part]]);
     };
-    const bool as_fp32 = is_fp32(params.problem, tile);
+    const bool is_narrow = std::is_same_v<Element, __nv_bfloat16> &&
+                           params.schedule.narrows_pieces && tile.has(Tile::kIsPartial) &&
+                           tile.has(Tile::kEndsPiece);
+    const bool as_fp32 = is_fp32(params.problem, tile) && !is_narrow;
     if (as_fp32) give_back();
     const int row = opaque(Columns::row(0));
     const RowEnd* ends = storage.row_ends + row;
-    rescale({ends[0].factors.own, ends[Columns::kRowStep].factors.own});
-    if (tile.has(Tile::kResumes)) [[unlikely]]
+    float factors[2] = {ends[0].factors.own, ends[Columns::kRowStep].factors.own};
+    // A tile that resumes goes round twice, so that the unrolled code is there only once.
+#pragma unroll 1
+    for (bool resumes = tile.has(Tile::kResumes);; resumes = false) {
+      if (is_narrow && !resumes) choose_scales(factors, ends);
+      rescale(factors);
+      if (!resumes) break;
       add_earlier(own_partial(params.schedule, tile).out + row, ends);
+      factors[0] = factors[1] = 1;
+    }
     if (as_fp32) return write_fp32(ends);
     tcgen05::bar_sync(group, tcgen05::kWarpgroupThreads);  // Each warp's MMAs read whole slots.
-    write_staged(storage, slots);
+    if (is_narrow) {
+      stage<__half>(storage, slots);
+    } else {
+      stage<Element>(storage, slots);
+    }
+    write_staged(storage, slots, K::kSlotChannels * (is_narrow ? sizeof(float) : sizeof(Element)));
     give_back();
   }
 
@@ -81,6 +96,37 @@ struct Accumulator {
     }
   }
 
+  // For NarrowParts: replaces each row's factor by the power of two that brings its largest sum
+  // just below 2^15, and writes what is left of the factor as the parts' scale.
+  TCGEN05_DEVICE void choose_scales(float (&factors)[2], const RowEnd* ends) const {
+    static_assert(K::kSlotChannels == kPartColumns);
+    float largest[2][2] = {};  // Two chains for each row.
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+#pragma unroll
+      for (int i = 0; i < Columns::kValues; ++i) {
+        float& chain = largest[Columns::slot(i)][i % 2];
+        chain = fmaxf(chain, fabsf(sums[part][i]));
+      }
+    }
+    const int lane = static_cast<int>(opaque(threadIdx.x) % Columns::kThreadsPerRow);
+#pragma unroll
+    for (int slot = 0; slot < 2; ++slot) {
+      const float most =
+          max_of_lanes<Columns::kThreadsPerRow>(fmaxf(largest[slot][0], largest[slot][1]));
+      // The exponent's field, kept where both powers are normal numbers.
+      const int exponent = std::clamp(__float_as_int(most) >> 23, 16, 254);
+      auto* row = reinterpret_cast<float*>(ends[slot * Columns::kRowStep].destination);
+      if (row != nullptr && lane < kParts) {
+        __builtin_assume(__isGlobal(row));
+        reinterpret_cast<NarrowPart*>(row + kFirstColumn + lane * kPartColumns)->scale =
+            factors[slot] * __int_as_float((exponent - 14) << 23);
+      }
+      factors[slot] = __int_as_float((254 + 14 - exponent) << 23);
+    }
+    __syncwarp();
+  }
+
   TCGEN05_DEVICE void write_fp32(const RowEnd* ends) {
 #pragma unroll
     for (int slot = 0; slot < 2; ++slot) {
@@ -92,22 +138,28 @@ struct Accumulator {
 
   // A 16-bit result passes through the slots. That takes far less code than exchanging values
   // between lanes would, and code that runs once for each tile is slow to fetch.
-  TCGEN05_DEVICE void write_staged(Storage<K>& storage, const int (&slots)[kParts]) const {
+  template <class Written>
+  TCGEN05_DEVICE void stage(Storage<K>& storage, const int (&slots)[kParts]) const {
     const int first_row = opaque(warp_row());
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
       store_packed(storage.slots[slots[part]], first_row, sums[part],
-                   [](float even, float odd) { return round_result<Element>(even, odd); });
+                   [](float even, float odd) { return round_result<Written>(even, odd); });
     }
-    tcgen05::fence_proxy_async();  // TMA may write there next.
+  }
+
+  // Half a warp stores a row's part at a time. The parts lie `part_bytes` apart.
+  TCGEN05_DEVICE static void write_staged(Storage<K>& storage, const int (&slots)[kParts],
+                                          unsigned part_bytes) {
+    tcgen05::fence_proxy_async();  // TMA may write the slots next.
     __syncwarp();
-    // Half a warp stores a row's part at a time.
+    const int first_row = opaque(warp_row());
     const unsigned lane = opaque(threadIdx.x) % tcgen05::kWarpThreads;
     const int column = static_cast<int>(lane % 16 * 8);
 #pragma unroll(kParts == 1 ? 4 : 1)
     for (int i = 0; i < wgmma::kWarpRows; i += 2) {
       const int row = first_row + i + static_cast<int>(lane / 16);
-      auto* start = reinterpret_cast<Element*>(storage.row_ends[row].destination);
+      std::byte* start = storage.row_ends[row].destination;
       uint4 chunks[kParts];
 #pragma unroll
       for (int part = 0; part < kParts; ++part)
@@ -116,7 +168,7 @@ struct Accumulator {
         __builtin_assume(__isGlobal(start));
 #pragma unroll
         for (int part = 0; part < kParts; ++part)
-          reinterpret_cast<uint4&>(start[kFirstColumn + part * K::kSlotChannels + column]) =
+          reinterpret_cast<uint4*>(start + (kFirstPart + part) * part_bytes)[lane % 16] =
               chunks[part];
       }
       __syncwarp();
