@@ -28,7 +28,8 @@ struct Config {
   // The softmax's warpgroup comes first, then the producers, and last the MMA issuer's warp.
   static constexpr bool kWidens = kIsQuantised;
   static constexpr bool kUsesTma = false;
-  static constexpr int kProducerWarps = 8;
+  /// Each warp repeats the lookups, and takes issue slots from the softmax.
+  static constexpr int kProducerWarps = kWidens ? 8 : 4;
   static constexpr int kIssuerWarp = tcgen05::kWarpgroupWarps + kProducerWarps;
   static constexpr int kThreads = (kIssuerWarp + 1) * tcgen05::kWarpThreads;
 
