@@ -7,6 +7,9 @@ namespace fmha::detail::mla::sm100 {
 
 /// The warpgroup that turns scores into weights, and writes the output. Threads `t` and `t + 64`
 /// are *partners*: they share a row, and each takes half of a block's keys.
+///
+/// It waits only for MMAs, and never for the other CTA's stores, so its waits need no cluster
+/// scope.
 template <class K>
 class SoftmaxGroup {
  public:
@@ -81,16 +84,16 @@ class SoftmaxGroup {
 
   // The sums of both partners' lanes, for this thread's keys.
   TCGEN05_DEVICE Scores load_scores() {
-    storage_.score_ring.template wait_full<K::kScope>(block_);
+    storage_.score_ring.wait_full(block_);
     tcgen05::fence_after_thread_sync();
     const Scores passed = layout::load_row<kKeys>(Tmem<K>::scores(), (1 - half()) * kKeys);
+    Scores scores = layout::load_row<kKeys>(Tmem<K>::scores(), half() * kKeys);
 #pragma unroll
     for (int i = 0; i < kKeys; i += 4) {
       const float* four = passed.values + i;
       reinterpret_cast<float4&>(storage_.exchange[own_warp()][i / 4][tcgen05::lane_index()]) = {
           four[0], four[1], four[2], four[3]};
     }
-    Scores scores = layout::load_row<kKeys>(Tmem<K>::scores(), half() * kKeys);
     signal_issuer(storage_.score_ring.empty(block_), false);
     sync_partners();
 #pragma unroll
@@ -132,7 +135,7 @@ class SoftmaxGroup {
 
   // Until the P V of the latest weights is done.
   TCGEN05_DEVICE void wait_for_output() const {
-    storage_.weight_ring.template wait_empty<K::kScope>(block_);
+    storage_.weight_ring.wait_empty(block_);
     tcgen05::fence_after_thread_sync();
   }
 
