@@ -102,6 +102,8 @@ HostCall roll_call(unsigned seed, bool is_small) {
   return call;
 }
 
+const char* wanted_cases() { return std::getenv("FMHA_CASES"); }  // NOLINT(concurrency-mt-unsafe)
+
 // The reference takes most of the time, so the seeds are dealt to tests that can run side by side,
 // as GoogleTest's shards.
 constexpr unsigned kParts = 10;
@@ -109,7 +111,7 @@ using RandomCalls = testing::TestWithParam<unsigned>;
 
 TEST_P(RandomCalls, AgreeWithFp64) {
   const bool is_simulated = support::Gpu::current().is_simulated();
-  const char* wanted = std::getenv("FMHA_CASES");  // NOLINT(concurrency-mt-unsafe)
+  const char* wanted = wanted_cases();
   const unsigned cases = wanted != nullptr ? std::stoul(wanted) : (is_simulated ? 40 : 3000);
   for (unsigned seed = 1 + GetParam(); seed <= cases; seed += kParts)
     ASSERT_TRUE(roll_call(seed, is_simulated).matches()) << "with the seed " << seed;
@@ -137,6 +139,18 @@ TEST(Mla, HugeScoresLoseNothing) {
   EXPECT_TRUE(call.matches());
 }
 
+// Hopper passes the pieces of such rows as fp16.
+TEST(Mla, SplitRowsKeepValuesOfAnySize) {
+  Dice dice(5);
+  for (const float size : {1e-25F, 1e30F}) {
+    const HostCall call{.heads = 40,
+                        .pools = {listed(dice, kLatent, 1, 520, 9)},
+                        .q_size = 1 / size,
+                        .key_size = size};
+    EXPECT_TRUE(call.matches()) << size;
+  }
+}
+
 // More than a segment in one CTA, both where the row is whole there and where it is split too.
 TEST(Mla, LongRowsKeepTheirAccuracy) {
   Dice dice(3);
@@ -154,6 +168,19 @@ TEST(Mla, LongRowsKeepTheirAccuracy) {
                    .matches()));
   EXPECT_TRUE((HostCall{
       .batch = sms, .heads = 2, .pools = {listed(dice, spec, sms, 8300, 99)}, .sinks = {9, -1}}
+                   .matches()));
+}
+
+TEST(Mla, SplitRowsOfSeveralSegmentsKeepTheirAccuracyInBf16) {
+  const int sms = support::Gpu::current().sms;
+  if (wanted_cases() == nullptr || sms > 8)
+    GTEST_SKIP() << "slow: needs FMHA_CASES, and few SMs, since each takes 17,000 keys";
+  Dice dice(6);
+  EXPECT_TRUE((HostCall{.heads = 40,
+                        .pools = {paged(dice, kLatent, {17000 * sms})},
+                        .is_dense = true,
+                        .q_size = 0.1F,
+                        .key_mean = 3}
                    .matches()));
 }
 

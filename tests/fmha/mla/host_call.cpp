@@ -85,7 +85,7 @@ struct Inputs {
         for (std::size_t i = 0; i < token.size(); ++i) {
           if (i % 16 == 0)
             size = std::exp2(unit(random) - (i / 128 % 2 == key.second % 2U ? 2.F : 0));
-          token[i] = call.key_mean + size * unit(random);
+          token[i] = call.key_mean + call.key_size * size * unit(random);
         }
         keys[key] = key == std::pair(0, call.nan_slot) ? std::vector<float>(token.size(), NAN)
                                                        : caches[key.first].write(key.second, token);

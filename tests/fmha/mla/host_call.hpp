@@ -35,6 +35,7 @@ struct HostCall {
   bool out_is_fp32 = false;
   float q_size = 1;    // The standard deviation.
   float key_mean = 0;  // Shows a sum that is truncated.
+  float key_size = 1;  // Multiplies every key.
   Mask mask = Mask::none;
   std::optional<float> scale{};
   std::vector<float> sinks{};
