@@ -26,10 +26,9 @@ TCGEN05_DEVICE float2 from_e4m3(std::uint32_t codes) {
 /// The first two of the four codes in a word, or the last two.
 template <int kHalf>
 TCGEN05_DEVICE float2 from_e4m3_pair(std::uint32_t codes) {
-  // ptxas would not fold a shift into the conversion.
-  std::uint16_t pairs[2];
-  asm("mov.b32 {%0, %1}, %2;" : "=h"(pairs[0]), "=h"(pairs[1]) : "r"(codes));
-  return from_e4m3(pairs[kHalf]);
+  // ptxas folds this choice of a half into the conversion, which it would not do for a shift.
+  const __half2 pairs = __builtin_bit_cast(__half2_raw, codes);
+  return from_e4m3(__half_as_ushort(kHalf == 0 ? __low2half(pairs) : __high2half(pairs)));
 }
 
 /// Two equal bf16 values.
