@@ -153,6 +153,7 @@ class ScoreGroup {
       wgmma::fence();
       add_product(scores, storage_.query_rope, storage_.weights[weights_.stage()]);
     }
+    wgmma::fence();  // After a branch, ptxas commits by an empty MMA, which needs one too.
     wgmma::commit_group();
     return last_slot;
   }
