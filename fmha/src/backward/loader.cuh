@@ -13,14 +13,19 @@ class Loader {
       : params_(params), storage_(storage), scrubber_(storage.streamed_to_scrub) {}
 
   TCGEN05_DEVICE void run() {
+    bool begins_tile = true;
+    unsigned tiles = 0;
     for (tcgen05::RingCursor<kListStages> at;; ++at) {
       storage_.list_ring.wait_full(at);
       const StepList& list = storage_.lists[at.stage()];
       const int count = list.count;
       if (count == 0) return;
+      const bool ends_tile = list.steps[count - 1].is_last;
+      if (K::kBorrowsRoom && begins_tile) storage_.room_lent.wait(tiles++ % 2);
+      begins_tile = ends_tile;
       // About as many steps as the scheduler needs to find the next work tile.
       constexpr int kNotice = 256 * 64 / (K::kWidth * K::kStepRows);
-      const int notice = list.steps[count - 1].is_last ? max(count - kNotice, 0) : -1;
+      const int notice = ends_tile ? max(count - kNotice, 0) : -1;
 #pragma unroll 1
       for (int i = 0; i < count; ++i) {
         storage_.nearly_loaded.arrive_if(i == notice && tcgen05::lane_index() == 0);

@@ -18,6 +18,9 @@ struct PassShape {
   /// The first operand is in use for most of a lap of the ring, and the second briefly. If they
   /// swap buffers each lap, they share the time that is left for loading.
   bool swaps_buffers = false;
+  /// The last buffer and the terms lie over the first stationary operand, whose first columns have
+  /// been copied to TMEM by then.
+  bool borrows_room = false;
 };
 
 /// A stationary tile lies in parts of `kPartRows`, each of which is the A of one MMA.
@@ -36,6 +39,7 @@ struct CommonConfig {
   static constexpr int kSecondStages = kTheShape.second_stages;
   static constexpr bool kSwapsBuffers = kTheShape.swaps_buffers;
   static_assert(!kSwapsBuffers || kFirstStages == kSecondStages);
+  static constexpr bool kBorrowsRoom = kTheShape.borrows_room;
   static constexpr int kStepSlots = (kSwapsBuffers ? 2 : 1) * kFirstStages;
   static constexpr int kStationaryOperands = kSumsGradients ? 2 : 1;
   static constexpr int kPolynomialPairs = 0;  // Of every 8 pairs of exponentials, on the FMA units.
@@ -55,10 +59,13 @@ inline constexpr int kListStages = 2;
 /// The shared memory that both architectures have. It must be the first base of theirs.
 template <class K>
 struct CommonStorage {
+  static constexpr int kBuffers = K::kFirstStages + K::kSecondStages;
+  using Terms = RowTerms[K::kByKeys ? K::kStepRows / kBlockRows : 1];
+
+  typename K::Streamed own_buffers[kBuffers - int{K::kBorrowsRoom}];
   typename K::Stationary stationary[K::kStationaryStages][K::kStationaryOperands][K::kParts];
-  typename K::Streamed streamed[K::kFirstStages + K::kSecondStages];
   // These two come and go with the first operand. Stationary queries keep their terms in registers.
-  RowTerms term_slots[K::kByKeys ? K::kStepSlots : 1][K::kByKeys ? K::kStepRows / kBlockRows : 1];
+  Terms term_slots[K::kByKeys && !K::kBorrowsRoom ? K::kStepSlots : 1];
   Step step_slots[K::kStepSlots];
   WorkTile work[kWorkStages];  // One without rows ends the kernel.
   StepList lists[kListStages];
@@ -69,6 +76,7 @@ struct CommonStorage {
   tcgen05::Ring<K::kSecondStages> second_ring;
   tcgen05::Ring<kListStages> list_ring;
   tcgen05::Mbarrier nearly_loaded;  // A work tile's steps.
+  tcgen05::Mbarrier room_lent;      // For a work tile.
   tcgen05::Mbarrier streamed_to_scrub;
   tcgen05::Mbarrier stationary_to_scrub;
 
@@ -79,15 +87,21 @@ struct CommonStorage {
   }
   TCGEN05_DEVICE static int slot(FirstCursor at) { return at.stage() + swap(at) * K::kFirstStages; }
 
-  TCGEN05_DEVICE auto& first(FirstCursor at) { return streamed[slot(at)]; }
+  TCGEN05_DEVICE auto& buffer(int index) {
+    return reinterpret_cast<typename K::Streamed*>(this)[index];
+  }
+  TCGEN05_DEVICE auto& first(FirstCursor at) { return buffer(slot(at)); }
   TCGEN05_DEVICE static int second_index(tcgen05::RingCursor<K::kSecondStages> at) {
     return at.stage() + (1 - swap(at)) * K::kFirstStages;
   }
   TCGEN05_DEVICE auto& second(tcgen05::RingCursor<K::kSecondStages> at) {
-    return streamed[second_index(at)];
+    return buffer(second_index(at));
   }
   TCGEN05_DEVICE Step& step(FirstCursor at) { return step_slots[slot(at)]; }
-  TCGEN05_DEVICE auto& terms(FirstCursor at) { return term_slots[K::kByKeys ? slot(at) : 0]; }
+  TCGEN05_DEVICE Terms& terms(FirstCursor at) {
+    Terms* slots = K::kBorrowsRoom ? reinterpret_cast<Terms*>(&buffer(kBuffers)) : term_slots;
+    return slots[K::kByKeys ? slot(at) : 0];
+  }
 
   /// The counts are the arrivals that release a stage. Called by one thread.
   TCGEN05_DEVICE void init_common(int work_readers, int first_readers, int operand_readers) {
@@ -96,7 +110,7 @@ struct CommonStorage {
     first_ring.init(2, first_readers);  // The step follows the operand, whose copy takes longer.
     second_ring.init(1, operand_readers);
     list_ring.init(1, K::kIsFused ? 1 + K::kParts : 1);
-    tcgen05::init_barriers(1, nearly_loaded, streamed_to_scrub, stationary_to_scrub);
+    tcgen05::init_barriers(1, nearly_loaded, room_lent, streamed_to_scrub, stationary_to_scrub);
   }
 };
 

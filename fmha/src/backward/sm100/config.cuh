@@ -9,7 +9,8 @@ namespace fmha::detail::backward::blackwell {
 
 /// Chosen by what fits and by the profiler's model. None has been timed on a card.
 constexpr PassShape shape_of(Pass pass, int width) {
-  if (width == kMaxWidth && sums_gradients(pass)) return {.step_rows = 64, .second_stages = 1};
+  if (width == kMaxWidth && sums_gradients(pass))
+    return {.step_rows = 64, .swaps_buffers = true, .borrows_room = true};
   if (width == kMaxWidth) return {.step_rows = 64, .second_stages = 3};
   if (width == 128 && pass == Pass::dq) return {.step_rows = 128, .first_stages = 3};
   if (width == 128) return {.step_rows = 128, .swaps_buffers = pass == Pass::dk_dv};
@@ -38,6 +39,7 @@ struct Config : CommonConfig<Element, kPass, kWidth, shape_of(kPass, kWidth), kT
   /// An MMA of 64 columns waits for an A in shared memory, so what TMEM is left at its end holds
   /// this many columns of the first stationary operand.
   static constexpr int kHeldColumns = kWidth == kMaxWidth ? 192 : 0;
+  static_assert(!Config::kBorrowsRoom || kHeldColumns * kTileRows > Config::kStepRows * kWidth);
   static constexpr auto kProduct = layout::c_fragment({.m = kTileRows, .n = Config::kStepRows});
   static constexpr auto kRounded =
       layout::p_fragment({.m = kTileRows, .n = kSliceRows, .type = tcgen05::kTypeOf<Element>});

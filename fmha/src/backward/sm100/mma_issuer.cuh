@@ -50,6 +50,7 @@ class MmaIssuer {
     if constexpr (K::kHeldColumns > 0) {
       issue([&] {
         copy(Tmem<K>::held(), layout::sub_tile<kTileRows, K::kHeldColumns>(stationary(0), 0, 0));
+        if constexpr (K::kBorrowsRoom) tcgen05::commit(storage_.room_lent);
       });
     }
     bool is_last = issue_s();
@@ -63,7 +64,11 @@ class MmaIssuer {
       is_last = is_next_last;
     }
     // Commits arrive in order. This one is awaited, so no other can come after the CTA's exit.
-    issue([&] { tcgen05::commit(storage_.sums.full(sums_at_)); });
+    issue([&] {
+      if constexpr (K::kBorrowsRoom)
+        tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
+      tcgen05::commit(storage_.sums.full(sums_at_));
+    });
     ++sums_at_;
     ++at_.stationary;
   }
@@ -77,6 +82,9 @@ class MmaIssuer {
     wait(storage_.s_used, parity_);
     if constexpr (K::kSumsWeights) {
       issue([&] { add_weights(own, accumulate); });
+    } else if constexpr (K::kSwapsBuffers) {
+      // The loader then goes on to this stage's next step, so the warps must have seen this one.
+      issue([&] { tcgen05::commit(storage_.second_ring.empty(own.second)); });
     }
     const bool is_next_last = !is_last && issue_s();
     wait(storage_.ds_ready, parity_);
@@ -154,10 +162,12 @@ class MmaIssuer {
     wait(storage_.second_ring.full(at_.second), at_.second.phase());
     issue([&] {
       mma(Tmem<K>::dp(), stationary(1),
-          storage_.streamed[pinned(Storage<K>::second_index(at_.second))], Accumulate::no);
+          storage_.buffer(pinned(Storage<K>::second_index(at_.second))), Accumulate::no);
       tcgen05::commit(storage_.dp_ready);
-      if constexpr (!K::kSumsWeights) tcgen05::commit(storage_.second_ring.empty(at_.second));
-      if (is_last) tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
+      if constexpr (!K::kSumsWeights && !K::kSwapsBuffers)
+        tcgen05::commit(storage_.second_ring.empty(at_.second));
+      if (!K::kBorrowsRoom && is_last)
+        tcgen05::commit(storage_.stationary_ring.empty(at_.stationary));
     });
   }
 
