@@ -26,7 +26,8 @@ function(add_kernels name architectures)
 endfunction()
 
 add_kernels(fmha_sm90 90a src/sm90/dense.cu src/sm90/short.cu src/sm90/varlen.cu)
-add_kernels(fmha_sm100 "${blackwell}" src/sm100/dense.cu src/sm100/varlen.cu)
+add_kernels(fmha_sm100 "${blackwell}" src/sm100/dense.cu src/sm100/varlen.cu
+  src/sm100/swapped/few_rows.cu)
 add_kernels(fmha_portable "${portable}" src/portable/append.cu src/portable/merge.cu
   src/schedule/bias_blocks.cu)
 

@@ -35,6 +35,15 @@ TEST_P(Varlen, SeveralWorkTilesForEachCta) {
 INSTANTIATE_TEST_SUITE_P(, Varlen, testing::Values(64, 128, 512),
                          testing::PrintToStringParamName());
 
+// The lanes that combine a row divide into 1 to 16 groups, and several warps share a few rows.
+TEST(Engine, AnyNumberOfSplitsIsCombined) {
+  for (const auto& [splits, queries] : {std::pair{8, 1}, {9, 9}, {17, 1}, {33, 2}, {128, 1}}) {
+    EXPECT_TRUE(is_solved(random_batch({{queries, 128 * splits}},
+                                       {.heads = 2, .kv_heads = 1, .dim = 40}, {.splits = splits})))
+        << splits;
+  }
+}
+
 TEST(Engine, EqualCallsGiveEqualBits) {
   DeviceBatch on_device(random_batch({{1, 2100}, {90, 300}, {2, 1100}}, {.heads = 4}), {});
   const auto first = on_device.solve();

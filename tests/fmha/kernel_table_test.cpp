@@ -30,7 +30,7 @@ TEST(KernelTable, EachHeadDimGetsTheNarrowestKernel) {
     EXPECT_EQ(chosen(capability, 4096, 192, 128), "Varlen192");
     EXPECT_EQ(chosen(capability, 4096, 192, 192, kRagged), "Varlen256");
     EXPECT_EQ(chosen(capability, 4096, 64, 512, kRagged), "Varlen256");
-    EXPECT_EQ(chosen(capability, 1, 128, 128, kRagged), "Decode128");
+    EXPECT_EQ(chosen(capability, 8, 128, 128, kRagged), "Decode128");
     EXPECT_EQ(chosen(capability, 1, 512, 512), "Varlen512");
   }
   EXPECT_EQ(chosen(90, 4096, 512, 512), "Dense512");
@@ -47,6 +47,13 @@ TEST(KernelTable, HopperHasKernelsForShortWork) {
   EXPECT_EQ(chosen(90, 4096, 64, 64, {}, 77), "Short64");
   EXPECT_EQ(chosen(90, 64, 128, 128, {}, 64), "Short128");
   EXPECT_EQ(chosen(90, 96, 128, 128, {}, 96), "Dense128");
+}
+
+TEST(KernelTable, BlackwellSwapsTheOperandsOfFewRows) {
+  EXPECT_EQ(chosen(100, 1, 64, 64), "Swapped64");
+  EXPECT_EQ(chosen(100, 4, 128, 128, kRagged), "Swapped128");
+  EXPECT_EQ(chosen(100, 5, 128, 128, kRagged), "Decode128");
+  EXPECT_EQ(chosen(100, 1, 128, 128, {.batch_invariant = true}), "Decode128");
 }
 
 TEST(KernelTable, HopperInterleavesUnlessTheMaximaAreNeeded) {

@@ -13,7 +13,6 @@ namespace fmha::detail {
 template <class Config>
 class DirectEpilogue {
  public:
-  static constexpr bool kCombines = false;
   struct Storage {};
 
   void plan(const Call& /*call*/, const auto& /*scheduler*/, WorkspaceArena& /*workspace*/) {}

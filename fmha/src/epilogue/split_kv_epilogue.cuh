@@ -17,7 +17,6 @@ class SplitKvEpilogue : public DirectEpilogue<Config> {
   using Scheduler = VarlenScheduler<Config>;
 
  public:
-  static constexpr bool kCombines = true;
   struct Storage {
     GridSync::Rank rank;
   };
@@ -26,6 +25,7 @@ class SplitKvEpilogue : public DirectEpilogue<Config> {
     const std::size_t partials = scheduler.batch().max_partials;
     outputs_ = workspace.take<float>(partials * call.problem.value_dim);
     lses_ = workspace.take<Lse>(partials);
+    heads_ = Divisor(call.problem.heads);
   }
 
   [[nodiscard]] TCGEN05_DEVICE bool writes_fp32(const Problem& problem, const auto& work) const {
@@ -53,46 +53,58 @@ class SplitKvEpilogue : public DirectEpilogue<Config> {
   TCGEN05_DEVICE void finish(const Problem& problem, const Scheduler& scheduler, Storage& storage,
                              int warp, int warps) const {
     const Batch& batch = scheduler.batch();
-    if (batch.max_partials == 0 ||
-        (batch.planned != nullptr && batch.planned[batch.last_entry()].first_split_row == 0))
-      return;
+    if (batch.max_partials == 0) return;
+    const int rows = batch.planned != nullptr
+                         ? batch.planned[batch.last_entry()].first_split_row
+                         : batch.uniform.first_split_row * static_cast<int>(batch.given.count);
+    if (rows == 0) return;
     tcgen05::bar_sync(kCombineBarrier, warps * tcgen05::kWarpThreads);
     if (warp == 0 && tcgen05::lane_index() == 0) storage.rank = scheduler.sync().finish();
     __syncwarp();
     tcgen05::bar_sync(kCombineBarrier, warps * tcgen05::kWarpThreads);
     const GridSync::Rank rank = storage.rank;
     if (rank.count == 0) return;
-    for (int index = warp * rank.count + rank.index;; index += warps * rank.count) {
-      const FoundSequence found = find_sequence<&Sequence::first_split_row>(batch, index);
-      if (found.sequence.queries == 0) return;
-      combine(problem, found.sequence, batch.given.query_offsets == nullptr ? found.index : 0,
-              index - found.sequence.first_split_row, batch.masks.hides_keys);
+
+    // If there are few rows, several warps share each, but no warp gets two.
+    constexpr int kLog2MostSharers = 4;
+    const int all_warps = warps * rank.count;
+    const int log2_sharers =
+        std::clamp(__clz(rows - 1) - __clz(all_warps) - 1, 0, kLog2MostSharers);
+#pragma unroll 1
+    for (int item = warp * rank.count + rank.index; item < rows << log2_sharers;
+         item += all_warps) {
+      const int index = item >> log2_sharers;
+      const FoundSequence found =
+          find_sequence<&Sequence::first_split_row>(batch, batch.uniform_split_rows, index);
+      combine(problem, batch, found, index - found.sequence.first_split_row,
+              {.index = item - (index << log2_sharers), .count = 1 << log2_sharers});
     }
   }
 
  private:
   // `index` counts the heads of the sequence's tokens. Called by a whole warp.
-  TCGEN05_DEVICE void combine(const Problem& problem, const Sequence& sequence, int entry,
-                              int index, bool masks_hide_keys) const {
+  TCGEN05_DEVICE void combine(const Problem& problem, const Batch& batch,
+                              const FoundSequence& found, int index, RowShare share) const {
+    const Sequence& sequence = found.sequence;
     const std::int64_t first = sequence.first_partial + index * sequence.splits;
-    const int token = index / problem.heads;
-    const TensorRow row{
-        .batch = entry, .token = sequence.first_query + token, .head = index % problem.heads};
+    const auto [token, head] = heads_.divide(index);
+    const TensorRow row{.batch = batch.given.query_offsets == nullptr ? found.index : 0,
+                        .token = sequence.first_query + token,
+                        .head = head};
 
     const MaskBounds bounds = problem.mask.bounds(sequence.queries, sequence.keys);
-    // A short decode waits for each trip to L2, and these warps have registers to spare.
-    constexpr int kLoadsInFlight = 16;
-    combine_row<typename Config::Types, kLoadsInFlight>(
-        problem, row, sequence.splits, !masks_hide_keys && bounds.sees_keys(token),
+    const float* outputs = outputs_ + first * problem.value_dim;
+    combine_row<typename Config::Types>(
+        problem, row, share, sequence.splits, !batch.masks.hides_keys && bounds.sees_keys(token),
         [&](int split) { return lses_[first + split]; },
         [&](int split, int column) {
-          return *reinterpret_cast<const float4*>(outputs_ + (first + split) * problem.value_dim +
-                                                  column);
+          return *reinterpret_cast<const float4*>(outputs + (split * problem.value_dim + column));
         });
   }
 
   float* outputs_;
   Lse* lses_;
+  Divisor heads_;
 };
 
 }  // namespace fmha::detail

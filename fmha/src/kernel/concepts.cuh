@@ -99,9 +99,8 @@ concept EpilogueType =
       { epilogue.template output<float>(problem, work, row, i) } -> std::same_as<OutputRow<float>>;
       epilogue.write_lse(problem, work, row, Lse{});
       // Comes after the CTA's last row. Some whole warps call it with their index and their number.
-      // They wrote the results or, if kCombines, have waited for those that did.
+      // They wrote the results, or have waited for those that did.
       epilogue.finish(problem, scheduler, storage, i, i);
-      { T::kCombines } -> std::convertible_to<bool>;
     };
 
 // A kernel may have a fourth part, a Converter, where its MMAs cannot read K or V as they lie in

@@ -7,15 +7,16 @@ namespace {
 
 // Two work tiles for each CTA even out sequences of differing lengths.
 constexpr int kTargetWaves = 2;
+constexpr int kMaxInterleaved = 8;
 
 // For packed queries, this is the most that any lengths can take.
 double query_tiles_per_kv_head(const GqaPacking& packing, const Problem& problem,
                                const Sequences& given) {
   const auto count = static_cast<double>(given.count);
-  const double token_blocks =
-      given.query_offsets == nullptr
-          ? count * cuda::ceil_div(problem.queries, packing.tokens)
-          : (problem.queries + count * (packing.tokens - 1)) / packing.tokens;
+  const int tokens = packing.tokens.value();
+  const double token_blocks = given.query_offsets == nullptr
+                                  ? count * cuda::ceil_div(problem.queries, tokens)
+                                  : (problem.queries + count * (tokens - 1)) / tokens;
   return token_blocks * packing.tiles_per_group.value();
 }
 
@@ -30,7 +31,7 @@ GqaPacking choose_packing(const Problem& problem, const Sequences& given, int ro
   const auto with = [&](int heads) {
     return GqaPacking{.group = group,
                       .heads = Divisor(heads),
-                      .tokens = rows / heads,
+                      .tokens = Divisor(rows / heads),
                       .tiles_per_group = Divisor(cuda::ceil_div(group, heads)),
                       .groups_per_kv_head = Divisor(problem.heads / problem.kv_heads / group)};
   };
@@ -97,6 +98,9 @@ Status describe_batch(const Arguments& arguments, const Problem& problem, const 
   double work_tiles = (query_tiles + static_cast<double>(given.count)) * groups * slices;
   if (work_tiles > kMaxCount) return too_large();
   batch.kv_slices = groups * slices;
+  batch.value_slices = Divisor(slices);
+  batch.interleaved = Divisor(std::min(batch.kv_slices & -batch.kv_slices, kMaxInterleaved));
+  batch.kv_groups = Divisor(batch.kv_slices / batch.interleaved.value());
 
   Sequence& longest = batch.uniform;
   longest.queries = problem.queries;
@@ -126,6 +130,8 @@ Status describe_batch(const Arguments& arguments, const Problem& problem, const 
   longest.first_work_tile = batch.max_work_tiles / problem.batch;
   longest.first_partial = batch.max_partials / problem.batch;
   longest.first_split_row = longest.first_partial / longest.splits;
+  batch.uniform_work_tiles = Divisor(std::max(longest.first_work_tile, 1));
+  batch.uniform_split_rows = Divisor(std::max(longest.first_split_row, 1));
   return {};
 }
 

@@ -16,9 +16,9 @@ namespace fmha::detail {
 /// Packed GQA: a query tile holds some tokens of several heads that share a KV head, so that their
 /// keys are loaded once.
 struct GqaPacking {
-  int group;      // The heads that may share a tile: those of a KV head, or 1.
-  Divisor heads;  // Those in one tile.
-  int tokens;     // In one tile.
+  int group;       // The heads that may share a tile: those of a KV head, or 1.
+  Divisor heads;   // Those in one tile.
+  Divisor tokens;  // In one tile.
   Divisor tiles_per_group;
   Divisor groups_per_kv_head;
 };
@@ -44,9 +44,13 @@ struct Batch {
 
   Tiling tiling;
   GqaPacking packing;
-  int kv_slices;     // Groups of heads times slices of V.
-  Sequences given;   // With its count and stride filled in.
-  int key_capacity;  // Of one sequence, or of all if they are packed.
+  int kv_slices;  // Groups of heads times slices of V.
+  // DRAM idles until a CTA has found its first work tile, so the host prepares the divisions.
+  Divisor value_slices;
+  Divisor interleaved;  // The KV slices whose work tiles alternate,
+  Divisor kv_groups;    // and how many such groups there are.
+  Sequences given;      // With its count and stride filled in.
+  int key_capacity;     // Of one sequence, or of all if they are packed.
   MaskArrays masks;
 
   int max_splits;
@@ -56,6 +60,8 @@ struct Batch {
 
   /// Each sequence of a uniform batch. Its sums are those of one sequence.
   Sequence uniform;
+  Divisor uniform_work_tiles;  // Two of those sums.
+  Divisor uniform_split_rows;
   /// The sequences of any other batch, in the workspace.
   Sequence* planned;
 
@@ -65,8 +71,10 @@ struct Batch {
 
   /// The work tiles that cover a sequence's queries, for one KV head, slice and split.
   [[nodiscard]] TCGEN05_HOST_DEVICE int query_work_tiles(int queries) const {
-    return cuda::ceil_div(cuda::ceil_div(queries, packing.tokens) * packing.tiles_per_group.value(),
-                          tiling.tiles);
+    const int token_blocks = packing.tokens.divide(queries + packing.tokens.value() - 1).quotient;
+    // A work tile has one query tile or two.
+    return (token_blocks * packing.tiles_per_group.value() + tiling.tiles - 1) >>
+           (tiling.tiles - 1);
   }
   [[nodiscard]] TCGEN05_HOST_DEVICE int unsplit_work_tiles(int queries) const {
     return query_work_tiles(queries) * kv_slices;

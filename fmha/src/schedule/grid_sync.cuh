@@ -18,7 +18,7 @@ static __device__ GridGate grid_gates[kGridGates];
 ///   finish()  A barrier among the CTAs that get here after all have entered.
 ///
 /// No CTA ever waits for one that has not started, which may need the SM that it is holding. One
-/// thread calls for each CTA. This object is a kernel parameter.
+/// thread calls for each CTA. This object is a kernel parameter. A grid has under 65,536 CTAs.
 class GridSync {
  public:
   /// Among the CTAs that stay for the last barrier. One that leaves early has a `count` of 0.
@@ -59,7 +59,8 @@ class GridSync {
     const std::uint64_t before =
         atomic(state_->arrivals).fetch_add(kEntry, cuda::memory_order_acq_rel);
     if (entered(before) < ctas() - 1) return;
-    state_->early_leavers = finished(before);
+    // This CTA has yet to finish, so whoever sees that all have finished sees this count too.
+    atomic(state_->arrivals).fetch_add(finished(before) * kEarlyLeaver, cuda::memory_order_relaxed);
     own_gate = {};
   }
 
@@ -71,20 +72,21 @@ class GridSync {
     const auto arrivals = atomic(state_->arrivals);
     const std::uint64_t before = arrivals.fetch_add(1, cuda::memory_order_acq_rel);
     if (entered(before) < ctas()) return {.index = 0, .count = 0};
-    for (std::uint64_t now = before + 1; finished(now) < ctas();)
-      now = arrivals.load(cuda::memory_order_acquire);
-    return {.index = finished(before) - state_->early_leavers,
-            .count = ctas() - state_->early_leavers};
+    std::uint64_t now = before + 1;
+    while (finished(now) < ctas()) now = arrivals.load(cuda::memory_order_acquire);
+    return {.index = finished(before) - early_leavers(now), .count = ctas() - early_leavers(now)};
   }
 
  private:
   struct State {
-    std::uint64_t arrivals;  // The CTAs that have entered, times kEntry, plus those that finished.
-    int early_leavers;
+    // Three counts of CTAs, which one trip to L2 then brings: those that have finished, those that
+    // have entered, and those that finished before the last had entered.
+    std::uint64_t arrivals;
     int tickets;
     GridGate spare_gate;  // For when the library's own are used up.
   };
-  static constexpr std::uint64_t kEntry = std::uint64_t{1} << 32;
+  static constexpr std::uint64_t kEntry = std::uint64_t{1} << 16;
+  static constexpr std::uint64_t kEarlyLeaver = kEntry * kEntry;
 
   template <class T>
   TCGEN05_DEVICE static cuda::atomic_ref<T, cuda::thread_scope_device> atomic(T& word) {
@@ -92,7 +94,10 @@ class GridSync {
   }
   TCGEN05_DEVICE static int ctas() { return static_cast<int>(gridDim.x); }
   TCGEN05_DEVICE static int entered(std::uint64_t arrivals) {
-    return static_cast<int>(arrivals / kEntry);
+    return static_cast<int>(arrivals / kEntry % kEntry);
+  }
+  TCGEN05_DEVICE static int early_leavers(std::uint64_t arrivals) {
+    return static_cast<int>(arrivals / kEarlyLeaver);
   }
   TCGEN05_DEVICE static int finished(std::uint64_t arrivals) {
     return static_cast<int>(arrivals % kEntry);

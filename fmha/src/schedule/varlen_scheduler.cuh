@@ -116,7 +116,7 @@ class VarlenScheduler {
   [[nodiscard]] TCGEN05_HOST_DEVICE const Batch& batch() const { return batch_; }
   [[nodiscard]] TCGEN05_DEVICE const GridSync& sync() const { return sync_; }
   [[nodiscard]] TCGEN05_HOST_DEVICE QueryBox query_box() const {
-    return {.heads = batch_.packing.heads.value(), .tokens = batch_.packing.tokens};
+    return {.heads = batch_.packing.heads.value(), .tokens = batch_.packing.tokens.value()};
   }
 
   /// The first CTA to start plans the batch, and the others wait for it.
@@ -137,7 +137,8 @@ class VarlenScheduler {
     if (batch_.masks.is_given) wait_for_previous_kernel();
     for (int wave = 0;; ++wave) {
       const int index = take_index(wave, storage, broadcast_at);
-      const FoundSequence found = find_sequence<&Sequence::first_work_tile>(batch_, index);
+      const FoundSequence found =
+          find_sequence<&Sequence::first_work_tile>(batch_, batch_.uniform_work_tiles, index);
       if (found.sequence.queries == 0) break;
       for (int segment = 0, after = 1; after > 0; ++segment, ++queued, ++at) {
         after = fill(storage, at, problem, found, index, segment);

@@ -15,11 +15,12 @@ struct FoundSequence {
 };
 
 /// The sequence into which `value` of a running sum falls, or one without queries if it lies beyond
-/// them all. Called by a whole warp, which searches 32 ways at a time.
+/// them all. `each` is a uniform batch's step. Called by a whole warp, which searches 32 ways at a
+/// time.
 template <int Sequence::* kSum>
-TCGEN05_DEVICE FoundSequence find_sequence(const Batch& batch, int value) {
+TCGEN05_DEVICE FoundSequence find_sequence(const Batch& batch, const Divisor& each, int value) {
   if (batch.planned == nullptr) {
-    FoundSequence found{.index = value / (batch.uniform.*kSum), .sequence = batch.uniform};
+    FoundSequence found{.index = each.divide(value).quotient, .sequence = batch.uniform};
     if (found.index >= batch.given.count) found.sequence.queries = 0;
     found.sequence.first_work_tile *= found.index;
     found.sequence.first_split_row *= found.index;
@@ -100,33 +101,27 @@ template <Tiling kTiling>
 TCGEN05_DEVICE void place_tile(const Batch& batch, const Problem& problem,
                                const FoundSequence& found, int index, VarlenTile& work) {
   static_assert(kTiling.tiles <= VarlenTile::kMaxTiles);
-  constexpr int kMaxInterleaved = 8;
   const Sequence& sequence = found.sequence;
   const GqaPacking& packing = batch.packing;
 
   // The index is a number with four digits: split, group of slices, queries, slice in the group.
-  auto rest = static_cast<unsigned>(index - sequence.first_work_tile);
-  const auto take_digit = [&](unsigned base) {
-    const unsigned digit = rest % base;
-    rest /= base;
-    return static_cast<int>(digit);
-  };
-  const int along_queries = batch.query_work_tiles(sequence.queries);
-  const int interleaved = min(batch.kv_slices & -batch.kv_slices, kMaxInterleaved);
-  const int slice_in_group = take_digit(interleaved);
-  const int first_tile = (along_queries - 1 - take_digit(along_queries)) * kTiling.tiles;
-  const int kv_slice = take_digit(batch.kv_slices / interleaved) * interleaved + slice_in_group;
-  const auto split = static_cast<int>(rest);
-  const int slices = cuda::ceil_div(problem.value_dim, kTiling.value_slice);
+  const auto [rest, slice_in_group] = batch.interleaved.divide(index - sequence.first_work_tile);
+  const auto along_queries = static_cast<unsigned>(batch.query_work_tiles(sequence.queries));
+  const unsigned upper = along_queries == 1 ? rest : rest / along_queries;
+  const auto first_tile = static_cast<int>((upper + 1) * along_queries - 1 - rest) * kTiling.tiles;
+  const auto [split, group] = batch.kv_groups.divide(static_cast<int>(upper));
+  const auto [head_group, slice] =
+      batch.value_slices.divide(group * batch.interleaved.value() + slice_in_group);
 
-  work.first_value = kv_slice % slices * kTiling.value_slice;
-  work.kv_head = packing.groups_per_kv_head.divide(kv_slice / slices).quotient;
-  work.first_head = kv_slice / slices * packing.group;
+  work.first_value = slice * kTiling.value_slice;
+  work.kv_head = packing.groups_per_kv_head.divide(head_group).quotient;
+  work.first_head = head_group * packing.group;
 #pragma unroll
   for (int tile = 0; tile < kTiling.tiles; ++tile) {
     const auto [token_block, tile_in_group] = packing.tiles_per_group.divide(first_tile + tile);
-    work.first_token[tile] = token_block * packing.tokens;
-    work.last_token[tile] = std::min(work.first_token[tile] + packing.tokens, sequence.queries) - 1;
+    work.first_token[tile] = token_block * packing.tokens.value();
+    work.last_token[tile] =
+        std::min(work.first_token[tile] + packing.tokens.value(), sequence.queries) - 1;
     work.first_head_in_group[tile] = tile_in_group * packing.heads.value();
   }
 
@@ -141,7 +136,7 @@ TCGEN05_DEVICE void place_tile(const Batch& batch, const Problem& problem,
   work.split = split;
   work.splits = sequence.splits;
   work.first_partial = sequence.first_partial + split;
-  work.is_sole_reader = along_queries == 1 && slices == 1;
+  work.is_sole_reader = along_queries == 1 && batch.value_slices.value() == 1;
   work.is_faulty = sequence.is_faulty;
 }
 

@@ -50,7 +50,7 @@ class VarlenWorkTile {
     const int head_in_group = entry().first_head_in_group[tile] + head_in_tile;
     return {.token = token,
             .head = entry().first_head + min(head_in_group, batch_->packing.group - 1),
-            .exists = token_in_tile < batch_->packing.tokens && token < entry().queries &&
+            .exists = token_in_tile < batch_->packing.tokens.value() && token < entry().queries &&
                       head_in_group < batch_->packing.group};
   }
   [[nodiscard]] TCGEN05_DEVICE TensorRow in_tensor(QueryRow row) const {

@@ -32,8 +32,8 @@ class CorrectionGroup {
 
  private:
   using WorkTile = typename K::WorkTile;
-  // With one query tile this group has twice the registers.
-  static constexpr int kChunk = K::kQueryTiles == 1 ? 64 : 32;
+  // The kernels with wide outputs have one query tile, which gives this group twice the registers.
+  static constexpr int kChunk = K::kValueSlice > 128 ? 64 : 32;
   using Chunk = layout::Row<kChunk>;
 
   /// This thread's rows, summed over a long row's earlier segments.

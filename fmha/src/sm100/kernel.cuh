@@ -18,6 +18,14 @@
 //                         '----------------------------
 namespace fmha::detail::sm100 {
 
+/// What the kernels in swapped/ replace.
+template <class K>
+struct Parts {
+  using SharedMemory = Storage<K>;
+  using Softmax = SoftmaxGroup<K>;
+  using Correction = CorrectionGroup<K>;
+};
+
 /// Called by every thread that the kernel's MMAs serve.
 template <class K>
 TCGEN05_DEVICE void sync_all() {
@@ -29,15 +37,28 @@ TCGEN05_DEVICE void sync_all() {
   }
 }
 
+/// The last meeting of the CTA's warps, which they reach from different places.
+template <class K>
+TCGEN05_DEVICE void sync_roles() {
+  if constexpr (K::kIsPair) {
+    sync_all<K>();
+  } else {
+    tcgen05::fence_before_thread_sync();
+    tcgen05::bar_sync(kFirstFreeBarrier, K::kThreads);
+    tcgen05::fence_after_thread_sync();
+  }
+}
+
+// A launch fetches only the start of its kernel's code ahead of time. So the roles come in the
+// order in which DRAM would wait for them, and the softmax, whose code is mostly masks, is the
+// last.
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, 1)
     attention(const __grid_constant__ Params<K> params) {
-  constexpr int kOutputWritten = kFirstFreeBarrier;
-  constexpr int kWriters = (K::kQueryTiles + 1) * tcgen05::kWarpgroupThreads;
-  auto& storage = tcgen05::shared_memory<Storage<K>>();
+  auto& storage = tcgen05::shared_memory<typename Parts<K>::SharedMemory>();
   const int group = tcgen05::warp_index() / tcgen05::kWarpgroupWarps;
   const int warp = tcgen05::warp_index() % tcgen05::kWarpgroupWarps;
-  const bool owns_tmem = group == K::kCorrectionGroup && warp == 0;
+  const bool owns_tmem = group == K::kCorrectionGroup + 1 && warp == kProducerWarps;
 
   if (threadIdx.x == 0) storage.init_barriers();
   if constexpr (K::kIsPair) sync_all<K>();  // The peer must have started before the pair allocates.
@@ -48,23 +69,7 @@ __global__ void __launch_bounds__(K::kThreads, 1)
   sync_all<K>();
   params.scheduler.set_up(params.problem, storage.scheduler);
 
-  if (group < K::kCorrectionGroup) {
-    tcgen05::setmaxnreg_inc<K::kSoftmaxRegisters>();
-    SoftmaxGroup<K>(params, storage, group).run();
-    // These warps combine the splits, since they have the registers for it.
-    if constexpr (K::Epilogue::kCombines) tcgen05::bar_sync(kOutputWritten, kWriters);
-    params.epilogue.finish(params.problem, params.scheduler, storage.epilogue,
-                           tcgen05::warp_index(), K::kQueryTiles * tcgen05::kWarpgroupWarps);
-  } else if (group == K::kCorrectionGroup) {
-    tcgen05::setmaxnreg_dec<K::kCorrectionRegisters>();
-    CorrectionGroup<K>(params, storage).run();
-    if constexpr (K::Epilogue::kCombines) tcgen05::bar_arrive(kOutputWritten, kWriters);
-  } else if (K::kConverts && group > K::kCorrectionGroup + 1) {
-    if constexpr (K::kConverts) {
-      tcgen05::setmaxnreg_dec<K::kConverterRegisters>();
-      K::Converter::run(params, storage);
-    }
-  } else {
+  if (group == K::kCorrectionGroup + 1) {
     tcgen05::setmaxnreg_dec<K::kIssuerRegisters>();
     if (warp < kProducerWarps) {
       produce(warp, params, storage);
@@ -72,15 +77,30 @@ __global__ void __launch_bounds__(K::kThreads, 1)
       MmaIssuer<K>(params, storage).run();
     }
     __syncwarp();
+    sync_roles<K>();
+    if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);
+  } else if (K::kConverts ? group == K::kCorrectionGroup : group >= K::kCorrectionGroup) {
+    tcgen05::setmaxnreg_dec<K::kCorrectionRegisters>();
+    typename Parts<K>::Correction(params, storage).run();
+    sync_roles<K>();
+    params.epilogue.finish(params.problem, params.scheduler, storage.epilogue, warp,
+                           tcgen05::kWarpgroupWarps);
+  } else if (K::kConverts && group > K::kCorrectionGroup) {
+    if constexpr (K::kConverts) {
+      tcgen05::setmaxnreg_dec<K::kConverterRegisters>();
+      K::Converter::run(params, storage);
+      sync_roles<K>();
+    }
+  } else {
+    tcgen05::setmaxnreg_inc<K::kSoftmaxRegisters>();
+    typename Parts<K>::Softmax(params, storage, group).run();
+    sync_roles<K>();
   }
-
-  sync_all<K>();
-  if (owns_tmem) tcgen05::dealloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);
 }
 
 template <class K>
 Status run(const Call& call) {
-  return launch(attention<K>, sizeof(Storage<K>), call);
+  return launch(attention<K>, sizeof(typename Parts<K>::SharedMemory), call);
 }
 
 template <template <class> class K>
