@@ -12,7 +12,7 @@ using testing::Ge;
 using testing::HasSubstr;
 using testing::Le;
 
-constexpr double kLaunchCycles = 3000;
+constexpr double kLaunchCycles = 3400;  // Of a kernel that uses global memory.
 
 // From what the unit alone allows, to a tenth more.
 auto is_just_above(double least) { return AllOf(Ge(least), Le(1.1 * least)); }
@@ -193,6 +193,25 @@ TEST_F(Profile, CtasThatShareOutWorkAreNotSampled) {
   EXPECT_EQ(all[0]["sampled"], false) << "in two waves";
   EXPECT_EQ(all[1]["sampled"], false) << "in one wave";
   EXPECT_EQ(all[2]["sampled"], true) << "its atomic does not run";
+}
+
+TEST_F(Profile, AnAtomicWhoseResultIsUnusedIsSampled) {
+  EXPECT_EQ(launches("--sample", "profiled atom")[0]["sampled"], true);
+}
+
+TEST_F(Profile, InstructionsThatPtxasHasMovedAcrossBranchesAreFound) {
+  EXPECT_EQ(launches("", "profiled guarded")[0]["path_found"], 1);
+}
+
+// An H200 takes 18,800 cycles, though all 32 MiB stay in L2.
+TEST_F(Profile, WritesAndMissesShareL2) {
+  EXPECT_NEAR(launches("--card h200 --sample", "profiled copy-once")[0]["cycles"], 18800, 940);
+}
+
+// An H200 gives some SMs six CTAs, and not five.
+TEST_F(Profile, AnSmTakesAsManyOfTheLastWaveAsItHasRoomFor) {
+  const json both = launches("--card h200 --sample", "profiled last-wave");
+  EXPECT_NEAR(work_of(both[1]) / work_of(both[0]), 1.5, 0.05);
 }
 
 TEST_F(Profile, ATimelineHasEachUnitAndWarpInOrder) {

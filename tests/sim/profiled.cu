@@ -172,6 +172,49 @@ __global__ void read_twice(float4* vectors, unsigned laps) {
   if (total == -1) vectors->x = total;
 }
 
+// ptxas computes each row's guard among the stores of an earlier row.
+__global__ void guarded_rows(const float4* in, float4* out, int rows, int columns,
+                             long long pitch) {
+  float4 values[32];
+  for (int i = 0; i < 32; ++i) values[i] = in[threadIdx.x + 32 * i];
+  const int column = static_cast<int>(threadIdx.x % 16);
+#pragma unroll
+  for (int i = 0; i < 16; ++i) {
+    const int row = static_cast<int>(threadIdx.x / 16) + 8 * i;
+    if (row >= rows) continue;
+    float4* own = out + (blockIdx.x * 128LL + row) * pitch + column;
+    if (column < columns) own[0] = values[2 * i];
+    if (column + 16 < columns) own[16] = values[2 * i + 1];
+  }
+}
+
+// As Triton does, it asks for a result that it never reads.
+__global__ void add_with_atom(float* out) {
+  [[maybe_unused]] float unused = 0;
+  asm volatile("atom.global.add.f32 %0, [%1], 0f3F800000;"
+               : "=f"(unused)
+               : "l"(out + threadIdx.x)
+               : "memory");
+}
+
+__global__ void copy_once(const float4* in, float4* out) {
+  const unsigned first = blockIdx.x * 256 + threadIdx.x;
+  const float4 values[] = {in[first], in[first + 128]};
+  out[first] = values[0];
+  out[first + 128] = values[1];
+}
+
+__global__ void fill_issue_slots(float* out) {
+  float x[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+#pragma unroll 1
+  for (int lap = 0; lap < 128; ++lap) {
+#pragma unroll
+    for (int i = 0; i < 128; ++i) x[i % 8] = fmaf(x[i % 8], x[i % 8], 1);
+    if (lap % 8 == 7) __syncthreads();
+  }
+  if (x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7] == -1) *out = 0;
+}
+
 float* new_mebibytes(std::size_t count) {
   float* memory = nullptr;
   cudaMalloc(&memory, count << 20);
@@ -238,6 +281,16 @@ int main(int argc, char** argv) {
   if (kernel == "twice") {
     for (const unsigned laps : {8, 32})
       read_twice<<<132, 1024>>>(reinterpret_cast<float4*>(new_mebibytes(66)), laps);
+  }
+  if (kernel == "guarded")
+    guarded_rows<<<1, 128>>>(in, reinterpret_cast<float4*>(out), 128, 32, 32);
+  if (kernel == "atom") add_with_atom<<<16 * kSms, 32>>>(out);
+  if (kernel == "copy-once")
+    copy_once<<<4096, 128>>>(reinterpret_cast<float4*>(new_mebibytes(16)),
+                             reinterpret_cast<float4*>(new_mebibytes(16)));
+  if (kernel == "last-wave") {
+    cudaFuncSetAttribute(fill_issue_slots, cudaFuncAttributeMaxDynamicSharedMemorySize, 104 << 10);
+    for (const int ctas : {528, 576}) fill_issue_slots<<<ctas, 128, 104 << 10>>>(out);
   }
   return cudaDeviceSynchronize() == cudaSuccess ? 0 : 1;
 }

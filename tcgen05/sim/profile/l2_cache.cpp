@@ -1,6 +1,7 @@
 #include "sim/profile/l2_cache.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "sim/trace/wavefronts.hpp"
@@ -16,6 +17,7 @@ std::map<std::uint64_t, TracedTraffic> total_traffic(std::span<const Trace> trac
       total.allocated_bytes = traffic.allocated_bytes;
       total.read_bytes += traffic.read_bytes;
       total.written_bytes += traffic.written_bytes;
+      total.received_bytes += traffic.received_bytes;
       total.prefetched_bytes += traffic.prefetched_bytes;
       total.used_prefetched_bytes += traffic.used_prefetched_bytes;
       total.scattered_reads += traffic.scattered_reads;
@@ -31,7 +33,7 @@ std::map<std::uint64_t, TracedTraffic> total_traffic(std::span<const Trace> trac
 
 // The bytes whose reads find nothing that the same SM has brought into L2.
 std::uint64_t first_read_bytes(const TracedTraffic& traffic) {
-  std::uint64_t bytes = traffic.read_bytes - traffic.used_prefetched_bytes;
+  std::uint64_t bytes = traffic.read_bytes - traffic.received_bytes - traffic.used_prefetched_bytes;
   for (const auto& [since, again] : traffic.reread_bytes) bytes -= again;
   return std::min(bytes, traffic.highest - traffic.lowest);
 }
@@ -74,6 +76,12 @@ double distinct_bytes(const TracedTraffic& traffic, std::uint64_t copies) {
                   static_cast<double>(copies) * own_bytes(traffic));
 }
 
+// How often the launch moves each byte, at least.
+double readers_of(const TracedTraffic& traffic, std::uint64_t copies) {
+  return static_cast<double>(copies) * own_bytes(traffic) /
+         std::max(distinct_bytes(traffic, copies), 1.0);
+}
+
 Cycles time_of_atomics(std::span<const Trace> traces, std::uint64_t copies) {
   Cycles longest = 0;
   for (const auto& [allocation, traffic] : total_traffic(traces)) {
@@ -102,18 +110,22 @@ void charge_write_backs(std::map<std::uint64_t, Locality>& allocations, double f
 
 }  // namespace
 
-LaunchLocality L2Cache::admit(std::span<const Trace> traces, std::uint64_t copies,
-                              int ctas_per_sm) {
+LaunchLocality L2Cache::admit(std::span<const Trace> traces, std::uint64_t copies, int ctas_per_sm,
+                              bool fills_card) {
   const auto totals = total_traffic(traces.first(1));
   double footprint = 0;
-  for (const auto& [allocation, traffic] : totals) footprint += distinct_bytes(traffic, copies);
+  double shared_bytes = 0;
+  for (const auto& [allocation, traffic] : totals) {
+    footprint += distinct_bytes(traffic, copies);
+    if (readers_of(traffic, copies) >= 2) shared_bytes += distinct_bytes(traffic, copies);
+  }
   const bool fits = footprint <= capacity_;
   if (!fits) residents_.clear();
 
   LaunchLocality launch{.allocations = {}, .atomics = time_of_atomics(traces, copies)};
-  const double room =
-      capacity_ /
+  const auto at_once =
       static_cast<double>(copies * std::min<std::size_t>(ctas_per_sm, traces.front().size()));
+  const double room = capacity_ / at_once;
   double fetched = 0;
   double written = 0;
   for (const auto& [allocation, traffic] : totals) {
@@ -123,20 +135,29 @@ LaunchLocality L2Cache::admit(std::span<const Trace> traces, std::uint64_t copie
     const bool is_resident = std::erase_if(residents_, [&](const Resident& each) {
                                return each.allocation == allocation;
                              }) > 0;
-    const double own = own_bytes(traffic);
-    const bool is_shared = 2 * bytes <= static_cast<double>(copies) * own;
+    const double readers = readers_of(traffic, copies);
+    const bool is_shared = readers >= 2;
+    const bool is_held = is_shared && shared_bytes <= capacity_;
+    // The CTAs that run together are taken to form a square, of which a side reads each byte and
+    // waits for it. Its later readers find it in L2.
+    const double first_readers =
+        is_held && fills_card ? std::min(std::sqrt(at_once) / readers, 1.0) : 1;
     const double dropped = is_shared ? 0 : dropped_bytes(traffic, room);
     const double from_dram =
         (is_resident
              ? 0
-             : std::min(bytes, read + static_cast<double>(copies * traffic.prefetched_bytes))) +
+             : std::min(bytes, read - static_cast<double>(copies * traffic.received_bytes) +
+                                   static_cast<double>(copies * traffic.prefetched_bytes))) +
         static_cast<double>(copies) * dropped;
     launch.allocations[allocation] = {
         .dram_per_read = from_dram / std::max(read, 1.0),
         .dram_per_write = fits ? 0 : bytes / std::max(bytes, stored),
-        .waits_for_dram = (static_cast<double>(first_read_bytes(traffic)) + dropped) /
+        .waits_for_dram = first_readers *
+                          (static_cast<double>(first_read_bytes(traffic)) + dropped) /
                           std::max(static_cast<double>(traffic.read_bytes), 1.0),
-        .is_shared = is_shared};
+        .misses_per_read = from_dram / std::max(read, 1.0),
+        .is_shared = is_shared,
+        .is_held = is_held};
     fetched += from_dram;
     written += std::min(bytes, stored);
     if (fits) residents_.push_back({.allocation = allocation, .bytes = bytes});

@@ -18,7 +18,9 @@ struct Locality {
   double waits_for_dram = 0;
   /// From 0 if DRAM only reads or only writes during the launch, to 1 if it does both equally.
   double dram_mix = 0;
-  bool is_shared = false;  // Several SMs read each byte.
+  double misses_per_read = 0;  // In bytes.
+  bool is_shared = false;      // Several SMs read each byte,
+  bool is_held = false;        // and L2 has room for all such bytes.
 };
 
 struct LaunchLocality {
@@ -34,8 +36,10 @@ class L2Cache {
   /// L2 has two halves, and each keeps its own copy of what the SMs beside it read.
   explicit L2Cache(std::uint64_t bytes) : capacity_(static_cast<double>(bytes) / 2) {}
 
-  /// For a launch in which `copies` groups of SMs each do as much as the first trace shows.
-  LaunchLocality admit(std::span<const Trace> traces, std::uint64_t copies, int ctas_per_sm);
+  /// For a launch in which `copies` groups of SMs each do as much as the first trace shows. If it
+  /// does not fill the card, all its CTAs run together.
+  LaunchLocality admit(std::span<const Trace> traces, std::uint64_t copies, int ctas_per_sm,
+                       bool fills_card);
 
  private:
   struct Resident {

@@ -11,6 +11,10 @@ Cycles MemoryPath::time_for(double bytes, double terabytes, const Transfer& tran
   return bytes * transfer.active_sms * megahertz_ / (terabytes * 1e6);
 }
 
+Cycles MemoryPath::fill(Cycles now, double bytes, const Transfer& transfer) {
+  return l2_fill.serve(now, time_for(bytes, kL2FillShare * card_->l2_terabytes, transfer));
+}
+
 // Evenly spread over [0, 1), and the same in every run.
 double MemoryPath::draw() {
   std::uint64_t bits = ++draws_ * 0x9E3779B97F4A7C15;
@@ -46,9 +50,11 @@ Cycles MemoryPath::read(Cycles now, const Transfer& transfer) {
   const Locality& locality = transfer.locality;
   // Neighbouring SMs' requests are joined only if they are for whole lines.
   const bool is_joined = locality.is_shared && 2 * transfer.bytes > kLineBytes * transfer.lines;
+  const double terabytes = !is_joined         ? card_->l2_terabytes
+                           : locality.is_held ? card_->held_l2_terabytes
+                                              : card_->shared_l2_terabytes;
   const Cycles in_l2 =
-      time_for(std::max(transfer.bytes, kLeastL2Request * transfer.lines),
-               is_joined ? card_->shared_l2_terabytes : card_->l2_terabytes, transfer);
+      time_for(std::max(transfer.bytes, kLeastL2Request * transfer.lines), terabytes, transfer);
   const Cycles in_dram =
       time_for(transfer.bytes * locality.dram_per_read, card_->dram_terabytes, transfer);
   const Cycles passed = std::max(
@@ -56,12 +62,16 @@ Cycles MemoryPath::read(Cycles now, const Transfer& transfer) {
           now, std::max(transfer.bytes / kPortBytesIn, transfer.lines / transfer.lines_per_cycle)),
       l2_in.serve(now, in_l2) - in_l2 / 2);
   if (in_dram == 0) return passed + kL2Latency;
-  const Cycles fetched =
-      std::max(dram.serve(now, in_dram) - in_dram / 2,
-               now + dram_queue(now, in_dram) * std::lerp(1.0, kMixedQueue, locality.dram_mix));
-  if (draw() >= locality.waits_for_dram) return passed + kL2Latency;
   if (!first_miss_ends_) first_miss_ends_ = now + kFirstMiss;
-  return std::max({passed, fetched, *first_miss_ends_}) + kL2Latency + dram_latency(transfer.lines);
+  const Cycles start = std::max(now, *first_miss_ends_);
+  // Misses overtake the stores that are merely queued.
+  const Cycles fetched =
+      std::max({dram.serve(start, in_dram) - in_dram / 2,
+                fill(start, transfer.bytes * locality.misses_per_read, transfer) - in_dram / 2 -
+                    kStoreQueueDepth,
+                start + dram_queue(now, in_dram) * std::lerp(1.0, kMixedQueue, locality.dram_mix)});
+  if (draw() >= locality.waits_for_dram) return passed + kL2Latency;
+  return std::max(passed, fetched) + kL2Latency + dram_latency(transfer.lines);
 }
 
 // A write of less than whole lines sends a mask with each.
@@ -70,8 +80,7 @@ Cycles MemoryPath::write(Cycles now, const Transfer& transfer) {
   const double sent = transfer.bytes + (is_partial ? kSectorBytes * transfer.lines : 0);
   const Cycles in_dram =
       time_for(transfer.bytes * transfer.locality.dram_per_write, card_->dram_terabytes, transfer);
-  return std::max({port_out.serve(now, sent / kPortBytesOut),
-                   l2_out.serve(now, time_for(sent, kL2WriteShare * card_->l2_terabytes, transfer)),
+  return std::max({port_out.serve(now, sent / kPortBytesOut), fill(now, sent, transfer),
                    in_dram == 0 ? now : dram.serve(now, in_dram)});
 }
 

@@ -27,23 +27,25 @@ class MemoryPath {
   Cycles move(Cycles now, const Transfer& transfer) {
     return transfer.writes ? write(now, transfer) : read(now, transfer);
   }
+  [[nodiscard]] bool has_been_used() const { return port_in.busy + port_out.busy > 0; }
   /// When all that it has been asked to do is done.
   [[nodiscard]] Cycles drained_at() const {
     const Cycles written =
-        port_out.busy == 0 ? 0 : std::max(port_out.free_at, l2_out.free_at) + kL2Latency;
+        port_out.busy == 0 ? 0 : std::max(port_out.free_at, l2_fill.free_at) + kL2Latency;
     return std::max({written, l2_in.free_at, dram.free_at});
   }
 
   Server port_in;
   Server port_out;
   Server l2_in;
-  Server l2_out;
+  Server l2_fill;  // Writes, and what misses bring in.
   Server dram;
 
  private:
   Cycles read(Cycles now, const Transfer& transfer);
   Cycles write(Cycles now, const Transfer& transfer);
   [[nodiscard]] Cycles time_for(double bytes, double terabytes, const Transfer& transfer) const;
+  Cycles fill(Cycles now, double bytes, const Transfer& transfer);
   Cycles dram_latency(double lines);
   Cycles dram_queue(Cycles now, Cycles work);
   double draw();

@@ -60,7 +60,8 @@ inline constexpr Cycles kTmaLatency = 10;      // Beyond that of a load.
 inline constexpr Cycles kTensorMapFetch = 550;
 inline constexpr double kPortBytesIn = 128;  // A cycle, between L2 and one SM.
 inline constexpr double kPortBytesOut = 32;
-inline constexpr double kL2WriteShare = 0.5;     // Of its bandwidth for reads.
+// "write" and "elementwise": writes and misses share this part of L2's bandwidth for hits.
+inline constexpr double kL2FillShare = 0.52;
 inline constexpr double kLeastL2Request = 56;    // A shorter read costs L2 as much as these bytes.
 inline constexpr double kDramTurnaround = 0.13;  // What it loses if reads and writes are equal.
 inline constexpr double kDramSpreadNanoseconds = 40;
@@ -72,6 +73,10 @@ inline constexpr double kScatteredRead = 116;
 inline constexpr double kScatteredWrite = 290;
 // "chase" and "read" with --once: a launch's first miss in L2 takes this much longer.
 inline constexpr Cycles kFirstMiss = 500;
+// "elementwise" and "waves": a launch that has used global memory takes this much longer to end.
+inline constexpr Cycles kLastFence = 400;
+// "waves": CTAs of one SM that end within this share of their lives are replaced together.
+inline constexpr double kEndTogether = 0.2;
 
 // "cp_async" and "burst": it asks for this many lines a cycle, and keeps shared memory for this
 // share of its time.

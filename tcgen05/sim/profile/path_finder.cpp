@@ -225,18 +225,27 @@ std::vector<Stretch> PathFinder::stretches_between(uint32_t from, const Choice& 
 Path PathFinder::follow(std::span<const Visit> visits, std::span<const Choice> choices) {
   Path path{.stretches = {}, .events = {}, .checkpoints = visits.size()};
   std::uint64_t instructions = 0;
+  // By line: the marks that the trace has and the path leaves out, and the other way round.
+  std::map<int, std::uint64_t> left_out;
+  std::map<int, std::uint64_t> passed;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     for (const Stretch stretch :
          stretches_between(i == 0 ? entry_ : choices[i - 1].at, choices[i])) {
       append(path.stretches, stretch);
       instructions += stretch.count;
+      for (uint32_t at = stretch.first; at < stretch.first + stretch.count; ++at) {
+        if (checkpoints_.marks_block[at] && at != choices[i].at) ++passed[code_[at].ptx_line];
+      }
     }
     const bool is_exact = choices[i].move != Choice::Move::stay;
     const bool is_skip = choices[i].move == Choice::Move::skip;
     path.lost += !is_exact || (is_skip && !visits[i].follows_other_lanes) ? 1 : 0;
+    if (!is_exact && visits[i].anchor == Anchor::none) ++left_out[visits[i].ptx_line];
     path.events.insert(path.events.end(), visits[i].events,
                        {.instructions = instructions, .is_exact = is_exact});
   }
+  // ptxas moves instructions across branches, so the path may meet a mark, but out of turn.
+  for (const auto& [line, count] : left_out) path.lost -= std::min(count, passed[line]);
   return path;
 }
 

@@ -26,7 +26,7 @@ struct Path {
   std::vector<Stretch> stretches;
   std::vector<Place> events;
   std::uint64_t checkpoints = 0;  // That the trace says the warp passed,
-  std::uint64_t lost = 0;         // and those of them that the path does not reach in turn.
+  std::uint64_t lost = 0;         // and those of them that the path does not reach.
 };
 
 /// Finds the path through the machine code that best agrees with a trace of PTX: the one that

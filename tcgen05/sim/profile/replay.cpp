@@ -34,7 +34,7 @@ class Replay {
   History run() && {
     history_.slots = slots();
     for (const auto& [index, traced] : trace_) history_.work[index] = 0;
-    for (int slot = 0; slot < slots(); ++slot) start_cluster(slot, 0, std::nullopt);
+    for (int slot = 0; slot < slots(); ++slot) start_next(slot, 0, std::nullopt);
     while (!residents_.empty()) {
       // The one that has waited longest goes first, so that they share loads and stores fairly.
       Scheduler& scheduler = *std::ranges::min_element(schedulers_, {}, [](const Scheduler& each) {
@@ -67,16 +67,42 @@ class Replay {
     return std::min(setting_.placement.ctas_per_sm, kTmemColumns / std::max(columns, 1));
   }
 
-  void start_cluster(int slot, Cycles time, std::optional<std::uint32_t> predecessor) {
+  // After two waves the SMs have drifted apart, so the last wave is not spread evenly: the first SM
+  // to have room for several CTAs gets that many.
+  [[nodiscard]] bool gets_another(Cycles time, Cycles life) const {
+    const Placement& placement = setting_.placement;
+    const std::uint64_t at_once = placement.groups * slots();
+    const std::uint64_t in_last_wave = placement.clusters % at_once;
+    const std::uint64_t before_it = placement.clusters / at_once * slots();
+    return placement.clusters > 2 * at_once && started_ > before_it &&
+           started_ < before_it + std::min<std::uint64_t>(in_last_wave, slots()) &&
+           time - last_start_ < kEndTogether * life;
+  }
+
+  void start_next(int slot, Cycles time, std::optional<std::uint32_t> predecessor) {
     while (next_cluster_ != trace_.end() && next_cluster_->second.warps.empty()) ++next_cluster_;
-    if (next_cluster_ == trace_.end()) return;
-    const auto& [index, traced] = *next_cluster_++;
+    if (next_cluster_ != trace_.end()) {
+      const auto& [index, traced] = *(last_cluster_ = next_cluster_++);
+      last_start_ = time;
+      history_.work[index] =
+          start_cluster(traced, setting_.placement.active_sms(index), slot, time, predecessor);
+    } else if (predecessor && gets_another(time, time - history_.warps[*predecessor].begin)) {
+      // It comes from an SM that now idles, whose share of L2 and DRAM it brings along.
+      start_cluster(last_cluster_->second, 1, slot, time, predecessor);
+    }
+  }
+
+  // Returns how many instructions it will issue.
+  double start_cluster(const ClusterTrace& traced, double active_sms, int slot, Cycles time,
+                       std::optional<std::uint32_t> predecessor) {
+    ++started_;
+    double instructions = 0;
     Resident& resident = residents_.emplace_back(
         Resident{.cluster = {.kernel = kernel_,
                              .setting = setting_,
                              .trace = traced,
                              .sms = sms_,
-                             .active_sms = setting_.placement.active_sms(index),
+                             .active_sms = active_sms,
                              .history = history_,
                              .phases = std::vector<ReplayedCluster::Phase>(traced.phases.size())},
                  .slot = slot});
@@ -93,10 +119,11 @@ class Replay {
         ReplayedWarp& started = resident.warps.emplace_back(resident.cluster, id, scheduler);
         schedulers_[rank * kSchedulers + scheduler].warps.emplace_back(&started, &resident);
         resident.cluster.woken.push_back(&started);
-        history_.work[index] += started.instructions();
+        instructions += started.instructions();
       }
     }
     wake(resident);
+    return instructions;
   }
 
   // A scheduler stays with its warp unless that yields, and otherwise takes the oldest.
@@ -149,7 +176,7 @@ class Replay {
       scheduler.last = nullptr;
     }
     residents_.remove_if([&](const Resident& each) { return &each == &resident; });
-    start_cluster(slot, end + kCtaReplacement + kWarpReplacement * warps, id);
+    start_next(slot, end + kCtaReplacement + kWarpReplacement * warps, id);
   }
 
   // MMAs and loads do not compete for shared memory above, so their sum is only a bound.
@@ -163,6 +190,7 @@ class Replay {
         history_.cycles = std::max(history_.cycles, use[unit].second);
       }
     }
+    if (sms_.front().memory.has_been_used()) history_.cycles += kLastFence;
     history_.use.emplace_back("starting CTAs", starts_.busy);
     history_.use.emplace_back("atomics", setting_.locality.atomics);
     history_.cycles = std::max(history_.cycles, setting_.locality.atomics);
@@ -172,6 +200,9 @@ class Replay {
   const Trace& trace_;
   const Setting& setting_;
   Trace::const_iterator next_cluster_;
+  Trace::const_iterator last_cluster_{};
+  Cycles last_start_ = 0;  // Of that one.
+  std::uint64_t started_ = 0;
   std::vector<Sm> sms_;
   std::vector<Scheduler> schedulers_;
   std::list<Resident> residents_;

@@ -89,8 +89,10 @@ class Parser {
     const bool leaves = jumps || opcode == "EXIT" || opcode == "RET" || opcode == "BPT";
     // A branch may have its condition as an operand, before the label.
     const bool has_condition = opcode == "BRA" && text.find(',') < text.find('`');
-    instruction.falls_through = !leaves || instruction.is_predicated || has_condition;
-    if (jumps) {
+    instruction.falls_through =
+        !leaves || instruction.is_predicated || has_condition || instruction.has(".DIV");
+    // BRA.DIV leads to a slow copy of a shuffle or vote, for lanes that have failed to reconverge.
+    if (jumps && !instruction.has(".DIV")) {
       const string_view table = after(text, "BRANCH_TARGETS");
       string_view labels = table.empty() ? after(text, "`(") : table;
       labels = labels.substr(0, labels.find_first_of("\")"));

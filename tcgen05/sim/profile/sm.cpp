@@ -135,7 +135,7 @@ std::vector<std::pair<std::string_view, Cycles>> Sm::use() const {
           {"TMEM", busiest({Pipe::tmem})},
           {"shared memory and L1", operand_reads_ + busiest({Pipe::load_store})},
           {"TMA and the port to L2", std::max(memory.port_in.busy, memory.port_out.busy)},
-          {"L2", std::max(memory.l2_in.busy, memory.l2_out.busy)},
+          {"L2", std::max(memory.l2_in.busy, memory.l2_fill.busy)},
           {"DRAM", memory.dram.busy}};
 }
 

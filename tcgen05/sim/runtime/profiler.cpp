@@ -10,6 +10,7 @@
 #include "sim/profile/output.hpp"
 #include "sim/profile/uneven_work.hpp"
 #include "sim/runtime/assembler.hpp"
+#include "sim/trace/communication.hpp"
 
 namespace sim {
 namespace {
@@ -35,12 +36,14 @@ bool uses_tensor_cores(const profile::MachineCode& kernel) {
 
 // A last wave that is not full still takes its time, so only the SMs that have a part in it count.
 Cycles mean_time_of(const std::vector<profile::History>& replays) {
-  const auto warps_of = [](const profile::History& each) { return each.warps.size(); };
-  const std::size_t most = std::ranges::max(replays | std::views::transform(warps_of));
+  const auto clusters_of = [](const profile::History& each) {
+    return std::ranges::count_if(each.work, [](const auto& work) { return work.second > 0; });
+  };
+  const auto most = std::ranges::max(replays | std::views::transform(clusters_of));
   Cycles sum = 0;
   double count = 0;
   for (const profile::History& each : replays) {
-    if (warps_of(each) < most) continue;
+    if (clusters_of(each) < most) continue;
     sum += each.cycles;
     ++count;
   }
@@ -86,7 +89,7 @@ std::unique_ptr<Profiler::Recording> Profiler::prepare(Kernel& kernel, Launch& l
   if (!session_.profile.samples || clusters.size() == placement.clusters) return recording;
   // If CTAs wait for each other or share out work, a few cannot stand for all. In a single wave the
   // others can still join once that shows. With more waves they must start in their order.
-  if (std::ranges::none_of(launch.program->ops, lets_ctas_communicate)) {
+  if (std::ranges::none_of(communicating_ops(*launch.program), std::identity())) {
     launch.sample = clusters;
   } else if (placement.clusters <= placement.groups && launch.grid_workspace == 0) {
     launch.sample = clusters;
@@ -134,8 +137,8 @@ void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording
                    : uses_tensor_cores(code)       ? card().tensor_megahertz
                                                    : card().megahertz,
       .placement = placement,
-      .locality =
-          l2_.admit(traces, std::min(placement.groups, placement.clusters), placement.ctas_per_sm),
+      .locality = l2_.admit(traces, std::min(placement.groups, placement.clusters),
+                            placement.ctas_per_sm, placement.clusters >= placement.groups),
       .is_first_launch = is_first_launch};
   std::vector<profile::History> replays;
   replays.reserve(traces.size());

@@ -17,7 +17,8 @@ struct Card {
   int tensor_megahertz;  // and the same while the tensor cores are in use.
   std::uint64_t l2_bytes;
   double l2_terabytes;         // A second, to all SMs together,
-  double shared_l2_terabytes;  // and the same if several of them read each byte.
+  double shared_l2_terabytes;  // the same if several of them read each byte,
+  double held_l2_terabytes;    // and the same if L2 can hold all the bytes that they share.
   double dram_terabytes;       // A second, as a kernel can reach it.
   double dram_nanoseconds;     // The least that a miss in L2 adds.
   // For one warp's instruction.
@@ -34,6 +35,7 @@ inline constexpr Card kB200{.name = "b200",
                             .l2_bytes = 126 << 20,
                             .l2_terabytes = 14.2,
                             .shared_l2_terabytes = 16.8,
+                            .held_l2_terabytes = 16.8,
                             .dram_terabytes = 7.2,
                             .dram_nanoseconds = 185,
                             .exponential_interval = 8,
@@ -48,6 +50,7 @@ inline constexpr Card kH200{.name = "h200",
                             .l2_bytes = 60 << 20,
                             .l2_terabytes = 9.1,
                             .shared_l2_terabytes = 12.2,
+                            .held_l2_terabytes = 15.5,
                             .dram_terabytes = 4.68,
                             .dram_nanoseconds = 158,
                             .exponential_interval = 8,

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "sim/machine/cluster.hpp"
+#include "sim/trace/communication.hpp"
 #include "sim/trace/wavefronts.hpp"
 
 namespace sim {
@@ -33,7 +34,10 @@ class ClusterRecorder final : public Observer {
  public:
   ClusterRecorder(Cluster& cluster, ClusterTrace& trace, std::uint64_t l1_bytes,
                   std::atomic<bool>& has_communicated)
-      : memory_(*cluster.launch().memory), trace_(trace), has_communicated_(has_communicated) {
+      : memory_(*cluster.launch().memory),
+        trace_(trace),
+        communicating_ops_(communicating_ops(*cluster.launch().program)),
+        has_communicated_(has_communicated) {
     for (Cta& cta : cluster.ctas()) {
       trace.warps.emplace_back(cta.warps().size());
       progress_.emplace_back(cta.warps().size());
@@ -226,7 +230,10 @@ class ClusterRecorder final : public Observer {
     const std::size_t lines = blocks_of(access.ranges, kLineBytes).size();
     sum.wavefronts += lines;
     sum.least_wavefronts += lines;
-    if (access.view.is_strong && lets_ctas_communicate(*access.site.op)) has_communicated_ = true;
+    if (access.view.is_strong && communicating_ops_[access.site.warp->pc(*access.site.op)]) {
+      has_communicated_ = true;
+      has_synchronised_ = true;
+    }
     note_misses(access, sum);
   }
 
@@ -270,6 +277,11 @@ class ClusterRecorder final : public Observer {
     Progress& warp = progress_of(access.site);
     warp.l2_bytes += sectors.size() * kSectorBytes;
     const bool writes = access.kind == Access::Kind::write;
+    // CTAs that write an allocation, synchronise and read it are exchanging their results.
+    if (!writes && has_synchronised_ && traffic.written_bytes > 0) {
+      traffic.received_bytes += sectors.size() * kSectorBytes;
+      return;
+    }
     if (are_scattered(sectors)) {
       (writes ? traffic.scattered_writes : traffic.scattered_reads) += sectors.size();
       return;
@@ -294,7 +306,9 @@ class ClusterRecorder final : public Observer {
 
   const GlobalMemory& memory_;
   ClusterTrace& trace_;
+  std::vector<bool> communicating_ops_;
   std::atomic<bool>& has_communicated_;
+  bool has_synchronised_ = false;  // With other clusters.
   std::vector<std::vector<Progress>> progress_;
   std::vector<L1Cache> caches_;
   std::unordered_map<std::uint64_t, LastRead> last_reads_;  // By sector.
@@ -304,15 +318,6 @@ class ClusterRecorder final : public Observer {
 };
 
 }  // namespace
-
-bool lets_ctas_communicate(const Op& op) {
-  const auto has = [&](std::string_view text) {
-    return op.mnemonic.find(text) != std::string::npos;
-  };
-  const bool is_strong_load =
-      op.mnemonic.starts_with("ld.") && (has(".acquire") || has(".relaxed") || has(".volatile"));
-  return (is_strong_load || op.mnemonic.starts_with("atom.")) && !has(".shared");
-}
 
 // Every entry exists from the start, since clusters record on several threads.
 TraceRecorder::TraceRecorder(std::span<const std::uint64_t> clusters, std::uint64_t l1_bytes)

@@ -7,9 +7,6 @@
 
 namespace sim {
 
-/// Whether CTAs may use the op to wait for each other, or to share out work.
-bool lets_ctas_communicate(const Op& op);
-
 /// Records a trace of some clusters. Add it to a Launch's observers.
 class TraceRecorder final : public LaunchObserver {
  public:
@@ -18,7 +15,7 @@ class TraceRecorder final : public LaunchObserver {
 
   Observers observe(Cluster& cluster) override;
   [[nodiscard]] Trace& trace() { return trace_; }
-  /// Whether a traced cluster has run such an op.
+  /// Whether a traced cluster has run one of communicating_ops().
   [[nodiscard]] bool has_communicated() const { return has_communicated_; }
 
  private:

@@ -86,6 +86,7 @@ struct TracedTraffic {
   std::uint64_t allocated_bytes = 0;
   std::uint64_t read_bytes = 0;
   std::uint64_t written_bytes = 0;
+  std::uint64_t received_bytes = 0;  // Of those read, the ones that other CTAs have just written.
   // DRAM delivers whole blocks: the bytes that came unasked, and those of them that it read later.
   std::uint64_t prefetched_bytes = 0;
   std::uint64_t used_prefetched_bytes = 0;
