@@ -203,6 +203,17 @@ TEST_F(Profile, InstructionsThatPtxasHasMovedAcrossBranchesAreFound) {
   EXPECT_EQ(launches("", "profiled guarded")[0]["path_found"], 1);
 }
 
+TEST_F(Profile, AGuardedLastStoreIsOnThePath) {
+  const json launch = launches("--card h200", "profiled last-store")[0];
+  EXPECT_NEAR(cycles_in(launch, "TMA and the port to L2"), 2048 * 4 / 32, 2);
+}
+
+TEST_F(Profile, CopiesIntoOneBankTakeTurns) {
+  constexpr const char* kShared = "shared memory and L1";
+  const json both = launches("--card h200", "profiled copy-words");
+  EXPECT_NEAR(cycles_in(both[0], kShared) - cycles_in(both[1], kShared), 32 * 31, 4);
+}
+
 // An H200 takes 18,800 cycles, though all 32 MiB stay in L2.
 TEST_F(Profile, WritesAndMissesShareL2) {
   EXPECT_NEAR(launches("--card h200 --sample", "profiled copy-once")[0]["cycles"], 18800, 940);

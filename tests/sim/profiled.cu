@@ -204,6 +204,30 @@ __global__ void copy_once(const float4* in, float4* out) {
   out[first + 128] = values[1];
 }
 
+// As Triton does, it guards each store. ptxas makes an exit of the last guard.
+__global__ void store_under_guards(float* out, unsigned count) {
+#pragma unroll
+  for (unsigned i = 0; i < 2; ++i) {
+    const unsigned index = 1024 * i + threadIdx.x;
+    asm volatile(
+        "{.reg .pred p; setp.lt.u32 p, %1, %2; @p st.global.u32 [%0], %1;}" ::"l"(out + index),
+        "r"(index), "r"(count)
+        : "memory");
+  }
+}
+
+// Each lane's word goes `pitch` words after its neighbour's.
+__global__ void copy_words(const float* in, unsigned pitch) {
+  __shared__ float words[32 * 33];
+  const auto own = static_cast<unsigned>(__cvta_generic_to_shared(&words[threadIdx.x * pitch]));
+#pragma unroll 1
+  for (unsigned i = 0; i < 32; ++i)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(own + 4 * i),
+                 "l"(in + threadIdx.x)
+                 : "memory");
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
 __global__ void fill_issue_slots(float* out) {
   float x[8] = {1, 2, 3, 4, 5, 6, 7, 8};
 #pragma unroll 1
@@ -284,6 +308,10 @@ int main(int argc, char** argv) {
   }
   if (kernel == "guarded")
     guarded_rows<<<1, 128>>>(in, reinterpret_cast<float4*>(out), 128, 32, 32);
+  if (kernel == "last-store") store_under_guards<<<1, 1024>>>(out, 2048);
+  if (kernel == "copy-words") {
+    for (const unsigned pitch : {32, 33}) copy_words<<<1, 32>>>(out, pitch);
+  }
   if (kernel == "atom") add_with_atom<<<16 * kSms, 32>>>(out);
   if (kernel == "copy-once")
     copy_once<<<4096, 128>>>(reinterpret_cast<float4*>(new_mebibytes(16)),

@@ -110,6 +110,7 @@ std::vector<PathFinder::Visit> PathFinder::visits_of(const WarpTrace& trace) con
     add_events_before(step += run.ops);
   }
   add(Anchor::exit, trace.path.back().first_op + trace.path.back().ops - 1);
+  if (!trace.accesses.empty()) visits.back().last_access_line = trace.accesses.rbegin()->first;
   return visits;
 }
 
@@ -118,6 +119,14 @@ PathFinder::Penalty PathFinder::penalty_for_passing(uint32_t instruction) const 
   const bool may_do_nothing = code_[instruction].is_predicated ||
                               checkpoints_.anchors[instruction] == Anchor::mbarrier_wait;
   return may_do_nothing ? kMaybeUnseen : kUnseen;
+}
+
+// ptxas turns the guard of a kernel's last store into an exit before it.
+bool PathFinder::exits_too_soon(uint32_t exit, const Visit& visit) const {
+  for (uint32_t at = exit + 1; at < code_.size() && code_[at - 1].falls_through; ++at) {
+    if (code_[at].ptx_line == visit.last_access_line) return true;
+  }
+  return false;
 }
 
 // Dijkstra's search, to every checkpoint that is near enough.
@@ -171,6 +180,10 @@ void PathFinder::extend(const Scored& from, const Visit& visit, std::vector<Scor
     const bool is_same_line = code_[route.to].ptx_line == visit.ptx_line ||
                               checkpoints_.retry_lines[route.to] == visit.ptx_line ||
                               visit.anchor == Anchor::exit;
+    if (visit.last_access_line != 0 && exits_too_soon(route.to, visit)) {
+      offer(route.to, Choice::Move::route, route.penalty + kUnseen);
+      continue;
+    }
     if (is_same_line || visit.anchor != Anchor::none)
       offer(route.to, Choice::Move::route,
             route.penalty + (is_same_line                  ? 0

@@ -46,6 +46,7 @@ class PathFinder {
     bool follows_other_lanes = false;  // They have diverged, so no branch leads from them to it.
     int ptx_line = 0;
     std::uint32_t events = 0;  // How many happen at it, or between it and the next.
+    int last_access_line = 0;  // At the exit: the warp's load or store that is furthest on.
 
     friend auto operator<=>(const Visit&, const Visit&) = default;
   };
@@ -72,6 +73,7 @@ class PathFinder {
 
   [[nodiscard]] std::vector<Visit> visits_of(const WarpTrace& trace) const;
   [[nodiscard]] Penalty penalty_for_passing(std::uint32_t instruction) const;
+  [[nodiscard]] bool exits_too_soon(std::uint32_t exit, const Visit& visit) const;
   const std::vector<Route>& routes_from(std::uint32_t from);
   void extend(const Scored& from, const Visit& visit, std::vector<Scored>& next);
   std::vector<Choice> choose(std::span<const Visit> visits);

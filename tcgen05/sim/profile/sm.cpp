@@ -32,9 +32,10 @@ Timing Sm::cp_async(Cycles now, int scheduler, const TracedOperation& operation,
                     const Transfer& transfer) {
   const Cycles work = std::max(transfer.lines / kCopiedLinesPerCycle,
                                operation.shared_bytes / kSharedBytesPerCycle);
+  const Cycles in_shared = kSharedDuringCopy * work;
   const Cycles asked =
       std::max(copy_requests_.serve(now, work) - work,
-               access(now, scheduler, kSharedDuringCopy * work) - kSharedDuringCopy * work);
+               access(now, scheduler, in_shared + operation.conflicts) - in_shared);
   Transfer requests = transfer;
   requests.lines_per_cycle = kCopiedLinesPerCycle;
   return {.accepted = asked - kQueueDepth,

@@ -208,6 +208,10 @@ class ClusterRecorder final : public Observer {
       operation.accumulator_columns = static_cast<std::uint32_t>(first.end - first.begin);
     } else if (first.space == Space::shared && access.view.role != Role::operand) {
       operation.shared_bytes += bytes_of(access.ranges);
+      if (operation.unit == Unit::copy) {
+        const Wavefronts wavefronts = shared_wavefronts(access.ranges);
+        operation.conflicts += wavefronts.count - wavefronts.least;
+      }
     } else if (first.space == Space::shared && first.cta == access.site.cta()) {
       // B comes last, and each warp of a wgmma reads a quarter of A.
       operation.a_bytes = operation.b_bytes * (operation.unit == Unit::wgmma ? 4 : 1);

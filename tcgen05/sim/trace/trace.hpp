@@ -55,6 +55,7 @@ struct TracedOperation {
   std::uint32_t b_bytes = 0;
 
   std::uint32_t shared_bytes = 0;  // That a copy moves, in all CTAs together.
+  std::uint32_t conflicts = 0;     // The wavefronts that a cp.async loses to bank conflicts.
   std::uint32_t global_bytes = 0;
   std::uint32_t lines = 0;        // Of 128 bytes in global memory, counting each row's anew.
   std::uint64_t allocation = 0;   // The start of the one that it reads or writes.
