@@ -28,6 +28,7 @@ endfunction()
 add_kernels(fmha_sm90 90a src/sm90/dense.cu src/sm90/short.cu src/sm90/varlen.cu)
 add_kernels(fmha_sm100 "${blackwell}" src/sm100/dense.cu src/sm100/varlen.cu
   src/sm100/swapped/few_rows.cu)
+add_kernels(fmha_sm103 103f src/sm100/b300.cu)
 add_kernels(fmha_portable "${portable}" src/portable/append.cu src/portable/merge.cu
   src/schedule/bias_blocks.cu)
 
@@ -65,6 +66,7 @@ tcgen05_add_library(fmha
   $<TARGET_OBJECTS:fmha_mla_portable>
   $<TARGET_OBJECTS:fmha_sm90>
   $<TARGET_OBJECTS:fmha_sm100>
+  $<TARGET_OBJECTS:fmha_sm103>
   $<TARGET_OBJECTS:fmha_portable>)
 target_link_libraries(fmha PUBLIC tcgen05 PRIVATE layout $<BUILD_INTERFACE:fmha_internals>)
 add_subdirectory(src/backward)

@@ -32,5 +32,6 @@ add_dependencies(tcgen05-fmha tcgen05-sim)
 
 # What `make run` builds.
 add_executable(tcgen05-fmha-basic EXCLUDE_FROM_ALL basic.cpp)
-target_link_libraries(tcgen05-fmha-basic PRIVATE fmha_main fmha_forward fmha_portable fmha_sm100)
+target_link_libraries(tcgen05-fmha-basic PRIVATE fmha_main fmha_forward fmha_portable fmha_sm100
+  fmha_sm103)
 add_dependencies(tcgen05-fmha-basic tcgen05-sim)

@@ -4,10 +4,10 @@ add_test(NAME fmha.host COMMAND test-fmha-host)
 
 # It links only the forward pass, which is all that `make newest-cuda` then has to build.
 add_test_program(test-attention SOURCES attention_test.cpp calling_test.cpp
-  LIBRARIES fmha_problems fmha_forward fmha_portable fmha_sm90 fmha_sm100)
+  LIBRARIES fmha_problems fmha_forward fmha_portable fmha_sm90 fmha_sm100 fmha_sm103)
 add_device_test(fmha.attention.sm90 test-attention sm_90a)
 add_device_test(fmha.attention.sm100 test-attention sm_100a)
-# Other schedules; sm_103a also shows that the one Blackwell build serves a B300.
+# Other schedules; sm_103a also shows that the Blackwell builds serve a B300.
 foreach(seed 1 2 3)
   add_device_test(fmha.shuffled.sm90.${seed} test-attention sm_90a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
   add_device_test(fmha.shuffled.sm103.${seed} test-attention sm_103a SEED ${seed} ARGS --gtest_filter=*SeveralTiles*)
@@ -23,6 +23,8 @@ foreach(arch 90 100)
     add_device_test(fmha.shuffled_varlen.sm${arch}.${seed} test-batches sm_${arch}a SEED ${seed} ARGS --gtest_filter=*SeveralWorkTiles*)
   endforeach()
 endforeach()
+
+add_device_test(fmha.batches.sm103 test-batches sm_103a ARGS --gtest_filter=*/B300*-*Million*)
 
 add_subdirectory(backward)
 

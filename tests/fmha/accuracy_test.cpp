@@ -24,7 +24,8 @@ class Accuracy : public testing::TestWithParam<const detail::KernelRow*> {
   static bool keeps_p_in_smem() { return std::string_view(GetParam()->name).starts_with("Smem"); }
   static bool can_split() {
     const std::string_view name = GetParam()->name;
-    return name.starts_with("Varlen") || name.find("Decode") != std::string_view::npos;
+    return name.starts_with("Varlen") || name.starts_with("Swapped") ||
+           name.find("Decode") != std::string_view::npos;
   }
 
   // One head, with the kernel's full width in V, unsplit.

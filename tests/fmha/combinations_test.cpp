@@ -17,7 +17,8 @@ Heads roll_heads(Dice& dice, const KernelRow* kernel) {
   heads.heads = heads.kv_heads * dice.among({1, 1, 2, 3, 4, 7, 8, 16, 71});
   // A kernel that packs no heads runs a whole work tile for each, which is slow to simulate.
   const std::string_view name = kernel == nullptr ? "" : kernel->name;
-  if (device().is_simulated && (name.starts_with("Dense") || name.starts_with("Smem")))
+  if (device().is_simulated &&
+      (name.find("Dense") != std::string_view::npos || name.starts_with("Smem")))
     heads.heads = std::min(heads.heads, 8 * heads.kv_heads);
   heads.value_dim = heads.dim == 192 ? 128 : heads.dim;
   if (dice.one_in(3)) heads.dim -= 8 * dice.below(8);
@@ -81,7 +82,7 @@ bool may_suit(unsigned seed, const KernelRow* kernel) {
   if (arguments.p_storage == PStorage::smem && !supports(arguments).ok()) return false;
   return kernel == nullptr || kernel->can_run({.arguments = arguments,
                                                .problem = detail::make_problem(arguments),
-                                               .device = {.capability = 10 * device().major},
+                                               .device = this_device(),
                                                .stream = nullptr,
                                                .has_workspace = true});
 }

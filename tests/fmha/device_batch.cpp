@@ -122,12 +122,19 @@ Batch under_masks(Batch batch, const Layout& layout, const BatchMasks& masks) {
   return batch;
 }
 
+detail::DeviceInfo this_device() {
+  static const int capability = [] {
+    int minor = 0;  // It stays 0 if there is no device.
+    cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, 0);
+    return 10 * describe_device().major + minor;
+  }();
+  return {.capability = capability};
+}
+
 std::vector<const detail::KernelRow*> kernels_of_this_device() {
-  const auto architecture =
-      describe_device().major == 9 ? detail::Architecture::hopper : detail::Architecture::blackwell;
   std::vector<const detail::KernelRow*> rows;
   for (const detail::KernelRow& row : detail::forward_kernels()) {
-    if (row.architecture == architecture) rows.push_back(&row);
+    if (has(this_device(), row.architecture)) rows.push_back(&row);
   }
   return rows;
 }

@@ -71,6 +71,8 @@ Batch under_masks(Batch batch, const Layout& layout, const BatchMasks& masks);
 
 /// The rows of the kernel table that the current device runs.
 std::vector<const detail::KernelRow*> kernels_of_this_device();
+/// It has only the capability.
+detail::DeviceInfo this_device();
 
 inline std::string name_of_kernel(const testing::TestParamInfo<const detail::KernelRow*>& info) {
   return info.param == nullptr ? "Dispatched" : info.param->name;

@@ -56,6 +56,14 @@ TEST(KernelTable, BlackwellSwapsTheOperandsOfFewRows) {
   EXPECT_EQ(chosen(100, 1, 128, 128, {.batch_invariant = true}), "Decode128");
 }
 
+TEST(KernelTable, OnlyAB300RunsItsBuild) {
+  EXPECT_EQ(chosen(103, 4096, 64, 64), "B300Dense64");
+  EXPECT_EQ(chosen(103, 4096, 128, 128), "Dense128");
+  EXPECT_EQ(chosen(103, 4096, 64, 64, {.splits = 1, .batch_invariant = true}), "Dense64");
+  EXPECT_EQ(chosen(100, 4096, 64, 64), "Dense64");
+  EXPECT_EQ(chosen(107, 4096, 64, 64), "Dense64");
+}
+
 TEST(KernelTable, HopperInterleavesUnlessTheMaximaAreNeeded) {
   EXPECT_EQ(chosen(90, 4096, 64, 64), "Dense64Interleaved");
   EXPECT_EQ(chosen(90, 4096, 64, 64, kRagged), "Varlen64Interleaved");

@@ -87,6 +87,7 @@ const KernelRow kForwardKernels[] = {
   {blackwell, "Smem64",              sm100::kSmem64,             p_in_smem,             always},
   {blackwell, "Smem128",             sm100::kSmem128,            p_in_smem,             always},
   {blackwell, "Smem256",             sm100::kSmem256,            p_in_smem,             always},
+  {b300,      "B300Dense64",         sm100::kB300Dense64,        not_invariant<dense>,  prefill},
   {blackwell, "Dense64",             sm100::kDense64,            dense,                 prefill},
   {blackwell, "Dense128",            sm100::kDense128,           dense,                 prefill},
   {blackwell, "Dense256",            sm100::kDense256,           not_invariant<dense>,  prefill},

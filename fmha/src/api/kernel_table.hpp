@@ -8,7 +8,13 @@
 
 namespace fmha::detail {
 
-enum class Architecture : std::uint8_t { hopper, blackwell };
+enum class Architecture : std::uint8_t { hopper, blackwell, b300 };
+
+inline bool has(const DeviceInfo& device, Architecture architecture) {
+  return architecture == Architecture::b300
+             ? device.capability == 103
+             : (architecture == Architecture::hopper) == device.is_hopper();
+}
 
 struct KernelRow {
   using Test = bool (*)(const Call&, const Tiling&);
@@ -20,8 +26,8 @@ struct KernelRow {
   Test is_preferred;  // Over the later rows that can run the call.
 
   [[nodiscard]] bool can_run(const Call& call) const {
-    return (architecture == Architecture::hopper) == call.device.is_hopper() &&
-           call.arguments.q.shape.dim <= kernel.tiling.head_dim && serves(call, kernel.tiling);
+    return has(call.device, architecture) && call.arguments.q.shape.dim <= kernel.tiling.head_dim &&
+           serves(call, kernel.tiling);
   }
 };
 

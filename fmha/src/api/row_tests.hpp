@@ -34,7 +34,8 @@ inline bool dense(const Call& call, const Tiling& tiling) {
 }
 
 // Hopper's interleaved consumer and short kernels, and Blackwell's pair, take blocks of another
-// size, and so round otherwise than the kernels that decode. So do the swapped kernels' sums.
+// size, and so round otherwise than the kernels that decode. So do the swapped kernels' sums,
+// and a B300's exponentials.
 template <KernelRow::Test kServes>
 bool not_invariant(const Call& call, const Tiling& tiling) {
   return kServes(call, tiling) && !call.arguments.batch_invariant;

@@ -49,9 +49,6 @@ TCGEN05_DEVICE void sync_roles() {
   }
 }
 
-// A launch fetches only the start of its kernel's code ahead of time. So the roles come in the
-// order in which DRAM would wait for them, and the softmax, whose code is mostly masks, is the
-// last.
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, 1)
     attention(const __grid_constant__ Params<K> params) {
@@ -69,6 +66,16 @@ __global__ void __launch_bounds__(K::kThreads, 1)
   sync_all<K>();
   params.scheduler.set_up(params.problem, storage.scheduler);
 
+  const auto run_softmax = [&] {
+    tcgen05::setmaxnreg_inc<K::kSoftmaxRegisters>();
+    typename Parts<K>::Softmax(params, storage, group).run();
+    sync_roles<K>();
+  };
+  // A launch fetches only the start of its kernel's code ahead of time. A decode's roles therefore
+  // come in the order in which DRAM would wait for them, and the softmax, whose code is mostly
+  // masks, is the last. In a 16-bit prefill the softmax sets the pace, and comes first.
+  constexpr bool kSoftmaxIsFirst = K::kQueryTiles == 2 && sizeof(typename K::Value) == 2;
+  if (kSoftmaxIsFirst && group < K::kCorrectionGroup) return run_softmax();
   if (group == K::kCorrectionGroup + 1) {
     tcgen05::setmaxnreg_dec<K::kIssuerRegisters>();
     if (warp < kProducerWarps) {
@@ -91,10 +98,8 @@ __global__ void __launch_bounds__(K::kThreads, 1)
       K::Converter::run(params, storage);
       sync_roles<K>();
     }
-  } else {
-    tcgen05::setmaxnreg_inc<K::kSoftmaxRegisters>();
-    typename Parts<K>::Softmax(params, storage, group).run();
-    sync_roles<K>();
+  } else if constexpr (!kSoftmaxIsFirst) {
+    run_softmax();
   }
 }
 

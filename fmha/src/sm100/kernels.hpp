@@ -6,6 +6,8 @@ namespace fmha::detail::sm100 {
 
 // In dense.cu.
 extern const CompiledKernel kSmem64, kSmem128, kSmem256, kDense64, kDense128, kDense256;
+// In b300.cu.
+extern const CompiledKernel kB300Dense64;
 // In varlen.cu.
 extern const CompiledKernel kDecode64, kVarlen64, kDecode128, kVarlen128, kVarlen192, kVarlen256,
     kVarlen512;

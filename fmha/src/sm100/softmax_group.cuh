@@ -1,6 +1,7 @@
 #pragma once
 
 #include "epilogue/local_memory.cuh"
+#include "sm100/loaded_maxima.cuh"
 #include "sm100/storage.cuh"
 #include "softmax/mask.cuh"
 #include "softmax/online_softmax.cuh"
@@ -41,7 +42,7 @@ class SoftmaxGroup {
     TCGEN05_DEVICE static constexpr int slot(int /*i*/) { return 0; }
     TCGEN05_DEVICE static constexpr int key(int i) { return i; }
   };
-  using Softmax = OnlineSoftmax<typename K::Types, Fragment, K::kPolynomialPairs>;
+  using Softmax = SoftmaxOf<K, OnlineSoftmax<typename K::Types, Fragment, K::kPolynomialPairs>>;
 
   [[nodiscard]] TCGEN05_DEVICE decltype(auto) scoring() const {
     return descaler_.scoring(params_.problem);
@@ -55,7 +56,7 @@ class SoftmaxGroup {
     const int buffer = at_.buffer(tile_);
     storage_.scores_ready[buffer].template wait<K::kScope>(at_.phase());
     tcgen05::fence_after_thread_sync();
-    auto scores = load_row(Tmem<K>::scores());
+    auto scores = load_scores<K>(softmax, is_plain);
     signal_issuer<K>(storage_.scores_loaded);
 
     if (!is_plain) {
