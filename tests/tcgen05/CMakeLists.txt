@@ -45,6 +45,7 @@ foreach(step IN LISTS TCGEN05_GEMM_STEPS)
 endforeach()
 # Three CTAs share one tile.
 add_device_test(gemm.stream_k.deep example-gemm-stream_k sm_100a ARGS 128 256 2048)
+add_device_test(gemm.pair.two_bands example-gemm-pair sm_100a ARGS 512 512 4096)
 add_test(NAME gemm.bad_extents COMMAND example-gemm-pair 256 256 100)
 set_tests_properties(gemm.bad_extents PROPERTIES PASS_REGULAR_EXPRESSION "multiples of 256, 256 and 64")
 

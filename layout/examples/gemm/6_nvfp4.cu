@@ -16,12 +16,13 @@ struct ScaledArguments : PairArguments {
 };
 
 struct Stage {
-  static constexpr int kN = 256, kK = 256, kCount = 5, kAccumulators = 1;
+  static constexpr int kBands = 1, kN = 256, kK = 256, kCount = 5, kAccumulators = 1;
   static constexpr auto kA = layout::smem_tile<Fp4>(kRowsPerCta, kK, Major::k);
   static constexpr auto kB = layout::smem_tile<Fp4>(kN / 2, kK, Major::k);
-  // Each CTA has half of B, but all of its scales.
+  // Each CTA has half of B, but all of its scales. It loads half of those for both CTAs.
   static constexpr auto kAScales = layout::scale_layout(Scaling::ue4m3_per16, kRowsPerCta, kK);
   static constexpr auto kBScales = layout::scale_layout(Scaling::ue4m3_per16, kN, kK);
+  static constexpr auto kHalfOfBScales = layout::scale_layout(Scaling::ue4m3_per16, kN / 2, kK);
   static constexpr int kScaleColumns =
       layout::TmemScales<kAScales>::kColumns + layout::TmemScales<kBScales>::kColumns;
   static_assert(kN + kCount * kScaleColumns <= kTmemColumns);
@@ -33,9 +34,11 @@ struct Stage {
 
   __device__ void fill(const ScaledArguments& in, Origin origin, int k, RemoteMbarrier loaded) {
     load(a, in.a, loaded, Coordinates{k, origin.row});
-    load(b, in.b, loaded, Coordinates{k, origin.column + cluster_rank() * kN / 2});
+    const Coordinates of_b{k, origin.column + cluster_rank() * kN / 2};
+    load(b, in.b, loaded, of_b);
     load(a_scales, in.a_scales, loaded, Coordinates{k, origin.row});
-    load(b_scales, in.b_scales, loaded, Coordinates{k, origin.column});
+    auto* halves = reinterpret_cast<layout::ScaleTile<kHalfOfBScales>*>(&b_scales);
+    load(halves[cluster_rank()], in.b_scales, loaded, of_b, kBothCtas);
   }
 
   // TMEM holds the accumulator, then each stage's scales. A copy does not wait for earlier MMAs,
@@ -52,13 +55,14 @@ struct Stage {
 
 void launch(const Problem& problem) {
   const auto [m, n, k] = problem.size;
-  launch_pairs<Stage>(ScaledArguments{with_map_of_d(arguments_of(problem, Stage::kA, Stage::kB)),
-                                      map_of(tensor_map(Stage::kAScales, problem.a_scales, m, k)),
-                                      map_of(tensor_map(Stage::kBScales, problem.b_scales, n, k))});
+  launch_pairs<Stage>(
+      ScaledArguments{with_map_of_d(arguments_of(problem, Stage::kA, Stage::kB)),
+                      map_of(tensor_map(Stage::kAScales, problem.a_scales, m, k)),
+                      map_of(tensor_map(Stage::kHalfOfBScales, problem.b_scales, n, k))});
 }
 
-const bool kAdded = add_step(
-    {"nvfp4", {2 * kRowsPerCta, Stage::kN, Stage::kK}, {512, 256, 1024}, launch, Format::nvfp4});
+const bool kAdded =
+    add_step({"nvfp4", {kBandRows, Stage::kN, Stage::kK}, {512, 256, 1024}, launch, Format::nvfp4});
 
 }  // namespace
 }  // namespace gemm

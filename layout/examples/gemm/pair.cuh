@@ -1,6 +1,6 @@
 // The warp roles of a CTA pair, for steps 5 and 6. Each step defines a Stage, which holds a stage's
 // shared memory and gives the tile's extents, the counts of stages and of accumulators, fill() and
-// multiply().
+// multiply(). A tile is `kBands` bands of 256 rows, each with an MMA and TMEM columns of its own.
 #pragma once
 
 #include "parts.cuh"
@@ -11,6 +11,7 @@ constexpr CtaGroup kPair = CtaGroup::two;
 constexpr CtaMask kBothCtas{0b11};
 constexpr int kLeader = 0;  // The rank that issues the MMAs, and whose barriers they wait for.
 constexpr int kRowsPerCta = 128;
+constexpr int kBandRows = 2 * kRowsPerCta;
 
 template <int kN>
 using PairAccumulator =
@@ -42,10 +43,13 @@ struct PairShared {
   Address tmem;
 };
 
-// Calls `work` with the origin of this CTA's half of each of the pair's tiles.
-template <int kN>
+template <class Stage>
+using TilesOf = TileScheduler<Stage::kBands * kBandRows, Stage::kN>;
+
+// Calls `work` with the origin of this CTA's half of the first band, in each of the pair's tiles.
+template <class Stage>
 __device__ void for_each_tile(const Arguments& in, const auto& work) {
-  const TileScheduler<2 * kRowsPerCta, kN> tiles{in.size};
+  const TilesOf<Stage> tiles{in.size};
   for (int tile = blockIdx.x / 2; tile < tiles.count(); tile += gridDim.x / 2) {
     const Origin origin = tiles[tile];
     work(Origin{.row = origin.row + cluster_rank() * kRowsPerCta, .column = origin.column});
@@ -55,7 +59,7 @@ __device__ void for_each_tile(const Arguments& in, const auto& work) {
 template <class Stage>
 __device__ void load_tiles(PairShared<Stage>& shared, const auto& in) {
   RingCursor<Stage::kCount> at;
-  for_each_tile<Stage::kN>(in, [&](Origin origin) {
+  for_each_tile<Stage>(in, [&](Origin origin) {
     for (int k = 0; k < in.size.k; k += Stage::kK, ++at) {
       shared.operands.template wait_empty<Scope::cluster>(at);
       Mbarrier& full = shared.operands.full(at);
@@ -71,9 +75,9 @@ __device__ void multiply_tiles(PairShared<Stage>& shared, const Arguments& in, A
   auto& accumulators = shared.accumulators;
   RingCursor<Stage::kCount> at;
   RingCursor<Stage::kAccumulators> into;
-  for_each_tile<Stage::kN>(in, [&](Origin) {
+  for_each_tile<Stage>(in, [&](Origin) {
     accumulators.template wait_empty<Scope::cluster>(into);
-    const Address sums = tmem.offset(0, into.stage() * Stage::kN);
+    const Address sums = tmem.offset(0, into.stage() * Stage::kBands * Stage::kN);
     for (int k = 0; k < in.size.k; k += Stage::kK, ++at) {
       shared.operands.template wait_full<Scope::cluster>(at);
       fence_after_thread_sync();
@@ -102,16 +106,17 @@ __device__ inline void store_slab(SmemTile<Bf16, kSlab>& slab,
 template <class Stage>
 __device__ void epilogue(PairShared<Stage>& shared, const PairArguments& in, Address tmem) {
   constexpr int kN = Stage::kN;
+  constexpr int kColumns = Stage::kBands * kN;
   const int warp = warp_index();
   RingCursor<Stage::kAccumulators> from;
-  for_each_tile<kN>(in, [&](Origin origin) {
-    const PairAccumulator<kN> sums{tmem.offset(0, from.stage() * kN)};
+  for_each_tile<Stage>(in, [&](Origin origin) {
     shared.accumulators.template wait_full<Scope::cluster>(from);
     fence_after_thread_sync();
     // With two slabs at a time, the last two wait for their buffers in registers, and not in TMEM.
-    for (int first = 0; first < kN; first += 2 * kSlabColumns) {
-      const auto values = layout::load_row<2 * kSlabColumns>(sums, first);
-      if (first + 2 * kSlabColumns == kN) {
+    for (int first = 0; first < kColumns; first += 2 * kSlabColumns) {
+      const PairAccumulator<2 * kSlabColumns> sums{tmem.offset(0, from.stage() * kColumns + first)};
+      const auto values = layout::load_row(sums);
+      if (first + 2 * kSlabColumns == kColumns) {
         fence_before_thread_sync();
         // Only TMEM is handed back, so the arrival need not wait for the stores to D.
         shared.accumulators.empty(from).in_cta(kLeader).arrive_relaxed();
@@ -119,9 +124,9 @@ __device__ void epilogue(PairShared<Stage>& shared, const PairArguments& in, Add
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const int column = i * kSlabColumns;
-        store_slab(
-            shared.slabs[warp][i], values.template part<kSlabColumns>(column), in.slabs_of_d,
-            {.row = origin.row + warp * kWarpThreads, .column = origin.column + first + column});
+        store_slab(shared.slabs[warp][i], values.template part<kSlabColumns>(column), in.slabs_of_d,
+                   {.row = origin.row + first / kN * kBandRows + warp * kWarpThreads,
+                    .column = origin.column + first % kN + column});
       }
       __syncwarp();
     }
@@ -160,7 +165,7 @@ __global__ void __cluster_dims__(2) __launch_bounds__(kThreads)
 
 template <class Stage, class Parameters>
 void launch_pairs(const Parameters& in) {
-  const int ctas = TileScheduler<2 * kRowsPerCta, Stage::kN>{in.size}.persistent_grid(2);
+  const int ctas = TilesOf<Stage>{in.size}.persistent_grid(2);
   launch_with<PairShared<Stage>>(paired<Stage, Parameters>, ctas, kThreads, in);
 }
 
