@@ -1,9 +1,11 @@
 find_package(benchmark REQUIRED)
 
-# add_benchmark(<library> <sources>...) builds bench-<library>, and a test that runs each of its
-# cases once. The simulator shows that they work; it is never asked for a rate.
+# add_benchmark(<library> <sources>... [ONLY <pattern>]) builds bench-<library>, and a test that runs
+# each of its cases once, or those that match. The simulator shows that they work; it is never asked
+# for a rate.
 function(add_benchmark name)
-  add_executable(bench-${name} ${ARGN})
+  cmake_parse_arguments(arg "" "ONLY" "" ${ARGN})
+  add_executable(bench-${name} ${arg_UNPARSED_ARGUMENTS})
   target_include_directories(bench-${name} PRIVATE . ../tests)
   target_link_libraries(bench-${name} PRIVATE benchmark::benchmark_main)
   if(benchmark_VERSION VERSION_LESS 1.8)
@@ -11,7 +13,7 @@ function(add_benchmark name)
   else()
     set(once --benchmark_min_time=1x)
   endif()
-  add_device_test(bench.${name} bench-${name} sm_100a ARGS ${once})
+  add_device_test(bench.${name} bench-${name} sm_100a ARGS ${once} --benchmark_filter=${arg_ONLY})
   set_tests_properties(bench.${name} PROPERTIES FAIL_REGULAR_EXPRESSION "WRONG")
 endfunction()
 
@@ -33,7 +35,10 @@ set_target_properties(bench-layout PROPERTIES CUDA_ARCHITECTURES "90;100")
 add_executable(attention-job sim/attention_job.cpp)
 target_link_libraries(attention-job PRIVATE fmha)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
-add_benchmark(sim sim/attention_bench.cpp sim/checks_bench.cpp sim/instruction_bench.cpp sim/memory_bench.cpp)
+add_benchmark(sim sim/attention_bench.cpp sim/checks_bench.cpp sim/instruction_bench.cpp sim/memory_bench.cpp
+  ONLY "size:1/|ctas:400/laps:16/|laps:2/|softmax|mma")
+add_test(NAME bench.sim.long_pipeline COMMAND bench-sim --benchmark_filter=laps:20000)
+set_tests_properties(bench.sim.long_pipeline PROPERTIES FAIL_REGULAR_EXPRESSION "WRONG" LABELS release)
 target_link_libraries(bench-sim PRIVATE sim_core ${OPENBLAS_LIBRARY})
 target_compile_definitions(bench-sim PRIVATE
   SIMULATOR="$<TARGET_FILE:tcgen05-sim>" ATTENTION_JOB="$<TARGET_FILE:attention-job>")

@@ -21,9 +21,9 @@ SUITES = {"tcgen05": "gemm/(bf16/(p|s)|nvfp4/p).*/4096|moe/256", "fmha": "prefil
 UNITS = {"FLOP": (1e12, "TFLOP/s"), "bytes": (1e9, "GB/s")}
 # In cycles: what CUDA 13.0 gives, and 3% more.
 BOUNDS = {
-    "tcgen05": {"gemm/bf16/pair/4096": 161_000},
+    "tcgen05": {"gemm/bf16/pair/4096": 154_000},
     "fmha": {
-        "prefill/dim:64/seq:1024/causal:0": 271_000,
+        "prefill/dim:64/seq:1024/causal:0": 267_000,
         "prefill/dim:128/seq:1024/causal:1": 131_000,
         "prefill/dim:256/seq:1024/causal:0": 186_000,
     },

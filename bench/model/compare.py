@@ -2,6 +2,7 @@
 
 measure PROGRAM...  times each launch on this machine's card, with Nsight Compute
 probes BIN PREFIX...  models the probes, beside what an H200 gave
+launches BIN PREFIX...  the same for the probes of whole launches
 score [CHART]  sums up pairs.csv, and draws it
 """
 
@@ -49,21 +50,37 @@ def measure(program: list[str]) -> None:
         print(f"{cycles:.0f} cycles at {1000 * cycles / time:.0f} MHz: {row['Kernel Name']}")
 
 
-def probes(programs: Path, prefixes: list[str]) -> None:
-    with (HERE / "h200-probes.csv").open() as file:
-        measured = {row["probe"]: float(row["cycles"]) for row in csv.DictReader(file)}
+def recorded(name: str) -> list[dict[str, str]]:
+    with (HERE / name).open() as file:
+        return list(csv.DictReader(file))
+
+
+def modelled(programs: Path, megahertz: str, *command: str | Path) -> tuple[list[str], list[int]]:
+    """What a program prints, and the cycles of its launches on an H200."""
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder) / "profile.json"
-        options = ["--card=h200", "--clock=1980", "--sample", f"--profile={profile}"]
-        lines = output_of(
-            programs / "tcgen05-sim", *options, "--", programs / "model-probes", *prefixes
-        )
-        cycles = [launch["cycles"] for launch in json.loads(profile.read_text())["launches"]]
+        options = ["--card=h200", f"--clock={megahertz}", "--sample", f"--profile={profile}"]
+        lines = output_of(programs / "tcgen05-sim", *options, "--", *command)
+        return lines, [launch["cycles"] for launch in json.loads(profile.read_text())["launches"]]
+
+
+def probes(programs: Path, prefixes: list[str]) -> None:
+    measured = {row["probe"]: float(row["cycles"]) for row in recorded("h200-probes.csv")}
+    lines, cycles = modelled(programs, "1980", programs / "model-probes", *prefixes)
     print("| Probe | Measured | Modelled |\n|---|---|---|")
     for (name, laps), once, twice in zip(
         csv.reader(lines), cycles[1::3], cycles[2::3], strict=True
     ):
         print(f"| {name} | {measured[name]:.0f} | {(twice - once) / int(laps):.0f} |")
+
+
+def launches(programs: Path, prefixes: list[str]) -> None:
+    print("| Probe | Measured | Modelled |\n|---|---|---|")
+    for row in recorded("h200-launches.csv"):
+        if row["probe"].startswith(tuple(prefixes) or ""):
+            program = programs / "model-launch-probes"
+            _, cycles = modelled(programs, row["megahertz"], program, row["probe"])
+            print(f"| {row['probe']} | {row['cycles']} | {cycles[0]} |")
 
 
 def chart_of(groups: dict[str, list[Pair]]) -> str:
@@ -97,11 +114,10 @@ def chart_of(groups: dict[str, list[Pair]]) -> str:
 
 def score(chart: Path | None) -> None:
     groups: dict[str, list[Pair]] = {}
-    with (HERE / "pairs.csv").open() as file:
-        for row in csv.DictReader(file):
-            cycles = int(row["measured"]), int(row["modelled"])
-            pair = Pair(row["group"], row["job"], row["kernel"], *cycles)
-            groups.setdefault(pair.group, []).append(pair)
+    for row in recorded("pairs.csv"):
+        cycles = int(row["measured"]), int(row["modelled"])
+        pair = Pair(row["group"], row["job"], row["kernel"], *cycles)
+        groups.setdefault(pair.group, []).append(pair)
     print("| Pairs | Count | Median error | Worst | Which is faster |\n|---|---|---|---|---|")
     for group, pairs in groups.items():
         errors = [abs(pair.error) for pair in pairs]
@@ -124,15 +140,18 @@ def main() -> None:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("measure").add_argument("program", nargs=argparse.REMAINDER)
-    of_probes = commands.add_parser("probes")
-    of_probes.add_argument("programs", type=Path)
-    of_probes.add_argument("prefixes", nargs="*")
+    for name in ("probes", "launches"):
+        of_probes = commands.add_parser(name)
+        of_probes.add_argument("programs", type=Path)
+        of_probes.add_argument("prefixes", nargs="*")
     commands.add_parser("score").add_argument("chart", type=Path, nargs="?")
     options = parser.parse_args()
     if options.command == "measure":
         measure(options.program)
     elif options.command == "probes":
         probes(options.programs, options.prefixes)
+    elif options.command == "launches":
+        launches(options.programs, options.prefixes)
     else:
         score(options.chart)
 

@@ -1,5 +1,6 @@
 // Probes of whole launches from a cold start, for Nsight Compute to time. Each prints its name.
-// Usage: model-launch-probes [PREFIX...]
+// Usage: model-launch-probes [NAME...], where a name may also be the parts before one of its
+// slashes.
 
 #include <cuda.h>
 
@@ -224,7 +225,9 @@ class Launcher {
   explicit Launcher(std::vector<std::string_view> prefixes) : prefixes_(std::move(prefixes)) {}
 
   void operator()(const std::string& name, std::size_t mebibytes, const auto& launch) const {
-    const auto selects = [&](std::string_view prefix) { return name.starts_with(prefix); };
+    const auto selects = [&](std::string_view prefix) {
+      return (name + '/').starts_with(std::string(prefix) + '/');
+    };
     if (!prefixes_.empty() && std::ranges::none_of(prefixes_, selects)) return;
     const support::DeviceBuffer<char> a(mebibytes * kMiB), b(mebibytes * kMiB),
         out(mebibytes * kMiB);
