@@ -205,7 +205,7 @@ TEST_F(Profile, InstructionsThatPtxasHasMovedAcrossBranchesAreFound) {
 
 TEST_F(Profile, AGuardedLastStoreIsOnThePath) {
   const json launch = launches("--card h200", "profiled last-store")[0];
-  EXPECT_NEAR(cycles_in(launch, "TMA and the port to L2"), 2048 * 4 / 32, 2);
+  EXPECT_NEAR(cycles_in(launch, "TMA and the port to L2"), 2048 * 4 / 32.0, 2);
 }
 
 TEST_F(Profile, CopiesIntoOneBankTakeTurns) {
