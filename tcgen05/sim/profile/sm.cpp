@@ -32,9 +32,10 @@ Timing Sm::cp_async(Cycles now, int scheduler, const TracedOperation& operation,
                     const Transfer& transfer) {
   const Cycles work = std::max(transfer.lines / kCopiedLinesPerCycle,
                                operation.shared_bytes / kSharedBytesPerCycle);
+  const Cycles in_shared = kSharedDuringCopy * work;
   const Cycles asked =
       std::max(copy_requests_.serve(now, work) - work,
-               access(now, scheduler, kSharedDuringCopy * work) - kSharedDuringCopy * work);
+               access(now, scheduler, in_shared + operation.conflicts) - in_shared);
   Transfer requests = transfer;
   requests.lines_per_cycle = kCopiedLinesPerCycle;
   return {.accepted = asked - kQueueDepth,
@@ -135,7 +136,7 @@ std::vector<std::pair<std::string_view, Cycles>> Sm::use() const {
           {"TMEM", busiest({Pipe::tmem})},
           {"shared memory and L1", operand_reads_ + busiest({Pipe::load_store})},
           {"TMA and the port to L2", std::max(memory.port_in.busy, memory.port_out.busy)},
-          {"L2", std::max(memory.l2_in.busy, memory.l2_out.busy)},
+          {"L2", std::max(memory.l2_in.busy, memory.l2_fill.busy)},
           {"DRAM", memory.dram.busy}};
 }
 

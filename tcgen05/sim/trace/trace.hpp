@@ -55,6 +55,7 @@ struct TracedOperation {
   std::uint32_t b_bytes = 0;
 
   std::uint32_t shared_bytes = 0;  // That a copy moves, in all CTAs together.
+  std::uint32_t conflicts = 0;     // The wavefronts that a cp.async loses to bank conflicts.
   std::uint32_t global_bytes = 0;
   std::uint32_t lines = 0;        // Of 128 bytes in global memory, counting each row's anew.
   std::uint64_t allocation = 0;   // The start of the one that it reads or writes.
@@ -86,6 +87,7 @@ struct TracedTraffic {
   std::uint64_t allocated_bytes = 0;
   std::uint64_t read_bytes = 0;
   std::uint64_t written_bytes = 0;
+  std::uint64_t received_bytes = 0;  // Of those read, the ones that other CTAs have just written.
   // DRAM delivers whole blocks: the bytes that came unasked, and those of them that it read later.
   std::uint64_t prefetched_bytes = 0;
   std::uint64_t used_prefetched_bytes = 0;
