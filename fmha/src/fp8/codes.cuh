@@ -23,4 +23,10 @@ TCGEN05_DEVICE uint2 widen(std::uint32_t codes) {
   return {layout::pack<Half>(values[0], values[1]), layout::pack<Half>(values[2], values[3])};
 }
 
+/// Two pairs of codes as a word. Joined by a shift, they would cost an instruction on Blackwell.
+TCGEN05_DEVICE std::uint32_t join(std::uint16_t low, std::uint16_t high) {
+  return __builtin_bit_cast(
+      std::uint32_t, __half2_raw(__halves2half2(__ushort_as_half(low), __ushort_as_half(high))));
+}
+
 }  // namespace fmha::detail::fp8

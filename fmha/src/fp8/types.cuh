@@ -28,13 +28,11 @@ struct HopperE4m3 : AllInE4m3 {
   static constexpr int kSegmentKeys = 1 << 29;
 };
 
-/// A weight below 2^-10 rounds to zero, so one large weight would wipe out all the small ones after
-/// it. So the reference also comes down, when a block's largest weight is below kLeastWeight.
+/// The reference moves both ways, to keep each block within the range; see sm100/softmax_steps.cuh.
 struct BlackwellE4m3 : AllInE4m3 {
-  static constexpr int kLog2Reference = 7;
+  static constexpr int kLog2Reference = 5;
   static constexpr float kThresholdWeight = 448;
   static constexpr float kLargestWeight = 448;
-  static constexpr float kLeastWeight = 8;
   static constexpr int kSegmentKeys = 1 << 14;
 };
 

@@ -15,7 +15,6 @@
 //   kLog2Reference     log2 of the weight that the reference score gets
 //   kThresholdWeight   a larger weight moves the reference, and rescales the row
 //   kLargestWeight     the largest that the type of P can hold
-//   kLeastWeight       only for some: a block with no weight this large moves the reference down
 //   kSegmentKeys       the most keys that go into one MMA accumulator; see key_blocks.hpp
 namespace fmha::detail {
 

@@ -10,8 +10,6 @@
 // query tiles each has its own, and a single tile uses both.
 namespace fmha::detail::sm100 {
 
-inline constexpr int kWeightBuffers = 2;
-
 // These are chosen by what fits and by the profiler's model. None has been timed on a card.
 inline constexpr KernelShape kDim64{
     .head_dim = 64, .query_tiles = 2, .key_tile = 128, .kv_stages = 3, .polynomial_pairs = 2};
@@ -29,6 +27,9 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
   static_assert(kShape.ctas == (kShape.is_pair ? 2 : 1), "only a pair's CTAs work together");
   static constexpr auto kGroup = static_cast<tcgen05::CtaGroup>(kShape.ctas);
   static constexpr bool kWeightsInTmem = kStorage == PStorage::tmem;
+  /// Such a kernel has a softmax step and MMA issuers of its own, in fp8/sm100.
+  static constexpr bool kWeightsAreE4m3 = tcgen05::kTypeOf<Value> == tcgen05::Type::e4m3;
+  static constexpr int kIssuerThreads = kWeightsAreE4m3 ? tcgen05::kWarpThreads : 1;
 
   // Warpgroups: a softmax for each query tile, the correction, the producers and the MMA issuer,
   // and then the converter if there is one.
@@ -47,7 +48,11 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
                     tcgen05::register_pool(kThreads),
                 "setmaxnreg would wait for ever");
 
-  // TMEM holds the scores, the two buffers of P, and then the outputs.
+  // e4m3 has room for two buffers of P for each of two tiles, unless block scales take some.
+  static constexpr int kWeightBuffers =
+      kWeightsAreE4m3 && !requires { Types::kBlocks; } ? 2 * kShape.query_tiles : 2;
+
+  // TMEM holds the scores, the buffers of P, and then the outputs.
   static constexpr int kM = kShape.ctas * tcgen05::kTmemLanes;
   static constexpr auto kS =
       layout::c_fragment({.m = kM, .n = kShape.key_tile, .cta_group = kGroup});
@@ -63,7 +68,7 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
                           .cta_group = kGroup});
   static constexpr int kWeightColumns = kP.column_count;
   static constexpr int kOutputColumns = kO.column_count;
-  static_assert(kShape.query_tiles == 1 || kShape.query_tiles == kWeightBuffers);
+  static_assert(kShape.query_tiles == 1 || kShape.query_tiles == 2);
   static_assert(kO.first_column + kShape.query_tiles * kOutputColumns <= tcgen05::kTmemColumns,
                 "the scores and outputs do not fit in TMEM");
 
@@ -94,9 +99,18 @@ struct Tmem {
   }
 };
 
+/// Called by a whole warp, for its rows.
+template <class K>
+TCGEN05_DEVICE void clear_output(int tile) {
+  constexpr int kChunk = 32;
+#pragma unroll 1
+  for (int column = 0; column < K::kValueSlice; column += kChunk)
+    store_row(Tmem<K>::output(tile), layout::Row<kChunk>{}, column);
+}
+
 /// Counts key blocks, and knows the buffer of P for each of their steps.
 template <class K>
-struct BlockCursor : tcgen05::RingCursor<kWeightBuffers / K::kQueryTiles> {
+struct BlockCursor : tcgen05::RingCursor<K::kWeightBuffers / K::kQueryTiles> {
   [[nodiscard]] TCGEN05_DEVICE int buffer(int tile) const {
     return this->stage() * K::kQueryTiles + tile;
   }

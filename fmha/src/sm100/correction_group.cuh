@@ -6,6 +6,9 @@
 
 namespace fmha::detail::sm100 {
 
+template <class K>
+class E4m3OutputIssuer;  // In fp8/sm100.
+
 /// The warpgroup that rescales the outputs between key blocks and writes them after the last, which
 /// keeps both jobs off the softmax's critical path.
 template <class K>
@@ -15,19 +18,20 @@ class CorrectionGroup {
       : params_(params), storage_(storage) {}
 
   TCGEN05_DEVICE void run() {
-    InLocalMemory<Carry> carry;
-    tcgen05::RingCursor<1> at;
-    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
-      const WorkTile work = *cursor;
-      for (int block = work.blocks().last; block > work.blocks().first; --block, ++at) {
+    if constexpr (K::kWeightsAreE4m3) {
+      E4m3OutputIssuer<K> issuer(storage_);
+      const bool issues = tcgen05::warp_index() % tcgen05::kWarpgroupWarps == 0;
+      for_each_work_tile([&](const WorkTile& work, tcgen05::RingCursor<1> at) {
+        if (issues) issuer.multiply(work.blocks(), at);
+      });
+    } else {
+      for_each_work_tile([&](const WorkTile& work, tcgen05::RingCursor<1>& at) {
+        for (int block = work.blocks().last; block > work.blocks().first; --block, ++at) {
 #pragma unroll 1
-        for (int tile = 0; tile < K::kQueryTiles; ++tile) rescale(tile, at);
-      }
-#pragma unroll 1
-      for (int tile = 0; tile < K::kQueryTiles; ++tile) finish(work, tile, at, *carry);
-      ++at;
+          for (int tile = 0; tile < K::kQueryTiles; ++tile) rescale(tile, at);
+        }
+      });
     }
-    if constexpr (K::kStagedColumns > 0) tcgen05::bulk_wait_group();
   }
 
  private:
@@ -40,6 +44,19 @@ class CorrectionGroup {
   struct Carry {
     alignas(16) Chunk chunks[K::kQueryTiles][K::kValueSlice / kChunk];
   };
+
+  TCGEN05_DEVICE void for_each_work_tile(const auto& take_steps) {
+    InLocalMemory<Carry> carry;
+    tcgen05::RingCursor<1> at;
+    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
+      const WorkTile work = *cursor;
+      take_steps(work, at);
+#pragma unroll 1
+      for (int tile = 0; tile < K::kQueryTiles; ++tile) finish(work, tile, at, *carry);
+      ++at;
+    }
+    if constexpr (K::kStagedColumns > 0) tcgen05::bulk_wait_group();
+  }
 
   TCGEN05_DEVICE void rescale(int tile, tcgen05::RingCursor<1> at) {
     storage_.factor_ring[tile].wait_full(at);
@@ -75,6 +92,7 @@ class CorrectionGroup {
         write(work, tile, row, chunk, column);
       }
     });
+    if constexpr (K::kWeightsAreE4m3) clear_output<K>(tile);
     release_output(tile, at);
   }
 

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(K::kThreads, 1)
     tcgen05::setmaxnreg_dec<K::kIssuerRegisters>();
     if (warp < kProducerWarps) {
       produce(warp, params, storage);
-    } else if (K::pair_rank() == 0 && tcgen05::elect_one()) {
+    } else if (K::pair_rank() == 0 && (K::kIssuerThreads > 1 || tcgen05::elect_one())) {
       MmaIssuer<K>(params, storage).run();
     }
     __syncwarp();

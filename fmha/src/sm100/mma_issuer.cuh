@@ -15,7 +15,7 @@ class MmaIssuer {
 
   TCGEN05_DEVICE void run() {
 #pragma unroll
-    for (int i = 0; i < kWeightBuffers / K::kQueryTiles && scores_.valid(); ++i) {
+    for (int i = 0; i < K::kWeightBuffers / K::kQueryTiles && scores_.valid(); ++i) {
 #pragma unroll
       for (int tile = 0; tile < K::kQueryTiles; ++tile) issue_scores(tile);
       scores_.advance();
@@ -89,11 +89,7 @@ class MmaIssuer {
 
     const auto& q = storage_.tiles.q[tile][at.q.stage()];
     const auto& k = storage_.tiles.k[at.kv.stage()];
-    if constexpr (layout::SmemMatrix<decltype(k)>) {
-      mma(Tmem<K>::scores(), q, k, layout::Accumulate::no);
-    } else {
-      k.multiply_scaled(Tmem<K>::scores(), q, tile);
-    }
+    mma(Tmem<K>::scores(), q, k, layout::Accumulate::no);
     commit(storage_.scores_ready[buffer]);
     if (tile == kLastTile) commit(storage_.rings.k.empty(at.kv));
     if (at.blocks_left == 1) commit(q_ring.empty(at.q));

@@ -7,6 +7,9 @@
 
 namespace fmha::detail::sm100 {
 
+template <class K, class Fragment>
+class E4m3Steps;  // In fp8/sm100.
+
 /// The warpgroup that turns one query tile's scores into weights. Each thread has a whole row.
 template <class K>
 class SoftmaxGroup {
@@ -15,16 +18,16 @@ class SoftmaxGroup {
       : params_(params), storage_(storage), tile_(tile) {}
 
   TCGEN05_DEVICE void run() {
-    InLocalMemory<Softmax> carry;
-    if constexpr (K::Types::kHasDescales) wait_for_previous_kernel();
-    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
-      const WorkTile work = *cursor;
-      descaler_.read(params_.descales, params_.problem, work);
-      Softmax softmax;
-      if (WorkTile::kIsRagged && !row(work).exists) softmax.mask_row(0, scoring());
-      for (int block = work.blocks().last; block >= work.blocks().first; --block)
-        step(softmax, work, block);
-      finish(softmax, work, *carry);
+    if constexpr (K::kWeightsAreE4m3) {
+      E4m3Steps<K, Fragment> steps(storage_, tile_);
+      for_each_work_tile([&](Softmax& softmax, const WorkTile& work) {
+        steps.attend(work, softmax.row(0), scoring());
+      });
+    } else {
+      for_each_work_tile([&](Softmax& softmax, const WorkTile& work) {
+        for (int block = work.blocks().last; block >= work.blocks().first; --block)
+          step(softmax, work, block);
+      });
     }
   }
 
@@ -50,6 +53,19 @@ class SoftmaxGroup {
     return work.row(tile_, own_row());
   }
 
+  TCGEN05_DEVICE void for_each_work_tile(const auto& take_steps) {
+    InLocalMemory<Softmax> carry;
+    if constexpr (K::Types::kHasDescales) wait_for_previous_kernel();
+    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
+      const WorkTile work = *cursor;
+      descaler_.read(params_.descales, params_.problem, work);
+      Softmax softmax;
+      if (WorkTile::kIsRagged && !row(work).exists) softmax.mask_row(0, scoring());
+      take_steps(softmax, work);
+      finish(softmax, work, *carry);
+    }
+  }
+
   TCGEN05_DEVICE void step(Softmax& softmax, const WorkTile& work, int block) {
     const bool is_plain = __any_sync(~0U, needs_preparing(scoring(), work, tile_, block)) == 0;
     const int buffer = at_.buffer(tile_);
@@ -63,17 +79,13 @@ class SoftmaxGroup {
                                             [&](int /*slot*/) { return row(work); });
     }
     float factor[1];
-    if constexpr (requires { K::Types::kLeastWeight; }) {
-      softmax.follow_block(scores.values, scoring(), factor);
-    } else {
-      softmax.update_max(scores.values, scoring(), factor);
-    }
+    softmax.update_max(scores.values, scoring(), factor);
     if (block != work.blocks().last) send_factor(factor[0]);
 
     // The P V that last read this buffer may still run, unless it is a narrow TS MMA. But P's
     // rounding comes after the wait, and needs exponentials to hide among.
     constexpr int kEarlyKeys =
-        K::kValueSlice * sizeof(typename K::Value) > 128 || !K::kWeightsInTmem ? K::kKeyTile / 2
+        K::kValueSlice > 64 || !K::kWeightsInTmem ? K::kKeyTile / 2
                                                                                : 0;
     softmax.exponentiate(scores.values, scoring(), 0, kEarlyKeys);
     auto& ring = storage_.weight_ring[tile_];

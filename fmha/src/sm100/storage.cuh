@@ -11,7 +11,7 @@ struct SharedWeights {};
 
 template <class K>
 struct SharedWeights<K, false> {
-  layout::SmemTile<typename K::Value, K::kSharedP> of_buffer[kWeightBuffers];
+  layout::SmemTile<typename K::Value, K::kSharedP> of_buffer[K::kWeightBuffers];
 };
 
 /// A CTA's shared memory.
@@ -21,9 +21,9 @@ struct Storage : CommonStorage<K> {
   OutputStages<K, tcgen05::kWarpgroupWarps> stages;
 
   // The softmax groups cannot share one barrier, since each would skip every other phase.
-  tcgen05::Mbarrier scores_ready[kWeightBuffers];
+  tcgen05::Mbarrier scores_ready[2];
   tcgen05::Mbarrier scores_loaded;
-  tcgen05::Ring<kWeightBuffers / K::kQueryTiles> weight_ring[K::kQueryTiles];
+  tcgen05::Ring<K::kWeightBuffers / K::kQueryTiles> weight_ring[K::kQueryTiles];
 
   // After each P V the output goes to the correction warpgroup, with a factor for each row from the
   // softmax: the rescale for the next key block, or after the last one the normalisation.
@@ -39,7 +39,7 @@ struct Storage : CommonStorage<K> {
   TCGEN05_DEVICE void init_barriers() {
     constexpr int kCommit = 1;
     constexpr int kGroup = tcgen05::kWarpgroupThreads;
-    constexpr int kIssuerCursors = 2;
+    constexpr int kIssuerCursors = K::kWeightsAreE4m3 ? K::kIssuerThreads : 2;
     this->init_common(kCommit, kCommit, (K::kQueryTiles + 1) * kGroup + kIssuerCursors);
     constexpr int kSignals = K::kIsPair ? 2 * tcgen05::kWarpgroupWarps : kGroup;
     for (tcgen05::Mbarrier& ready : scores_ready) ready.init(kCommit);

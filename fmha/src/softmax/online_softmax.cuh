@@ -83,33 +83,6 @@ class OnlineSoftmax {
     return true;
   }
 
-  /// The largest of this thread's scores in each row of one block.
-  TCGEN05_DEVICE static void find_maxima(const Scores& scores, float (&maxima)[kRows]) {
-    float partial[kRows][kChains];
-    chain_maxima(scores, partial);
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      maxima[slot] = max2(partial[slot][0], partial[slot][1]);
-#pragma unroll
-      for (int i = 2; i < kChains; i += 2)
-        maxima[slot] = max3(maxima[slot], partial[slot][i], partial[slot][i + 1]);
-    }
-  }
-
-  /// update_max() for Types with a kLeastWeight, where a thread has a whole row.
-  TCGEN05_DEVICE void follow_block(Scores& scores, const Scoring& scoring, Factors& factors) {
-    static_assert(Fragment::kThreadsPerRow == 1 && kRows == 1);
-    float block_max[1];
-    find_maxima(scores, block_max);
-    Row& row = rows_[0];
-    row.max = max2(row.max, block_max[0]);
-    factors[0] = 1;
-    if (__any_sync(~0U, row.strays_from(block_max[0], scoring) || !row.is_plain(scoring)) == 0)
-      return;
-    factors[0] = row.follow_block(block_max[0], scoring);
-    subtract_bases(scores, scoring, row.base(scoring) != 0);
-  }
-
   /// update_max() for the rows' first block, where the references are sure to move.
   TCGEN05_DEVICE void set_max(Scores& scores, const Scoring& scoring) {
     take_maxima(scores);

@@ -35,6 +35,10 @@ struct SoftmaxRow {
   [[nodiscard]] TCGEN05_DEVICE float base(const Scoring& scoring) const {
     return is_plain(scoring) || is_empty() ? 0 : limit;
   }
+  /// For a score from which the base has been subtracted.
+  [[nodiscard]] TCGEN05_DEVICE float weight_of(float score, const Scoring& scoring) const {
+    return tcgen05::ex2_approx(fmaf(score, scoring.log2_scale, -offset));
+  }
   /// log2 of what turns these weights into those of `other`.
   [[nodiscard]] TCGEN05_DEVICE float log2_factor_to(const SoftmaxRow& other,
                                                     const Scoring& scoring) const {
@@ -89,21 +93,12 @@ struct SoftmaxRow {
     return rescale_by(moves ? exponent : 0);
   }
 
-  /// Whether the reference should move to a block's maximum, up or down. `max` includes that block.
-  [[nodiscard]] TCGEN05_DEVICE bool strays_from(float block_max, const Scoring& scoring) const {
-    // A block this far below the row's maximum adds nothing, and following it could overflow.
-    constexpr float kNegligible = -40;
-    constexpr float kWindow = Types::kLeastWeight / Types::kThresholdWeight;
-    return block_max > limit || ((block_max - limit) * scoring.log2_scale < log2f(kWindow) &&
-                                 (block_max - max) * scoring.log2_scale > kNegligible);
-  }
-
-  /// follow_max() for a reference that moves both ways.
-  TCGEN05_DEVICE float follow_block(float block_max, const Scoring& scoring) {
-    if (!strays_from(block_max, scoring)) return 1;
+  /// Makes a finite score the reference, with this weight, whether it lies above the last one or
+  /// below, and returns the factor. It is for a caller with a rule of its own, in place of follow_max().
+  TCGEN05_DEVICE float move_to(float score, float log2_weight, const Scoring& scoring) {
     const SoftmaxRow old = *this;
-    limit = __fadd_rd(block_max, scoring.rescale_threshold);
-    offset = fmaf(is_plain(scoring) ? block_max : 0, scoring.log2_scale, -Types::kLog2Reference);
+    limit = score;
+    offset = fmaf(is_plain(scoring) ? score : 0, scoring.log2_scale, -log2_weight);
     const float factor =
         old.is_empty() ? 1 : tcgen05::ex2_approx(old.log2_factor_to(*this, scoring));
     sum = {sum.x * factor, sum.y * factor};

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "fp8/kernels.hpp"
+#include "fp8/sm100/issuers.cuh"
+#include "fp8/sm100/softmax_steps.cuh"
 #include "fp8/types.cuh"
 #include "sm100/kernel.cuh"
 

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "fp8/dominant_keys.cuh"
+#include "fp8/sm90/integer_max.cuh"
 #include "sm90/config.cuh"
-#include "softmax/online_softmax.cuh"
 
 namespace fmha::detail::fp8 {
 
@@ -13,53 +14,46 @@ namespace fmha::detail::fp8 {
 template <int kKeys>
 struct BlockWeights {
   using Fragment = sm90::Fragment<kKeys>;
+  using Maxima = BlockMaxima<Fragment>;
   using Scores = float[Fragment::kValues];
   static constexpr int kRows = Fragment::kRows;
 
-  struct PerRow {
-    float of[kRows];
-  };
-
-  /// Each row's largest score, which the softmax takes in too. A whole warp makes each call.
-  template <class Softmax>
-  TCGEN05_DEVICE static PerRow maxima_of(const Scores& scores, Softmax& softmax) {
-    PerRow maxima;
-    softmax.find_maxima(scores, maxima.of);
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      softmax.row(slot).max = fmaxf(softmax.row(slot).max, maxima.of[slot]);
-      maxima.of[slot] = max_of_lanes<Fragment::kThreadsPerRow>(maxima.of[slot]);
-    }
-    return maxima;
+  /// Where a key's value lies in a transposed block of V; see transposer.cuh.
+  TCGEN05_DEVICE static int place_of(int key) {
+    return key / 16 * 16 + key % 8 / 2 * 4 + key / 8 % 2 * 2 + key % 2;
   }
 
-  /// What to subtract from each row's logits in base 2. It calls `rescale(factors)` if a reference
-  /// may have moved.
-  template <class Softmax>
-  TCGEN05_DEVICE static PerRow offsets_for(PerRow maxima, Scores& scores, Softmax& softmax,
-                                           const Scoring& scoring, const auto& rescale) {
-    constexpr float kLog2Largest = 8;
-    // A block this far below the reference adds nothing. The bound keeps a masked one finite.
-    constexpr float kLog2Negligible = -100;
-    typename Softmax::Factors moves;
-    if (softmax.follow_maxima(scores, scoring, moves)) [[unlikely]] {
-      rescale(moves);
-#pragma unroll
-      for (int slot = 0; slot < kRows; ++slot) maxima.of[slot] -= softmax.row(slot).base(scoring);
-    }
-    PerRow offsets;
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      offsets.of[slot] = fmaxf(fmaf(maxima.of[slot], scoring.log2_scale, -kLog2Largest),
-                               softmax.row(slot).offset + kLog2Negligible);
-    }
-    return offsets;
+  /// Mostly in half the instructions of Maxima::find(). Called by a whole warp.
+  TCGEN05_DEVICE static Maxima maxima_of(const Scores& scores) {
+    Maxima maxima;
+    maxima.find_groups(scores, [](auto... three) { return max3_unless_negative(three...); });
+    maxima.join_groups();
+    int signs = 0;
+    maxima.for_each_group([&](int slot, int i) { signs |= __float_as_int(maxima.of_group[slot][i]); });
+    if (__any_sync(~0U, signs < 0) == 0) [[likely]]
+      return maxima;
+
+    Maxima negative;
+    negative.find_groups(scores, [](auto... three) { return max3_if_negative(three...); });
+    maxima.for_each_group([&](int slot, int i) {
+      maxima.of_group[slot][i] = fmaxf(maxima.of_group[slot][i], negative.of_group[slot][i]);
+    });
+    maxima.join_groups();
+    return maxima;
   }
 
   /// The row's sum is that of the weights before they are rounded, which keeps the LSE exact.
   template <class Softmax>
-  TCGEN05_DEVICE void set(const Scores& scores, const PerRow& offsets, Softmax& softmax,
+  TCGEN05_DEVICE void set(const Scores& scores, const Maxima& maxima, Softmax& softmax,
                           const Scoring& scoring) {
+    // A block this far below the reference adds nothing. The bound keeps a masked one finite.
+    constexpr float kLog2Negligible = -100;
+    float offsets[kRows];
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      offsets[slot] = fmaxf(fmaf(maxima.of_row[slot], scoring.log2_scale, -kLog2LargestWeight),
+                            softmax.row(slot).offset + kLog2Negligible);
+    }
     float sums[kRows] = {-0.F, -0.F};  // Adding it is free.
 #pragma unroll
     for (int word = 0; word < kKeys / 8; ++word) {
@@ -68,7 +62,7 @@ struct BlockWeights {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float score = scores[word / kRows * 8 + 2 * slot + i / 2 * 4 + i % 2];
-        weights[i] = tcgen05::ex2_approx(fmaf(score, scoring.log2_scale, -offsets.of[slot]));
+        weights[i] = tcgen05::ex2_approx(fmaf(score, scoring.log2_scale, -offsets[slot]));
         sums[slot] += weights[i];
       }
       words[word] = layout::detail::to_cell<__nv_fp8_e4m3>(weights);
@@ -76,7 +70,7 @@ struct BlockWeights {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
       auto& row = softmax.row(slot);
-      factors[slot] = tcgen05::ex2_approx(offsets.of[slot] - row.offset);
+      factors[slot] = tcgen05::ex2_approx(offsets[slot] - row.offset);
       row.sum.x = fmaf(sums[slot], factors[slot], row.sum.x);
     }
   }

@@ -35,6 +35,8 @@ class Fp8Consumer {
  private:
   using WorkTile = typename K::WorkTile;
   using Weights = fp8::BlockWeights<K::kKeyTile>;
+  using Maxima = typename Weights::Maxima;
+  using Dominant = fp8::DominantKeys<typename Weights::Fragment>;
   using Scores = typename Tile::Scores;
   using Output = Fragment<K::kValueSlice>;
   static constexpr int kPartColumns = 128;
@@ -59,15 +61,16 @@ class Fp8Consumer {
     for (int i = 0; i < Output::kValues; ++i) tile_.output[i] = 0;
     await_scores(scores, work, block);
     do {
-      tile_.prepare(scores, work, block);
-      take_softmax(scores);
+      prepare(scores, work, block);
+      take_softmax<true>(scores);
     } while (take_plain_steps(scores, work, block));
 
     if constexpr (!kIsBoundByExponentials) turns_.wait();
-    multiply_in_parts(scores, [] {});
+    typename Tile::Results results;
+    multiply_in_parts(scores, [&] { results = tile_.finish_softmax(work); });
     if constexpr (!kIsBoundByExponentials) turns_.pass();
     operands_.q.advance();
-    tile_.write_output(work, tile_.finish_softmax(work));
+    tile_.write_output(work, results);
   }
 
   // Goes on from `block`, whose weights are ready. Returns false after the work tile's last
@@ -82,28 +85,103 @@ class Fp8Consumer {
       const bool is_plain = __any_sync(~0U, tile_.needs_preparing(work, block)) == 0;
       await_scores(scores, work, block);
       if (!is_plain) return true;
-      take_softmax(scores);
+      take_softmax<false>(scores);
     }
     return false;
   }
 
+  // The general code has a branch for each feature in each piece of a block, and nothing hides them
+  // here. So the usual edge, that of a causal mask or a sequence's end, is taken straight.
+  TCGEN05_DEVICE void prepare(Scores& scores, const WorkTile& work, int block) const {
+    if (__any_sync(~0U, tile_.needs_preparing(work, block)) == 0) return;
+    const MaskBounds bounds = work.bounds();
+    const int first_key = work.key_block(block) * K::kKeyTile;
+    bool needs_more = tile_.scoring().transform != Scoring::Transform::none ||
+                      bounds.is_early(work.last_token(turns_.tile), first_key);
+    if constexpr (WorkTile::kTakesMaskArrays)
+      needs_more |= work.needs_mask_arrays(turns_.tile, block);
+    if (__any_sync(~0U, needs_more) != 0) [[unlikely]]
+      return tile_.prepare(scores, work, block);
+    using Fragment = typename Weights::Fragment;
+    int last_keys[Fragment::kRows];
+#pragma unroll
+    for (int slot = 0; slot < Fragment::kRows; ++slot) {
+      last_keys[slot] =
+          bounds.last_key(tile_.row(work, slot).token) - first_key - Fragment::first_column();
+    }
+#pragma unroll
+    for (int i = 0; i < Fragment::kValues; ++i) {
+      if (Fragment::key(i) > last_keys[Fragment::slot(i)]) scores[i] = -INFINITY;
+    }
+  }
+
+  template <bool kMayBeFirst>
   TCGEN05_DEVICE void take_softmax(Scores& scores) {
-    const auto maxima = Weights::maxima_of(scores, tile_.softmax);
+    Maxima maxima = Weights::maxima_of(scores);
     operands_.v.wait();  // Here its latency hides behind that of the maxima.
     if constexpr (kIsBoundByExponentials) turns_.wait();
-    const auto rescale = [&](const auto& factors) {
+    bool is_unusual = Dominant::may_exist(maxima, tile_.scoring());
 #pragma unroll
-      for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= factors[Output::slot(i)];
-    };
-    const auto offsets =
-        Weights::offsets_for(maxima, scores, tile_.softmax, tile_.scoring(), rescale);
-    p_.set(scores, offsets, tile_.softmax, tile_.scoring());
+    for (int slot = 0; slot < Output::kRows; ++slot) {
+      auto& row = tile_.softmax.row(slot);
+      row.max = fmaxf(row.max, maxima.of_row[slot]);
+      // A row's first reference needs no rescale.
+      if (kMayBeFirst && row.is_empty()) row.follow_max(tile_.scoring());
+      is_unusual |= row.max > row.limit || !row.is_plain(tile_.scoring());
+    }
+    InLocalMemory<Dominant> dominant;
+    bool has_dominant = false;
+    if (__any_sync(~0U, is_unusual) != 0) [[unlikely]] {
+      follow_maxima(scores, maxima);
+      has_dominant = (*dominant).take(scores, maxima, tile_.scoring(), [&](int slot) {
+        return tile_.softmax.row(slot).max - tile_.softmax.row(slot).base(tile_.scoring());
+      });
+    }
+    p_.set(scores, maxima, tile_.softmax, tile_.scoring());
     if constexpr (kIsBoundByExponentials) {
       // The turn passes just before the last exponentials, which covers the other's waking. A
       // weight's sign is 0, and keeps ptxas from passing it any sooner.
       const auto hidden_zero = static_cast<int>(p_.words[K::kKeyTile / 8 - 3] >> 31);
       PingPong<K>{turns_.tile + hidden_zero}.pass();
     }
+    if (has_dominant) [[unlikely]] add_values(*dominant);
+  }
+
+  TCGEN05_DEVICE void follow_maxima(Scores& scores, Maxima& maxima) {
+    float factors[Output::kRows];
+    if (!tile_.softmax.follow_maxima(scores, tile_.scoring(), factors)) return;
+#pragma unroll
+    for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= factors[Output::slot(i)];
+#pragma unroll
+    for (int slot = 0; slot < Output::kRows; ++slot)
+      maxima.subtract(slot, tile_.softmax.row(slot).base(tile_.scoring()));
+  }
+
+  TCGEN05_DEVICE void add_values(Dominant& dominant) {
+    dominant.for_each([&](int key_slot, int key, float score) {
+      float weights[Output::kRows];
+#pragma unroll
+      for (int slot = 0; slot < Output::kRows; ++slot) {
+        auto& row = tile_.softmax.row(slot);
+        weights[slot] = slot == key_slot ? row.weight_of(score, tile_.scoring()) : 0;
+        row.sum.x += weights[slot] / Output::kThreadsPerRow;
+      }
+      // The swizzle repeats every 8 channels, as a thread's columns do.
+      const auto* codes = reinterpret_cast<const std::uint8_t*>(
+          &operands_.v.tile()(Output::first_column(), Weights::place_of(key)));
+      const auto* next_codes = reinterpret_cast<const std::uint8_t*>(
+          &operands_.v.tile()(Output::first_column() + 1, Weights::place_of(key)));
+#pragma unroll
+      for (int i = 0; i < Output::kValues; i += 2 * Output::kRows) {
+        const int step = layout::offset<K::kV.in_bytes().plain()>(Output::key(i), 0);
+        float values[2];
+        layout::detail::from_cell<__half>(
+            tcgen05::cvt_f16x2<tcgen05::Type::e4m3>(codes[step] | next_codes[step] << 8), values);
+#pragma unroll
+        for (int j = i; j < i + 2 * Output::kRows; ++j)
+          tile_.output[j] = fmaf(weights[Output::slot(j)], values[j % 2], tile_.output[j]);
+      }
+    });
   }
 
   // For an MMA into the registers of a part. If ptxas knew that it overwrites them, it would give

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "sm100/correction_group.cuh"
+#include "sm100/mma_issuer.cuh"
+
+// In e4m3, two warps issue the MMAs. One thread that issued both would be the limit, since it
+// shares a scheduler with two softmax warps that leave it few slots. Each runs as a whole warp, so
+// that ptxas keeps its state in the uniform registers that the MMAs read.
+namespace fmha::detail::sm100 {
+
+/// This one issues Q K^T, whenever the scores' buffer is free.
+template <class K>
+  requires(K::kWeightsAreE4m3)
+class MmaIssuer<K> {
+ public:
+  TCGEN05_DEVICE MmaIssuer(const Params<K>& params, Storage<K>& storage)
+      : params_(params), storage_(storage) {}
+
+  TCGEN05_DEVICE void run() {
+    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor, ++q_) {
+      const KeyBlocks blocks = (*cursor).blocks();
+#pragma unroll
+      for (int tile = 0; tile < K::kQueryTiles; ++tile) storage_.rings.q[tile].wait_full(q_);
+#pragma unroll 1
+      for (int left = blocks.last - blocks.first; left >= 0; --left, ++k_) {
+        storage_.rings.k.wait_full(k_);
+#pragma unroll
+        for (int tile = 0; tile < K::kQueryTiles; ++tile) issue(tile, left == 0);
+      }
+    }
+  }
+
+ private:
+  TCGEN05_DEVICE void issue(int tile, bool is_last_block) {
+    const auto& q = storage_.tiles.q[tile][q_.stage()];
+    const auto& k = storage_.tiles.k[k_.stage()];
+    storage_.scores_loaded.wait(step_.phase() ^ 1);
+    tcgen05::fence_after_thread_sync();
+    if (tcgen05::elect_one()) {
+      if constexpr (layout::SmemMatrix<decltype(k)>) {
+        mma(Tmem<K>::scores(), q, k, layout::Accumulate::no);
+      } else {
+        k.multiply_scaled(Tmem<K>::scores(), q, tile);
+      }
+      if (tile == K::kQueryTiles - 1) tcgen05::commit(storage_.rings.k.empty(k_));
+      if (is_last_block) tcgen05::commit(storage_.rings.q[tile].empty(q_));
+      // Commits arrive in order. This one is awaited, so no other can come after the CTA's exit.
+      tcgen05::commit(storage_.scores_ready[tile]);
+    }
+    __syncwarp();
+    ++step_;
+  }
+
+  const Params<K>& params_;
+  Storage<K>& storage_;
+  tcgen05::RingCursor<K::kQStages> q_;
+  tcgen05::RingCursor<K::kKvStages> k_;
+  tcgen05::RingCursor<1> step_;
+};
+
+/// P V comes from a warp of the correction group, which has nothing else to do until a work tile's
+/// end.
+template <class K>
+class E4m3OutputIssuer {
+ public:
+  TCGEN05_DEVICE explicit E4m3OutputIssuer(Storage<K>& storage) : storage_(storage) {}
+
+  /// Issues all of a work tile's. `outputs` counts work tiles.
+  TCGEN05_DEVICE void multiply(KeyBlocks blocks, tcgen05::RingCursor<1> outputs) {
+#pragma unroll
+    for (int tile = 0; tile < K::kQueryTiles; ++tile) storage_.output[tile].wait_empty(outputs);
+#pragma unroll 1
+    for (int left = blocks.last - blocks.first; left >= 0; --left, ++v_, ++block_) {
+      storage_.rings.v.wait_full(v_);
+#pragma unroll
+      for (int tile = 0; tile < K::kQueryTiles; ++tile) {
+        storage_.weight_ring[tile].wait_full(block_);
+        tcgen05::fence_after_thread_sync();
+        if (tcgen05::elect_one()) {
+          mma(Tmem<K>::output(tile), Tmem<K>::weights(block_.buffer(tile)),
+              storage_.tiles.v[v_.stage()], layout::Accumulate::yes);
+          tcgen05::commit(storage_.weight_ring[tile].empty(block_));
+          if (tile == K::kQueryTiles - 1) tcgen05::commit(storage_.rings.v.empty(v_));
+          if (left == 0) tcgen05::commit(storage_.output[tile].full(outputs));
+        }
+        __syncwarp();
+      }
+    }
+  }
+
+ private:
+  Storage<K>& storage_;
+  tcgen05::RingCursor<K::kKvStages> v_;
+  BlockCursor<K> block_;
+};
+
+}  // namespace fmha::detail::sm100
