@@ -7,76 +7,81 @@ namespace fmha::detail::fp8 {
 /// The largest scores of one key block, in each row that a thread has a part of. softmax/mask.cuh
 /// describes a `Fragment`.
 ///
-/// A row's keys are dealt out in turn to a few groups, and each group has a maximum of its own. That
-/// costs nothing, since the maximum needs several chains anyway. The least of them then shows how
-/// large the block's ordinary scores are, even where a few neighbouring keys lead by far.
+/// A maximum needs several chains anyway, to hide its latency. Here a row's keys are dealt out in
+/// turn to eight, and two neighbouring chains make a quarter of the block. The least of the
+/// quarters' maxima shows how large the ordinary scores are, even if up to three keys, or a
+/// sequence's first six, lead by far.
 template <class Fragment>
 struct BlockMaxima {
   static constexpr int kRows = Fragment::kRows;
   static constexpr int kLanes = Fragment::kThreadsPerRow;
-  static constexpr int kGroups = 4 / kRows;  // In each thread.
+  static constexpr int kChains = 8 / kLanes;  // Of a row in one thread.
   using Scores = float[Fragment::kValues];
 
-  TCGEN05_DEVICE static void for_each_group(const auto& use) {
-#pragma unroll
-    for (int i = 0; i < kRows * kGroups; ++i) use(i / kGroups, i % kGroups);
+  /// Called by a whole warp, as are join_chains() and least_from().
+  TCGEN05_DEVICE void find(const Scores& scores) {
+    find_chains(scores, [](auto... three) { return tcgen05::max3_nan(three...); });
+    join_chains();
   }
 
-  /// Fills `of_group`, by a function that gives the largest of three.
-  TCGEN05_DEVICE void find_groups(const Scores& scores, const auto& max3) {
-    constexpr int kPerRow = Fragment::kValues / kRows;
+  /// Fills `of_chain`, by a function that gives the largest of three.
+  TCGEN05_DEVICE void find_chains(const Scores& scores, const auto& max3) {
 #pragma unroll
-    for (int first = 0; first < kPerRow; first += 2 * kGroups) {
-      for_each_group([&](int slot, int i) {
+    for (int first = 0; first < Fragment::kValues / kRows; first += 2 * kChains) {
+      for_each_chain([&](int slot, int i) {
         const auto score = [&](int n) { return scores[n / 2 * 2 * kRows + 2 * slot + n % 2]; };
-        float& largest = of_group[slot][i];
-        largest = max3(first == 0 ? score(i) : largest, score(first + i), score(first + i + kGroups));
+        float& largest = of_chain[slot][i];
+        largest =
+            max3(first == 0 ? score(i) : largest, score(first + i), score(first + i + kChains));
       });
     }
   }
 
-  /// Fills `of_row` from those. Called by a whole warp, as are the others.
-  TCGEN05_DEVICE void join_groups() {
+  /// Fills `of_row` from those.
+  TCGEN05_DEVICE void join_chains() {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
-      float largest = of_group[slot][0];
+      float largest = quarter(slot, 0);
 #pragma unroll
-      for (int i = 1; i < kGroups; ++i) largest = tcgen05::max_nan(largest, of_group[slot][i]);
+      for (int i = 2; i < kChains; i += 2) largest = tcgen05::max_nan(largest, quarter(slot, i));
       of_row[slot] = max_of_lanes<kLanes>(largest);
     }
   }
 
-  TCGEN05_DEVICE void find(const Scores& scores) {
-    find_groups(scores, [](float a, float b, float c) { return tcgen05::max3_nan(a, b, c); });
-    join_groups();
-  }
-
-  /// Follows a subtraction from the row's scores.
-  TCGEN05_DEVICE void subtract(int slot, float base) {
-    of_row[slot] -= base;
+  TCGEN05_DEVICE static void for_each_chain(const auto& use) {
 #pragma unroll
-    for (int i = 0; i < kGroups; ++i) of_group[slot][i] -= base;
+    for (int i = 0; i < kRows * kChains; ++i) use(i / kChains, i % kChains);
   }
 
-  /// The least of this thread's groups.
+  /// The least of this thread's quarters.
   [[nodiscard]] TCGEN05_DEVICE float least(int slot) const {
-    float result = of_group[slot][0];
+    float result = quarter(slot, 0);
 #pragma unroll
-    for (int i = 1; i < kGroups; ++i) result = fminf(result, of_group[slot][i]);
+    for (int i = 2; i < kChains; i += 2) result = fminf(result, quarter(slot, i));
     return result;
   }
 
-  /// The least of all the row's groups that reach `bound`, or infinity.
+  /// The least of all the row's quarters. If that is below `bound`, the row has few keys here, and
+  /// this is the least of the chains that reach the bound, or infinity.
   [[nodiscard]] TCGEN05_DEVICE float least_from(float bound, int slot) const {
-    float result = INFINITY;
+    const auto min_of_lanes = [](float value) {
+      return reduce_lanes<kLanes>(value, [](float a, float b) { return fminf(a, b); });
+    };
+    float chain = INFINITY;
 #pragma unroll
-    for (int i = 0; i < kGroups; ++i)
-      result = of_group[slot][i] >= bound ? fminf(result, of_group[slot][i]) : result;
-    return reduce_lanes<kLanes>(result, [](float a, float b) { return fminf(a, b); });
+    for (const float each : of_chain[slot]) chain = each >= bound ? fminf(chain, each) : chain;
+    chain = min_of_lanes(chain);
+    const float least_quarter = min_of_lanes(least(slot));
+    return least_quarter >= bound ? least_quarter : chain;
   }
 
-  float of_group[kRows][kGroups];
+  float of_chain[kRows][kChains];
   float of_row[kRows];
+
+ private:
+  [[nodiscard]] TCGEN05_DEVICE float quarter(int slot, int first_chain) const {
+    return tcgen05::max_nan(of_chain[slot][first_chain], of_chain[slot][first_chain + 1]);
+  }
 };
 
 }  // namespace fmha::detail::fp8

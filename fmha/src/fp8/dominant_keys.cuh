@@ -7,8 +7,8 @@ namespace fmha::detail::fp8 {
 
 /// log2 of the largest power of two in e4m3.
 inline constexpr float kLog2LargestWeight = 8;
-/// log2 of the least weight that the largest of a group of keys should have. e4m3 begins to lose
-/// bits below 2^-6, and a group's other keys need some room.
+/// log2 of the least weight that the largest in each quarter of a block should have. e4m3 begins to lose
+/// bits below 2^-6, and the other keys need some room.
 inline constexpr float kLog2LeastWeight = -4;
 
 /// A score this far below its row's maximum counts as masked. The bound keeps every weight and sum
@@ -35,13 +35,10 @@ class DominantKeys {
   static constexpr float kLog2Span = kLog2LargestWeight - kLog2LeastWeight;
 
  public:
-  /// Is false in most blocks, and take() would then find nothing in this thread's rows.
-  TCGEN05_DEVICE static bool may_exist(const Maxima& maxima, const Scoring& scoring) {
-    bool any = false;
-#pragma unroll
-    for (int slot = 0; slot < kRows; ++slot)
-      any |= leads(maxima.of_row[slot], maxima.least(slot), scoring);
-    return any;
+  /// A score above this dominates `other`. So take() finds nothing unless a row's maximum is above
+  /// that for the least() of one of its threads.
+  TCGEN05_DEVICE static float bound_over(float other, const Scoring& scoring) {
+    return fmaf(kLog2Span, tcgen05::rcp_approx(scoring.log2_scale), other);
   }
 
   /// Masks their scores, and brings `maxima` up to date. Returns whether the warp has any.
@@ -52,11 +49,9 @@ class DominantKeys {
     bool any = false;
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
-      const float least = maxima.least_from(negligible_below(row_max(slot), scoring), slot);
-      const bool has_some = leads(maxima.of_row[slot], least, scoring);
       bounds[slot] =
-          has_some ? fmaf(kLog2Span, tcgen05::rcp_approx(scoring.log2_scale), least) : INFINITY;
-      any |= has_some;
+          bound_over(maxima.least_from(negligible_below(row_max(slot), scoring), slot), scoring);
+      any |= maxima.of_row[slot] > bounds[slot];
     }
     if (__any_sync(~0U, any) == 0) return false;
 #pragma unroll
@@ -78,20 +73,20 @@ class DominantKeys {
 
   /// Calls `use(slot, key, score)` in all the threads that share a key's row. The key counts from
   /// the block's first. Threads with fewer keys than others in the warp get a score of -infinity.
-  TCGEN05_DEVICE void for_each(const auto& use) {
+  TCGEN05_DEVICE void for_each(const auto& use) const {
     const int first_lane = tcgen05::lane_index() / kLanes * kLanes;
-    int word = 0;
-    while (true) {
-      while (word < kWords - 1 && taken_[word] == 0) ++word;
-      const std::uint32_t bits = taken_[word];
-      const std::uint32_t lanes = __ballot_sync(~0U, bits != 0);
-      if (lanes == 0) break;
+    unsigned __int128 bits = 0;
+#pragma unroll
+    for (int word = kWords - 1; word >= 0; --word) bits = bits << 32 | taken_[word];
+    while (const std::uint32_t lanes = __ballot_sync(~0U, bits != 0)) {
+      const auto low = static_cast<long long>(bits);
+      const int own = (low != 0 ? __ffsll(low) : 64 + __ffsll(static_cast<long long>(bits >> 64))) - 1;
+      const float own_score = bits != 0 ? scores_[own] : -INFINITY;
       // Of the threads that share a row, the first with a key goes first.
       const int owner = first_lane + max(__ffs(lanes >> first_lane & (1U << kLanes) - 1) - 1, 0);
-      if (owner == tcgen05::lane_index()) taken_[word] = bits & (bits - 1);
-      const int own = 32 * word + max(__ffs(bits) - 1, 0);
+      if (owner == tcgen05::lane_index()) bits &= bits - 1;
       const int i = __shfl_sync(~0U, own, owner);
-      const float score = __shfl_sync(~0U, bits != 0 ? scores_[own] : -INFINITY, owner);
+      const float score = __shfl_sync(~0U, own_score, owner);
       use(Fragment::slot(i), Fragment::key(i) + (owner - first_lane) * Fragment::kNeighbours, score);
     }
     // TMA writes the next block of V where these reads were.
@@ -100,10 +95,6 @@ class DominantKeys {
   }
 
  private:
-  TCGEN05_DEVICE static bool leads(float score, float other, const Scoring& scoring) {
-    return (score - other) * scoring.log2_scale > kLog2Span;
-  }
-
   alignas(16) float scores_[Fragment::kValues];
   std::uint32_t taken_[kWords];
 };

@@ -22,7 +22,7 @@ class JoinWarp {
       const auto work = *cursor;
       tile.read_descales(work);
       storage.partial_ring.wait_full(at);
-      join(storage, tile);
+      join(storage, tile, work);
       storage.partial_ring.empty(at).arrive();
       tile.write_output(work, tile.finish_softmax(work));
     }
@@ -30,10 +30,16 @@ class JoinWarp {
 
  private:
   // It leaves the output in an accumulator's usual order.
-  TCGEN05_DEVICE static void join(const Storage& storage, Tile& tile) {
+  TCGEN05_DEVICE static void join(const Storage& storage, Tile& tile, const auto& work) {
     tile.softmax = storage.partials[0].softmax[tcgen05::lane_index()];
 #pragma unroll
     for (int slot = 0; slot < Output::kRows; ++slot) {
+      // Most tiles have no rows in their second half, and this warp can be the limit.
+      if (slot > 0 && __any_sync(~0U, tile.row(work, slot).exists) == 0) {
+#pragma unroll
+        for (int i = 2 * slot; i < Output::kValues; i += 4) tile.output[i] = tile.output[i + 1] = 0;
+        continue;
+      }
       float weights[K::kConsumerWarps] = {1};
 #pragma unroll
       for (int warp = 1; warp < K::kConsumerWarps; ++warp) {

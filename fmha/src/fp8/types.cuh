@@ -28,7 +28,7 @@ struct HopperE4m3 : AllInE4m3 {
   static constexpr int kSegmentKeys = 1 << 29;
 };
 
-/// The reference moves both ways, to keep each block within the range; see sm100/softmax_steps.cuh.
+/// The reference moves both ways, to keep each block within the range; see sm100/block_weights.cuh.
 struct BlackwellE4m3 : AllInE4m3 {
   static constexpr int kLog2Reference = 5;
   static constexpr float kThresholdWeight = 448;

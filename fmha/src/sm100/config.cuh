@@ -27,7 +27,7 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
   static_assert(kShape.ctas == (kShape.is_pair ? 2 : 1), "only a pair's CTAs work together");
   static constexpr auto kGroup = static_cast<tcgen05::CtaGroup>(kShape.ctas);
   static constexpr bool kWeightsInTmem = kStorage == PStorage::tmem;
-  /// Such a kernel has a softmax step and MMA issuers of its own, in fp8/sm100.
+  /// Such a kernel has roles of its own, in fp8/sm100.
   static constexpr bool kWeightsAreE4m3 = tcgen05::kTypeOf<Value> == tcgen05::Type::e4m3;
   static constexpr int kIssuerThreads = kWeightsAreE4m3 ? tcgen05::kWarpThreads : 1;
 
@@ -99,13 +99,17 @@ struct Tmem {
   }
 };
 
+/// In e4m3 an output begins as zeros, since a softmax group may add to it before the first P V.
 /// Called by a whole warp, for its rows.
 template <class K>
 TCGEN05_DEVICE void clear_output(int tile) {
   constexpr int kChunk = 32;
-#pragma unroll 1
+  const std::uint32_t zeros[kChunk] = {};
+  const int first_lane = static_cast<int>(threadIdx.x % tcgen05::kTmemLanes) - tcgen05::lane_index();
+#pragma unroll
   for (int column = 0; column < K::kValueSlice; column += kChunk)
-    store_row(Tmem<K>::output(tile), layout::Row<kChunk>{}, column);
+    tcgen05::st<tcgen05::Shape::k32x32b>(Tmem<K>::output(tile).address(column).offset(first_lane, 0), zeros);
+  tcgen05::wait_st();
 }
 
 /// Counts key blocks, and knows the buffer of P for each of their steps.

@@ -3,11 +3,9 @@
 #include "epilogue/local_memory.cuh"
 #include "epilogue/output.cuh"
 #include "sm100/storage.cuh"
+#include "softmax/arithmetic.cuh"
 
 namespace fmha::detail::sm100 {
-
-template <class K>
-class E4m3OutputIssuer;  // In fp8/sm100.
 
 /// The warpgroup that rescales the outputs between key blocks and writes them after the last, which
 /// keeps both jobs off the softmax's critical path.
@@ -18,33 +16,16 @@ class CorrectionGroup {
       : params_(params), storage_(storage) {}
 
   TCGEN05_DEVICE void run() {
-    if constexpr (K::kWeightsAreE4m3) {
-      E4m3OutputIssuer<K> issuer(storage_);
-      const bool issues = tcgen05::warp_index() % tcgen05::kWarpgroupWarps == 0;
-      for_each_work_tile([&](const WorkTile& work, tcgen05::RingCursor<1> at) {
-        if (issues) issuer.multiply(work.blocks(), at);
-      });
-    } else {
-      for_each_work_tile([&](const WorkTile& work, tcgen05::RingCursor<1>& at) {
-        for (int block = work.blocks().last; block > work.blocks().first; --block, ++at) {
+    for_each_work_tile([&](const WorkTile& work, tcgen05::RingCursor<1>& at) {
+      for (int block = work.blocks().last; block > work.blocks().first; --block, ++at) {
 #pragma unroll 1
-          for (int tile = 0; tile < K::kQueryTiles; ++tile) rescale(tile, at);
-        }
-      });
-    }
+        for (int tile = 0; tile < K::kQueryTiles; ++tile) rescale(tile, at);
+      }
+    });
   }
 
- private:
-  using WorkTile = typename K::WorkTile;
-  // The kernels with wide outputs have one query tile, which gives this group twice the registers.
-  static constexpr int kChunk = K::kValueSlice > 128 ? 64 : 32;
-  using Chunk = layout::Row<kChunk>;
-
-  /// This thread's rows, summed over a long row's earlier segments.
-  struct Carry {
-    alignas(16) Chunk chunks[K::kQueryTiles][K::kValueSlice / kChunk];
-  };
-
+ protected:
+  /// `take_steps(work, at)` advances `at` for each time that it takes the outputs.
   TCGEN05_DEVICE void for_each_work_tile(const auto& take_steps) {
     InLocalMemory<Carry> carry;
     tcgen05::RingCursor<1> at;
@@ -57,6 +38,17 @@ class CorrectionGroup {
     }
     if constexpr (K::kStagedColumns > 0) tcgen05::bulk_wait_group();
   }
+
+ private:
+  using WorkTile = typename K::WorkTile;
+  // The kernels with wide outputs have one query tile, which gives this group twice the registers.
+  static constexpr int kChunk = K::kValueSlice > 128 ? 64 : 32;
+  using Chunk = layout::Row<kChunk>;
+
+  /// This thread's rows, summed over a long row's earlier segments.
+  struct Carry {
+    alignas(16) Chunk chunks[K::kQueryTiles][K::kValueSlice / kChunk];
+  };
 
   TCGEN05_DEVICE void rescale(int tile, tcgen05::RingCursor<1> at) {
     storage_.factor_ring[tile].wait_full(at);
@@ -79,6 +71,26 @@ class CorrectionGroup {
     const float carry_factor = blocks.resumes() ? storage_.carry_factors[tile][own_row()] : 0;
     storage_.factor_ring[tile].empty(at).arrive();
     acquire_output(tile, at);
+    if constexpr (K::kWeightsAreE4m3 && K::kStagedColumns > 0) {
+      if (!blocks.is_segment() && !params_.epilogue.writes_fp32(params_.problem, work) &&
+          params_.epilogue.may_stage(work, tile, own_row() | (tcgen05::kWarpThreads - 1))) {
+        with_half_type<typename K::Types>(params_.problem.out_is_fp16, [&]<class Half> {
+#pragma unroll 1
+          for (int first = 0; first < K::kValueSlice; first += K::kStagedColumns) {
+#pragma unroll
+            for (int i = 0; i < K::kStagedColumns; i += kChunk) {
+              const int column = first / K::kStagedColumns * K::kStagedColumns + i;
+              __builtin_assume(column % K::kStagedColumns == i);
+              Chunk chunk = layout::load_row<kChunk>(Tmem<K>::output(tile), column);
+              multiply_pairs(chunk.values, factor);
+              write_staged<Half>(work, tile, chunk, column);
+            }
+          }
+        });
+        clear_output<K>(tile);
+        return release_output(tile, at);
+      }
+    }
     const QueryRow row = work.row(tile, own_row());
     for_each_chunk(tile, factor, [&](Chunk& chunk, int column) {
       Chunk& earlier = carry.chunks[tile][column / kChunk];
@@ -109,8 +121,12 @@ class CorrectionGroup {
 #pragma unroll 1
     for (int column = 0; column < K::kValueSlice; column += kChunk) {
       Chunk chunk = layout::load_row<kChunk>(Tmem<K>::output(tile), column);
+      if constexpr (K::kWeightsAreE4m3) {
+        multiply_pairs(chunk.values, factor);
+      } else {
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) chunk[i] *= factor;
+      }
       use(chunk, column);
     }
   }

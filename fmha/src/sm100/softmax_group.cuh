@@ -7,9 +7,6 @@
 
 namespace fmha::detail::sm100 {
 
-template <class K, class Fragment>
-class E4m3Steps;  // In fp8/sm100.
-
 /// The warpgroup that turns one query tile's scores into weights. Each thread has a whole row.
 template <class K>
 class SoftmaxGroup {
@@ -18,20 +15,13 @@ class SoftmaxGroup {
       : params_(params), storage_(storage), tile_(tile) {}
 
   TCGEN05_DEVICE void run() {
-    if constexpr (K::kWeightsAreE4m3) {
-      E4m3Steps<K, Fragment> steps(storage_, tile_);
-      for_each_work_tile([&](Softmax& softmax, const WorkTile& work) {
-        steps.attend(work, softmax.row(0), scoring());
-      });
-    } else {
-      for_each_work_tile([&](Softmax& softmax, const WorkTile& work) {
-        for (int block = work.blocks().last; block >= work.blocks().first; --block)
-          step(softmax, work, block);
-      });
-    }
+    for_each_work_tile([&](Softmax& softmax, const WorkTile& work) {
+      for (int block = work.blocks().last; block >= work.blocks().first; --block)
+        step(softmax, work, block);
+    });
   }
 
- private:
+ protected:
   using WorkTile = typename K::WorkTile;
 
   /// As softmax/mask.cuh wants a thread's scores described.

@@ -13,6 +13,17 @@ inline constexpr float kLn2 = std::numbers::ln2_v<float>;
 
 TCGEN05_DEVICE float2 both(float value) { return {value, value}; }
 
+/// On Blackwell, in half as many issue slots as values.
+template <int kCount>
+TCGEN05_DEVICE void multiply_pairs(float (&values)[kCount], float factor) {
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const float2 product = tcgen05::mul_f32x2({values[i], values[i + 1]}, both(factor));
+    values[i] = product.x;
+    values[i + 1] = product.y;
+  }
+}
+
 /// 2^x on the FMA units, within 1.1e-4, for x up to 127. It is 0 from -127 down, and also for NaN.
 TCGEN05_DEVICE float2 polynomial_exp2(float2 x) {
   using tcgen05::add_f32x2, tcgen05::fma_f32x2;

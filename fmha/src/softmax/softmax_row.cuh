@@ -35,9 +35,8 @@ struct SoftmaxRow {
   [[nodiscard]] TCGEN05_DEVICE float base(const Scoring& scoring) const {
     return is_plain(scoring) || is_empty() ? 0 : limit;
   }
-  /// For a score from which the base has been subtracted.
   [[nodiscard]] TCGEN05_DEVICE float weight_of(float score, const Scoring& scoring) const {
-    return tcgen05::ex2_approx(fmaf(score, scoring.log2_scale, -offset));
+    return tcgen05::ex2_approx(fmaf(score - base(scoring), scoring.log2_scale, -offset));
   }
   /// log2 of what turns these weights into those of `other`.
   [[nodiscard]] TCGEN05_DEVICE float log2_factor_to(const SoftmaxRow& other,

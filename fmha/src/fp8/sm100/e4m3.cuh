@@ -2,12 +2,26 @@
 
 #include "fp8/kernels.hpp"
 #include "fp8/sm100/issuers.cuh"
-#include "fp8/sm100/softmax_steps.cuh"
+#include "fp8/sm100/softmax_group.cuh"
 #include "fp8/types.cuh"
 #include "sm100/kernel.cuh"
 
-// Attention in e4m3 on Blackwell is the kernel of sm100/kernel.cuh as it stands: tcgen05 takes V in
-// its ordinary layout, and keeps as many bits of its sums as it does for 16-bit types.
+// Attention in e4m3 on Blackwell: the kernel of sm100/kernel.cuh, with other roles.
+//
+//   producers          issuers                           softmax groups
+//   Q, K -- rings -->  S = Q K^T  --- scores_ready -->   load S
+//                                 <-- scores_loaded --   P = softmax(S)
+//   V    -- rings -->  O += P V   <-- weight_ring --->   rarely: rescale O, add dominant keys
+//                         ^ | output                          | factor_ring
+//                         '-'--- once for each work tile -->  correction group: writes O, clears it
+template <class K>
+  requires(K::kWeightsAreE4m3)
+struct fmha::detail::sm100::Parts<K> {
+  using SharedMemory = Storage<K>;
+  using Softmax = E4m3SoftmaxGroup<K>;
+  using Correction = E4m3CorrectionGroup<K>;
+};
+
 namespace fmha::detail::fp8::blackwell {
 
 inline constexpr KernelShape kDim128{.head_dim = 128,

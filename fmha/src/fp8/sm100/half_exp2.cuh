@@ -21,15 +21,15 @@ class HalfExp2 {
       : scale_(scale * -kUnit), offset_(fmaf(offset, kUnit, 1 - 15 * kUnit + kUnit / 2048)) {}
 
   /// Keeps ptxas from starting later calls before `earlier`, which is finite, is known.
-  TCGEN05_DEVICE void follow(float earlier) { offset_ = fmaf(earlier, 0, offset_); }
+  TCGEN05_DEVICE void wait_for(float earlier) { offset_ = fmaf(earlier, 0, offset_); }
 
-  TCGEN05_DEVICE __half2 operator()(float first, float second) const {
+  TCGEN05_DEVICE __half2 operator()(float2 scores) const {
     // A float from 1/2 to 1 is in fixed point, and an FMA clamps at 1 for free. So x counts down
     // from there, and the two middle bytes are 32 - (x + 15).
     const auto fixed = [&](float score) {
       return __float_as_uint(__saturatef(fmaf(score, scale_, offset_)));
     };
-    const std::uint32_t negated = __byte_perm(fixed(first), fixed(second), 0x6521);
+    const std::uint32_t negated = __byte_perm(fixed(scores.x), fixed(scores.y), 0x6521);
     // As a subnormal, 1 - f stays in fixed point when it is multiplied.
     const __half2 rest = __builtin_bit_cast(__half2_raw, negated & 0x03FF03FFU);
     const __half2 excess = __hmul2(

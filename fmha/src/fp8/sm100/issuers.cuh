@@ -8,6 +8,13 @@
 // that ptxas keeps its state in the uniform registers that the MMAs read.
 namespace fmha::detail::sm100 {
 
+/// If `issue` has no branch, ptxas needs none for the election either, and prepares the operands
+/// before the preceding wait has ended.
+TCGEN05_DEVICE void by_one_thread(const auto& issue) {
+  if (tcgen05::elect_one()) issue();
+  __syncwarp();
+}
+
 /// This one issues Q K^T, whenever the scores' buffer is free.
 template <class K>
   requires(K::kWeightsAreE4m3)
@@ -25,29 +32,32 @@ class MmaIssuer<K> {
       for (int left = blocks.last - blocks.first; left >= 0; --left, ++k_) {
         storage_.rings.k.wait_full(k_);
 #pragma unroll
-        for (int tile = 0; tile < K::kQueryTiles; ++tile) issue(tile, left == 0);
+        for (int tile = 0; tile < K::kQueryTiles; ++tile) issue(tile);
       }
+      by_one_thread([&] {
+#pragma unroll
+        for (int tile = 0; tile < K::kQueryTiles; ++tile) tcgen05::commit(storage_.rings.q[tile].empty(q_));
+      });
     }
+    // Commits arrive in order, so after this wait none can come after the CTA's exit.
+    for (int stage = 0; stage < K::kQStages; ++stage, ++q_) storage_.rings.q[K::kQueryTiles - 1].wait_empty(q_);
   }
 
  private:
-  TCGEN05_DEVICE void issue(int tile, bool is_last_block) {
+  TCGEN05_DEVICE void issue(int tile) {
     const auto& q = storage_.tiles.q[tile][q_.stage()];
     const auto& k = storage_.tiles.k[k_.stage()];
     storage_.scores_loaded.wait(step_.phase() ^ 1);
     tcgen05::fence_after_thread_sync();
-    if (tcgen05::elect_one()) {
+    by_one_thread([&] {
       if constexpr (layout::SmemMatrix<decltype(k)>) {
         mma(Tmem<K>::scores(), q, k, layout::Accumulate::no);
       } else {
         k.multiply_scaled(Tmem<K>::scores(), q, tile);
       }
       if (tile == K::kQueryTiles - 1) tcgen05::commit(storage_.rings.k.empty(k_));
-      if (is_last_block) tcgen05::commit(storage_.rings.q[tile].empty(q_));
-      // Commits arrive in order. This one is awaited, so no other can come after the CTA's exit.
       tcgen05::commit(storage_.scores_ready[tile]);
-    }
-    __syncwarp();
+    });
     ++step_;
   }
 
@@ -58,14 +68,22 @@ class MmaIssuer<K> {
   tcgen05::RingCursor<1> step_;
 };
 
-/// P V comes from a warp of the correction group, which has nothing else to do until a work tile's
-/// end.
+/// P V comes from the first warp of the correction group, which has nothing else to do until a work
+/// tile ends.
 template <class K>
-class E4m3OutputIssuer {
+class E4m3CorrectionGroup : CorrectionGroup<K> {
  public:
-  TCGEN05_DEVICE explicit E4m3OutputIssuer(Storage<K>& storage) : storage_(storage) {}
+  TCGEN05_DEVICE E4m3CorrectionGroup(const Params<K>& params, Storage<K>& storage)
+      : CorrectionGroup<K>(params, storage), storage_(storage) {}
 
-  /// Issues all of a work tile's. `outputs` counts work tiles.
+  TCGEN05_DEVICE void run() {
+    const bool issues = tcgen05::warp_index() % tcgen05::kWarpgroupWarps == 0;
+    this->for_each_work_tile([&](const auto& work, tcgen05::RingCursor<1> outputs) {
+      if (issues) multiply(work.blocks(), outputs);
+    });
+  }
+
+ private:
   TCGEN05_DEVICE void multiply(KeyBlocks blocks, tcgen05::RingCursor<1> outputs) {
 #pragma unroll
     for (int tile = 0; tile < K::kQueryTiles; ++tile) storage_.output[tile].wait_empty(outputs);
@@ -76,19 +94,20 @@ class E4m3OutputIssuer {
       for (int tile = 0; tile < K::kQueryTiles; ++tile) {
         storage_.weight_ring[tile].wait_full(block_);
         tcgen05::fence_after_thread_sync();
-        if (tcgen05::elect_one()) {
+        by_one_thread([&] {
           mma(Tmem<K>::output(tile), Tmem<K>::weights(block_.buffer(tile)),
               storage_.tiles.v[v_.stage()], layout::Accumulate::yes);
           tcgen05::commit(storage_.weight_ring[tile].empty(block_));
           if (tile == K::kQueryTiles - 1) tcgen05::commit(storage_.rings.v.empty(v_));
-          if (left == 0) tcgen05::commit(storage_.output[tile].full(outputs));
-        }
-        __syncwarp();
+        });
       }
     }
+    by_one_thread([&] {
+#pragma unroll
+      for (int tile = 0; tile < K::kQueryTiles; ++tile) tcgen05::commit(storage_.output[tile].full(outputs));
+    });
   }
 
- private:
   Storage<K>& storage_;
   tcgen05::RingCursor<K::kKvStages> v_;
   BlockCursor<K> block_;

@@ -23,23 +23,24 @@ struct BlockWeights {
     return key / 16 * 16 + key % 8 / 2 * 4 + key / 8 % 2 * 2 + key % 2;
   }
 
-  /// Mostly in half the instructions of Maxima::find(). Called by a whole warp.
-  TCGEN05_DEVICE static Maxima maxima_of(const Scores& scores) {
-    Maxima maxima;
-    maxima.find_groups(scores, [](auto... three) { return max3_unless_negative(three...); });
-    maxima.join_groups();
-    int signs = 0;
-    maxima.for_each_group([&](int slot, int i) { signs |= __float_as_int(maxima.of_group[slot][i]); });
-    if (__any_sync(~0U, signs < 0) == 0) [[likely]]
-      return maxima;
+  /// Maxima::find() in half the instructions, but wrong in a chain whose scores are all negative.
+  /// Returns whether this thread has one. Called by a whole warp, as is the next.
+  TCGEN05_DEVICE static bool guess_maxima(const Scores& scores, Maxima& maxima) {
+    maxima.find_chains(scores, [](auto... three) { return max3_unless_negative(three...); });
+    maxima.join_chains();
+    float least = maxima.of_chain[0][0];
+    Maxima::for_each_chain([&](int slot, int i) { least = fminf(least, maxima.of_chain[slot][i]); });
+    return least < 0;
+  }
 
+  /// Takes the other half to put that right.
+  TCGEN05_DEVICE static void correct_maxima(const Scores& scores, Maxima& maxima) {
     Maxima negative;
-    negative.find_groups(scores, [](auto... three) { return max3_if_negative(three...); });
-    maxima.for_each_group([&](int slot, int i) {
-      maxima.of_group[slot][i] = fmaxf(maxima.of_group[slot][i], negative.of_group[slot][i]);
+    negative.find_chains(scores, [](auto... three) { return max3_if_negative(three...); });
+    Maxima::for_each_chain([&](int slot, int i) {
+      maxima.of_chain[slot][i] = fmaxf(maxima.of_chain[slot][i], negative.of_chain[slot][i]);
     });
-    maxima.join_groups();
-    return maxima;
+    maxima.join_chains();
   }
 
   /// The row's sum is that of the weights before they are rounded, which keeps the LSE exact.

@@ -23,7 +23,8 @@ class Fp8Consumer {
   TCGEN05_DEVICE static void run(const Params<K>& params, Storage<K>& storage, int index) {
     InLocalMemory<typename Tile::Carry> carry;
     Tile tile(params, storage, carry, index);
-    Fp8Consumer consumer(tile, storage, index);
+    InLocalMemory<Dominant> dominant;
+    Fp8Consumer consumer(tile, dominant, storage, index);
     consumer.turns_.begin();
     for (auto cursor = cursor_of(params, storage); cursor.valid(); ++cursor)
       consumer.attend(*cursor);
@@ -39,6 +40,7 @@ class Fp8Consumer {
   using Dominant = fp8::DominantKeys<typename Weights::Fragment>;
   using Scores = typename Tile::Scores;
   using Output = Fragment<K::kValueSlice>;
+  static constexpr int kRows = Output::kRows;
   static constexpr int kPartColumns = 128;
   static constexpr int kScoreParts = K::kKeyTile / kPartColumns;
   // The consumers take turns at the busier unit. Otherwise they fall into step, and both want it at
@@ -46,8 +48,8 @@ class Fp8Consumer {
   static constexpr bool kIsBoundByExponentials = K::kHeadDim <= 128;
   using Part = float[kPartColumns / 2];
 
-  TCGEN05_DEVICE Fp8Consumer(Tile& tile, Storage<K>& storage, int index)
-      : tile_(tile), operands_(storage, index), turns_{index} {}
+  TCGEN05_DEVICE Fp8Consumer(Tile& tile, InLocalMemory<Dominant>& dominant, Storage<K>& storage, int index)
+      : tile_(tile), dominant_(dominant), operands_(storage, index), turns_{index} {}
 
   TCGEN05_DEVICE void attend(const WorkTile& work) {
     Scores scores;
@@ -60,34 +62,104 @@ class Fp8Consumer {
 #pragma unroll
     for (int i = 0; i < Output::kValues; ++i) tile_.output[i] = 0;
     await_scores(scores, work, block);
+    operands_.v.wait();
     do {
       prepare(scores, work, block);
-      take_softmax<true>(scores);
+      take_softmax<false>(scores);
     } while (take_plain_steps(scores, work, block));
 
-    if constexpr (!kIsBoundByExponentials) turns_.wait();
     typename Tile::Results results;
-    multiply_in_parts(scores, [&] { results = tile_.finish_softmax(work); });
-    if constexpr (!kIsBoundByExponentials) turns_.pass();
+    const auto finish_softmax = [&] { results = tile_.finish_softmax(work); };
+    if constexpr (kIsBoundByExponentials) {
+      multiply_in_parts(scores, finish_softmax);
+    } else {
+      turns_.wait();
+      multiply_in_parts(scores, [] {});
+      turns_.pass();
+      finish_softmax();
+    }
     operands_.q.advance();
     tile_.write_output(work, results);
   }
 
   // Goes on from `block`, whose weights are ready. Returns false after the work tile's last
-  // weights, and true with the scores of a block that needs a mask, whose code so stays out of
-  // this loop.
+  // weights, and true with the scores of a block that needs a mask, or of rows without a plain
+  // reference. The code for those so stays out of this loop.
   TCGEN05_DEVICE bool take_plain_steps(Scores& scores, const WorkTile& work, int& block) {
     while (--block >= work.blocks().first) {
       if constexpr (!kIsBoundByExponentials) turns_.wait();
       multiply_in_parts(scores, [&] { operands_.k.wait(); });
       issue_scores(scores, true);
       if constexpr (!kIsBoundByExponentials) turns_.pass();
-      const bool is_plain = __any_sync(~0U, tile_.needs_preparing(work, block)) == 0;
+      // Whatever needs no scores is done while their MMAs run.
+      bool needs_more = tile_.needs_preparing(work, block);
+#pragma unroll
+      for (int slot = 0; slot < kRows; ++slot) needs_more |= !row(slot).is_plain(tile_.scoring());
+      const bool is_plain = __any_sync(~0U, needs_more) == 0;
+      operands_.v.wait();
       await_scores(scores, work, block);
       if (!is_plain) return true;
-      take_softmax<false>(scores);
+      take_softmax<true>(scores);
     }
     return false;
+  }
+
+  // The MMAs wait for all of this, so a usual block meets only one vote before its exponentials.
+  template <bool kIsPlain>
+  TCGEN05_DEVICE void take_softmax(Scores& scores) {
+    Maxima maxima;
+    bool needs_more = Weights::guess_maxima(scores, maxima);
+    if constexpr (!kIsPlain) {
+      if (__any_sync(~0U, needs_more) != 0) Weights::correct_maxima(scores, maxima);
+      take_in(maxima);
+      needs_more = false;
+#pragma unroll
+      for (int slot = 0; slot < kRows; ++slot) {
+        // A row's first reference needs no rescale.
+        if (row(slot).is_empty()) row(slot).follow_max(tile_.scoring());
+        needs_more |= !row(slot).is_plain(tile_.scoring());
+      }
+    }
+    if constexpr (kIsBoundByExponentials) turns_.wait();
+    bool has_dominant = false;
+    if (__any_sync(~0U, needs_more | is_unusual(maxima)) != 0) [[unlikely]] {
+      if constexpr (kIsPlain) Weights::correct_maxima(scores, maxima);
+      take_in(maxima);
+      if (!kIsPlain || __any_sync(~0U, is_unusual(maxima)) != 0) {
+        has_dominant = (*dominant_).take(scores, maxima, tile_.scoring(),
+                                        [&](int slot) { return row(slot).max; });
+        follow_maxima(scores, maxima);
+      }
+    } else if constexpr (kIsPlain) {
+      take_in(maxima);
+    }
+    p_.set(scores, maxima, tile_.softmax, tile_.scoring());
+    if constexpr (kIsBoundByExponentials) {
+      // The turn passes just before the last exponentials, which covers the other's waking. A
+      // weight's sign is 0, and keeps ptxas from passing it any sooner.
+      const auto hidden_zero = static_cast<int>(p_.words[K::kKeyTile / 8 - 3] >> 31);
+      PingPong<K>{turns_.tile + hidden_zero}.pass();
+    }
+    if (has_dominant) [[unlikely]] add_values(*dominant_);
+  }
+
+  [[nodiscard]] TCGEN05_DEVICE auto& row(int slot) const { return tile_.softmax.row(slot); }
+
+  // Whether a reference must move, or a key may dominate.
+  [[nodiscard]] TCGEN05_DEVICE bool is_unusual(const Maxima& maxima) const {
+    bool any = false;
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      any |= maxima.of_row[slot] >
+             fminf(row(slot).limit, Dominant::bound_over(maxima.least(slot), tile_.scoring()));
+    }
+    return any;
+  }
+
+  TCGEN05_DEVICE void take_in(const Maxima& maxima) const {
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot)
+      row(slot).max = fmaxf(row(slot).max, maxima.of_row[slot]);
   }
 
   // The general code has a branch for each feature in each piece of a block, and nothing hides them
@@ -115,56 +187,22 @@ class Fp8Consumer {
     }
   }
 
-  template <bool kMayBeFirst>
-  TCGEN05_DEVICE void take_softmax(Scores& scores) {
-    Maxima maxima = Weights::maxima_of(scores);
-    operands_.v.wait();  // Here its latency hides behind that of the maxima.
-    if constexpr (kIsBoundByExponentials) turns_.wait();
-    bool is_unusual = Dominant::may_exist(maxima, tile_.scoring());
-#pragma unroll
-    for (int slot = 0; slot < Output::kRows; ++slot) {
-      auto& row = tile_.softmax.row(slot);
-      row.max = fmaxf(row.max, maxima.of_row[slot]);
-      // A row's first reference needs no rescale.
-      if (kMayBeFirst && row.is_empty()) row.follow_max(tile_.scoring());
-      is_unusual |= row.max > row.limit || !row.is_plain(tile_.scoring());
-    }
-    InLocalMemory<Dominant> dominant;
-    bool has_dominant = false;
-    if (__any_sync(~0U, is_unusual) != 0) [[unlikely]] {
-      follow_maxima(scores, maxima);
-      has_dominant = (*dominant).take(scores, maxima, tile_.scoring(), [&](int slot) {
-        return tile_.softmax.row(slot).max - tile_.softmax.row(slot).base(tile_.scoring());
-      });
-    }
-    p_.set(scores, maxima, tile_.softmax, tile_.scoring());
-    if constexpr (kIsBoundByExponentials) {
-      // The turn passes just before the last exponentials, which covers the other's waking. A
-      // weight's sign is 0, and keeps ptxas from passing it any sooner.
-      const auto hidden_zero = static_cast<int>(p_.words[K::kKeyTile / 8 - 3] >> 31);
-      PingPong<K>{turns_.tile + hidden_zero}.pass();
-    }
-    if (has_dominant) [[unlikely]] add_values(*dominant);
-  }
-
   TCGEN05_DEVICE void follow_maxima(Scores& scores, Maxima& maxima) {
-    float factors[Output::kRows];
+    float factors[kRows];
     if (!tile_.softmax.follow_maxima(scores, tile_.scoring(), factors)) return;
 #pragma unroll
     for (int i = 0; i < Output::kValues; ++i) tile_.output[i] *= factors[Output::slot(i)];
 #pragma unroll
-    for (int slot = 0; slot < Output::kRows; ++slot)
-      maxima.subtract(slot, tile_.softmax.row(slot).base(tile_.scoring()));
+    for (int slot = 0; slot < kRows; ++slot) maxima.of_row[slot] -= row(slot).base(tile_.scoring());
   }
 
-  TCGEN05_DEVICE void add_values(Dominant& dominant) {
+  TCGEN05_DEVICE void add_values(const Dominant& dominant) {
     dominant.for_each([&](int key_slot, int key, float score) {
-      float weights[Output::kRows];
+      float weights[kRows];
 #pragma unroll
-      for (int slot = 0; slot < Output::kRows; ++slot) {
-        auto& row = tile_.softmax.row(slot);
-        weights[slot] = slot == key_slot ? row.weight_of(score, tile_.scoring()) : 0;
-        row.sum.x += weights[slot] / Output::kThreadsPerRow;
+      for (int slot = 0; slot < kRows; ++slot) {
+        weights[slot] = slot == key_slot ? row(slot).weight_of(score, tile_.scoring()) : 0;
+        row(slot).sum.x += weights[slot] / Output::kThreadsPerRow;
       }
       // The swizzle repeats every 8 channels, as a thread's columns do.
       const auto* codes = reinterpret_cast<const std::uint8_t*>(
@@ -172,13 +210,13 @@ class Fp8Consumer {
       const auto* next_codes = reinterpret_cast<const std::uint8_t*>(
           &operands_.v.tile()(Output::first_column() + 1, Weights::place_of(key)));
 #pragma unroll
-      for (int i = 0; i < Output::kValues; i += 2 * Output::kRows) {
+      for (int i = 0; i < Output::kValues; i += 2 * kRows) {
         const int step = layout::offset<K::kV.in_bytes().plain()>(Output::key(i), 0);
         float values[2];
         layout::detail::from_cell<__half>(
             tcgen05::cvt_f16x2<tcgen05::Type::e4m3>(codes[step] | next_codes[step] << 8), values);
 #pragma unroll
-        for (int j = i; j < i + 2 * Output::kRows; ++j)
+        for (int j = i; j < i + 2 * kRows; ++j)
           tile_.output[j] = fmaf(weights[Output::slot(j)], values[j % 2], tile_.output[j]);
       }
     });
@@ -227,6 +265,7 @@ class Fp8Consumer {
   }
 
   Tile& tile_;
+  InLocalMemory<Dominant>& dominant_;
   Operands<K> operands_;
   PingPong<K> turns_;
   Weights p_;

@@ -59,7 +59,7 @@ class TransposedKv : public ContiguousKv<AsLoaded<Config>> {
   Blocks blocks_;
 };
 
-/// A CTA for each block.
+/// A CTA for each square of 128 keys by 128 channels.
 template <class Transposition>
 __global__ void __launch_bounds__(tcgen05::kWarpgroupThreads)
     transpose_values(const __grid_constant__ Transposition job) {
@@ -68,7 +68,9 @@ __global__ void __launch_bounds__(tcgen05::kWarpgroupThreads)
 
 template <int kKeys, int kChannels>
 struct Transposition {
-  using Block = ValueBlock<kKeys, kChannels>;
+  static constexpr int kSide = 128;
+  static constexpr int kSquares = kKeys * kChannels / (kSide * kSide);  // In a block.
+  using Block = ValueBlock<kSide, kSide>;
   struct Storage {
     typename Block::Loaded loaded;
     typename Block::Transposed transposed;
@@ -82,15 +84,16 @@ struct Transposition {
   TCGEN05_DEVICE void run(Storage& storage) const {
     // Heads go fastest, as they mostly do in memory.
     const int head = static_cast<int>(blockIdx.x) % blocks.heads;
-    const int block = static_cast<int>(blockIdx.x) / blocks.heads % blocks.per_head;
-    const int batch = static_cast<int>(blockIdx.x) / blocks.heads / blocks.per_head;
+    const int square = static_cast<int>(blockIdx.x) / blocks.heads % kSquares;
+    const int block = static_cast<int>(blockIdx.x) / blocks.heads / kSquares % blocks.per_head;
+    const int batch = static_cast<int>(blockIdx.x) / blocks.heads / kSquares / blocks.per_head;
     if (threadIdx.x == 0) {
       storage.landed.init(1);
       tcgen05::fence_mbarrier_init();
       wait_for_previous_kernel();
       storage.landed.arrive_expect(sizeof storage.loaded);
       layout::load(storage.loaded, v, storage.landed,
-                   tcgen05::Coordinates{0, block * kKeys, head, batch});
+                   tcgen05::Coordinates{square * kSide % kChannels, block * kKeys + square * kSide % kKeys, head, batch});
     }
     __syncthreads();
     storage.landed.wait(0);
@@ -98,7 +101,7 @@ struct Transposition {
     tcgen05::fence_proxy_async();
     __syncthreads();
     if (threadIdx.x != 0) return;
-    tcgen05::bulk_store(workspace + blocks.offset(batch, head, block), &storage.transposed,
+    tcgen05::bulk_store(workspace + blocks.offset(batch, head, block) + square * sizeof storage.transposed, &storage.transposed,
                         sizeof storage.transposed);
     tcgen05::bulk_commit_group();
     tcgen05::bulk_wait_group();
@@ -114,7 +117,7 @@ class TransposingScheduler : public StaticScheduler<Config> {
  public:
   Status plan(const Call& call, WorkspaceArena& workspace) {
     const Shape& v = call.arguments.v.shape;
-    if (1.0 * v.batch * v.heads * Blocks::of(v).per_head > kMaxCount)
+    if (1.0 * v.batch * v.heads * Blocks::of(v).per_head * Job::kSquares > kMaxCount)
       return {Status::Code::unsupported, "v has more than 2^30 blocks; divide the batch"};
     workspace.take<std::byte>(Blocks::of(v).offset(v.batch, 0, 0));
     return StaticScheduler<Config>::plan(call, workspace);
@@ -125,12 +128,12 @@ class TransposingScheduler : public StaticScheduler<Config> {
     Job job{.v = {},
             .workspace = static_cast<std::byte*>(call.arguments.workspace.data),
             .blocks = Blocks::of(v.shape)};
-    if (Status status = encode_kv_map(AsLoaded<Config>::kV, v, Config::kKeyTile, job.v);
+    if (Status status = encode_kv_map(Job::Block::Loaded::kShape, v, Job::kSide, job.v);
         !status.ok())
       return status;
     return tcgen05::launch(
         transpose_values<Job>,
-        {.grid = static_cast<unsigned>(v.shape.batch * v.shape.heads * job.blocks.per_head),
+        {.grid = static_cast<unsigned>(v.shape.batch * v.shape.heads * job.blocks.per_head * Job::kSquares),
          .block = tcgen05::kWarpgroupThreads,
          .shared_bytes = sizeof(typename Job::Storage),
          .dependent = true,

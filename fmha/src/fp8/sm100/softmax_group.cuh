@@ -1,0 +1,170 @@
+#pragma once
+
+#include "fp8/sm100/block_weights.cuh"
+#include "sm100/softmax_group.cuh"
+
+namespace fmha::detail::sm100 {
+
+/// The softmax group where P is e4m3.
+///
+/// The MMAs then take half as long, so the softmax alone sets the pace, and every instruction of a
+/// usual step counts. So no step involves the correction group. In the few that must change the
+/// output, the warp does so itself, just before it hands P over.
+template <class K>
+class E4m3SoftmaxGroup : SoftmaxGroup<K> {
+  using Base = SoftmaxGroup<K>;
+
+ public:
+  TCGEN05_DEVICE E4m3SoftmaxGroup(const Params<K>& params, Storage<K>& storage, int tile)
+      : Base(params, storage, tile),
+        first_lane_(tcgen05::warp_index() % tcgen05::kWarpgroupWarps * tcgen05::kWarpThreads) {}
+
+  TCGEN05_DEVICE void run() {
+    clear_output<K>(tile_);
+    this->for_each_work_tile([&](auto& softmax, const WorkTile& work) {
+      const int first = work.blocks().first;
+      for (int block = work.blocks().last; block >= first;) {
+        // Each lane looks at one of the next blocks.
+        std::uint32_t to_prepare = __ballot_sync(
+            ~0U, needs_preparing(scoring(), work, tile_, block - tcgen05::lane_index()));
+        const int end = max(block - tcgen05::kWarpThreads, first - 1);
+#pragma unroll 1
+        for (; block > end; --block, to_prepare >>= 1)
+          step(softmax.row(0), work, block, to_prepare % 2 != 0);
+      }
+      ++work_at_;
+    });
+  }
+
+ private:
+  using Base::at_, Base::scoring, Base::storage_, Base::tile_;
+  using WorkTile = typename K::WorkTile;
+  using Fragment = typename Base::Fragment;
+  using Scores = float[K::kKeyTile];
+  using Weights = fp8::blackwell::BlockWeights<K, Fragment>;
+  using Dominant = fp8::DominantKeys<Fragment>;
+  using Row = SoftmaxRow<typename K::Types, 1>;
+
+  TCGEN05_DEVICE void step(Row& row, const WorkTile& work, int block, bool prepares) {
+    Scores scores;
+    load(scores);
+    if (prepares) [[unlikely]] {
+      prepare_scores<Fragment, K::kKeyTile>(scores, scoring(), work, tile_, block, 0, 0,
+                                            [&](int /*slot*/) { return this->row(work); });
+    }
+    fp8::BlockMaxima<Fragment> maxima;
+    maxima.find(scores);
+    row.max = tcgen05::max_nan(row.max, maxima.of_row[0]);
+    const bool is_usual = __all_sync(~0U, Weights::are_usual(maxima, row, scoring())) != 0;
+    // Any later, this wait would cut the exponentials in two, and ptxas would order them badly.
+    await_buffer(at_);
+
+    InLocalMemory<Dominant> dominant;
+    bool has_dominant = false;
+    bool rescales = false;
+    float factor = 1;
+    if (!is_usual) [[unlikely]] {
+      has_dominant =
+          (*dominant).take(scores, maxima, scoring(), [&](int /*slot*/) { return row.max; });
+      factor = Weights::follow(maxima, row, scoring());
+      rescales = __any_sync(~0U, factor != 1) != 0;
+      if (__any_sync(~0U, row.base(scoring()) != 0) != 0) [[unlikely]] {
+#pragma unroll
+        for (float& score : scores) score -= row.base(scoring());
+      }
+    }
+    Weights::store(scores, own_lanes(Tmem<K>::weights(at_.buffer(tile_))), row, scoring());
+    if (rescales || has_dominant) [[unlikely]] {
+      await_output();
+      if (rescales) rescale_output(factor);
+      if (has_dominant) add_values(*dominant, row);
+    }
+    signal_issuer<K>(storage_.weight_ring[tile_].full(at_));
+    ++at_;
+    ++scores_at_;
+    ++values_at_;
+  }
+
+  // load_row() and store_row() would work this out anew each time, and not in uniform registers.
+  [[nodiscard]] TCGEN05_DEVICE tcgen05::Address own_lanes(auto tile) const {
+    return tile.address().offset(first_lane_, 0);
+  }
+
+  TCGEN05_DEVICE void load(Scores& scores) const {
+    constexpr int kWidth = 32;
+    auto& parts = reinterpret_cast<float (&)[K::kKeyTile / kWidth][kWidth]>(scores);
+    storage_.scores_ready[tile_].wait(scores_at_.phase());
+    tcgen05::fence_after_thread_sync();
+#pragma unroll
+    for (int i = 0; i < K::kKeyTile / kWidth; ++i) {
+      tcgen05::ld<tcgen05::Shape::k32x32b>(parts[i],
+                                           own_lanes(Tmem<K>::scores()).offset(0, i * kWidth));
+    }
+    tcgen05::wait_ld(parts);
+    signal_issuer<K>(storage_.scores_loaded);
+  }
+
+  TCGEN05_DEVICE void await_buffer(BlockCursor<K> at) const {
+    storage_.weight_ring[tile_].wait_empty(at);
+    tcgen05::fence_after_thread_sync();
+  }
+
+  // From here until it hands P over, this warp has its rows of the output to itself.
+  TCGEN05_DEVICE void await_output() const {
+    // Where a tile has two buffers, its last P V reads the other one.
+    if constexpr (K::kWeightBuffers > K::kQueryTiles) {
+      BlockCursor<K> next = at_;
+      ++next;
+      await_buffer(next);
+    }
+    // The correction group may still be writing the last work tile out.
+    storage_.output[tile_].wait_empty(work_at_);
+    tcgen05::fence_after_thread_sync();
+  }
+
+  TCGEN05_DEVICE void rescale_output(float factor) const {
+    constexpr int kChunk = 128;
+#pragma unroll 1
+    for (int column = 0; column < K::kValueSlice; column += kChunk) {
+      auto sums = layout::load_row<kChunk>(Tmem<K>::output(tile_), column);
+      multiply_pairs(sums.values, factor);
+      store_row(Tmem<K>::output(tile_), sums, column);
+    }
+  }
+
+  // V stays in its stage until this step's P V has run.
+  TCGEN05_DEVICE void add_values(const Dominant& dominant, Row& row) const {
+    constexpr int kChunk = 64;
+    constexpr int kPerLoad = sizeof(uint4);
+    storage_.rings.v.wait_full(values_at_);
+    const auto& values = storage_.tiles.v[values_at_.stage()];
+    dominant.for_each([&](int /*slot*/, int key, float score) {
+      const float weight = row.weight_of(score, scoring());
+      row.sum.x += weight;
+#pragma unroll 1
+      for (int column = 0; column < K::kValueSlice; column += kChunk) {
+        auto sums = layout::load_row<kChunk>(Tmem<K>::output(tile_), column);
+#pragma unroll
+        for (int first = 0; first < kChunk; first += kPerLoad) {
+          const auto [x, y, z, w] = uint4{reinterpret_cast<const uint4&>(values(column + first, key))};
+          const std::uint32_t words[] = {x, y, z, w};
+          float widened[kPerLoad];
+#pragma unroll
+          for (int i = 0; i < kPerLoad; i += 4)
+            layout::detail::from_cell<__nv_fp8_e4m3>(words[i / 4], widened + i);
+#pragma unroll
+          for (int i = 0; i < kPerLoad; ++i)
+            sums[first + i] = fmaf(weight, widened[i], sums[first + i]);
+        }
+        store_row(Tmem<K>::output(tile_), sums, column);
+      }
+    });
+  }
+
+  int first_lane_;
+  tcgen05::RingCursor<1> scores_at_;
+  tcgen05::RingCursor<K::kKvStages> values_at_;
+  tcgen05::RingCursor<1> work_at_;
+};
+
+}  // namespace fmha::detail::sm100
