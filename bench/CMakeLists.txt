@@ -39,7 +39,7 @@ target_compile_definitions(bench-sim PRIVATE
   SIMULATOR="$<TARGET_FILE:tcgen05-sim>" ATTENTION_JOB="$<TARGET_FILE:attention-job>")
 add_dependencies(bench-sim attention-job tcgen05-sim)
 
-add_benchmark(fmha fmha/attention_bench.cpp)
+add_benchmark(fmha fmha/attention_bench.cpp fmha/fp8_bench.cpp)
 target_link_libraries(bench-fmha PRIVATE fmha_host)
 
 add_test(NAME bench.modelled

@@ -59,14 +59,14 @@ def hard_cases(keys: int) -> Iterator[tuple[str, Tensors]]:
     yield "Normal", (q, k, v)
     yield "Logits of deviation 3", (3 * q, k, v)
     yield "V of mean 1", (q, k, v + 1)
-    for name, key in (("first", 0), ("last", -1)):
+    for name, key, lead in (("first", 0, 12), ("last", -1, 12), ("first", 0, 20)):
         q, k, v = fresh()
         q[..., 0], k[..., 0] = 8, 0
         k[:, key] = 0
-        k[:, key, :, 0] = 12 * 128**0.5 / 8
+        k[:, key, :, 0] = lead * 128**0.5 / 8
         v += 1
         v[:, key] = 0
-        yield f"The {name} key leads by 12", (q, k, v)
+        yield f"The {name} key leads by {lead}", (q, k, v)
 
 
 @dataclasses.dataclass
@@ -123,6 +123,19 @@ class Run:
             seconds = self.seconds(dict(zip(names, calls, strict=True)))
             row(dim, *(peers.flop_of(plain) / each / 1e12 for each in seconds.values()))
 
+    def spreads(self) -> None:
+        """A key that dominates its block costs time, so ours depends on the data."""
+        heading("Causal prefill of 8k at dim 128, in TFLOP/s:", "logits", *self.kernels)
+        plain = peers.prefill(128, 8192, True)
+        sink_q, sink_k = plain.q.clone(), plain.k.clone()
+        sink_q[..., 0], sink_k[..., 0] = 8, 0
+        sink_k[:, 0, :, 0] = 12 * 128**0.5 / 8
+        inputs = {f"Deviation {each}": (each * plain.q, plain.k) for each in (2, 3, 5)}
+        for name, (q, k) in (inputs | {"The first key leads by 12": (sink_q, sink_k)}).items():
+            problem = dataclasses.replace(Coded.of(q, k, plain.v), causal=True)
+            seconds = self.seconds({each: self.checked(problem, each) for each in self.kernels})
+            row(name, *(peers.flop_of(plain) / each / 1e12 for each in seconds.values()))
+
     def decode(self) -> None:
         names = ("bf16", "FP8", "bf16, paged", "FP8, paged")
         heading("Decode, in microseconds:", "batch x keys", *names, "gain", "gain, paged")
@@ -153,7 +166,7 @@ class Run:
 
 
 def main() -> None:
-    tables = ("prefill", "forms", "decode", "accuracy")
+    tables = ("prefill", "forms", "spreads", "decode", "accuracy")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", type=Path, default=ROOT / "build/lib/libfp8-for-peers.so")
     parser.add_argument("--bf16", type=Path, default=ROOT / "build/lib/libfmha-for-peers.so")
@@ -179,7 +192,7 @@ def main() -> None:
     run = Run(everyone, ours(options.bf16), options.samples)
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(f"{torch.cuda.get_device_name()}; {versions}; the median of {options.samples} samples")
-    printers = (run.prefill, run.forms, run.decode, lambda: run.accuracy(options.captures))
+    printers = (run.prefill, run.forms, run.spreads, run.decode, lambda: run.accuracy(options.captures))
     for table in options.only:
         printers[tables.index(table)]()
 

@@ -26,6 +26,9 @@ class Accuracy : public testing::TestWithParam<const detail::KernelRow*> {
   // The simulator's is still long enough for each fault to show several times over.
   static int long_row() { return describe_device().is_simulated ? 1 << 12 : 1 << 18; }
 
+  // A cache that is widened has P in fp16, whose range ends before the last three rows' leads.
+  static int queries() { return is_named("Decode") || is_named("Widened") ? 13 : 16; }
+
   // One head, unsplit. Its first channel is free for a test to use.
   static Problem make(Lengths lengths, Arguments options = {}) {
     options.splits = 1;
@@ -60,21 +63,65 @@ TEST_P(Accuracy, HoldsForValuesWithAMean) {
   EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 6e-3);
 }
 
-// The dominant key has no value, so all of the output comes from the small weights. It leads by up
-// to 21, which is beyond e4m3's range, so those in its own block may vanish, but no others.
-TEST_P(Accuracy, KeepsSmallWeightsBesideADominantKey) {
-  const double own_block = 1.0 * GetParam()->kernel.tiling.keys / long_row();
-  for (const int key : {0, long_row() - 1}) {
-    Problem problem = make({.queries = 6, .keys = long_row()}, {.scale = 0.25});
-    for (std::size_t row = 0; row < 6; ++row)
-      problem.q.values[row * kDim] = 4 + 2.F * static_cast<float>(row);
+// The dominant keys have no value, so all of the output comes from the small weights. They lead by
+// 6 in the first row and by 45 in the last, where e4m3 spans 12.
+Problem with_dominant_keys(Problem problem, std::initializer_list<int> keys, float mean) {
+  const float queries[] = {4, 4.5, 5, 5.5, 6, 6.5, 7, 7.5, 8, 9, 10, 12, 14, 18, 24, 30};
+  for (std::int64_t row = 0; row < problem.q.shape.seq; ++row)
+    problem.q.values[row * kDim] = queries[row % std::size(queries)];
+  for (float& value : problem.v.values) value += mean;
+  for (const int key : keys) {
     problem.k.values[std::size_t{kDim} * key] = 6;
-    for (float& value : problem.v.values) value += 2;
     std::fill_n(problem.v.values.begin() + problem.v.shape.dim * key, problem.v.shape.dim, 0);
-    const CodedBatch batch = coded(problem);
-    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.01 + own_block)
-        << "key " << key;
   }
+  return problem;
+}
+
+// With few keys, the dominant ones' own block is most of the row.
+TEST_P(Accuracy, KeepsSmallWeightsBesideDominantKeys) {
+  const auto expect_kept = [](int keys, std::initializer_list<int> dominant, float mean) {
+    const CodedBatch batch = coded(
+        with_dominant_keys(make({.queries = queries(), .keys = keys}, {.scale = 0.25}), dominant, mean));
+    const Errors errors = measure_errors(batch.real().front(), solve(batch));
+    EXPECT_LT(errors.worst_row, 0.035) << keys << " keys, from key " << *dominant.begin();
+  };
+  expect_kept(long_row(), {0}, 2);
+  expect_kept(long_row(), {long_row() - 1}, 2);
+  expect_kept(120, {77}, 0);
+  expect_kept(300, {0, 1, 2, 3}, 2);
+  expect_kept(300, {5, 130, 131, 299}, 2);
+}
+
+// The second row sees only the sink and one more key.
+TEST_P(Accuracy, KeepsSmallWeightsFromTheFirstRowsOn) {
+  Problem problem = with_dominant_keys(
+      make({.queries = 12, .keys = 12}, {.mask = Mask::causal, .scale = 0.25}), {0}, 2);
+  EXPECT_TRUE(is_solved(coded(problem)));
+}
+
+// Each row has two of its own, at other places in a block. Their weights are not rounded.
+TEST_P(Accuracy, AddsTheValuesOfDominantKeys) {
+  Problem problem = make({.queries = kDim, .keys = 512}, {.scale = 0.25});
+  for (float& value : problem.k.values) value /= 4;
+  std::ranges::fill(problem.q.values, 0);
+  for (std::size_t row = 0; row < kDim; ++row) {
+    problem.q.values[row * kDim + row] = 8;
+    problem.k.values[row * 33 * kDim + row] = 9;
+    problem.k.values[(row * 33 ^ 42) * kDim + row] = 8;
+  }
+  const CodedBatch batch = coded(problem);
+  EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 1e-3);
+}
+
+// Hopper takes a chain's maximum in another way if none of its scores is positive.
+TEST_P(Accuracy, TakesScoresThatAreAllNegative) {
+  Problem problem = make({.queries = 8, .keys = 600}, {.scale = 0.25});
+  for (std::size_t row = 0; row < 8; ++row) problem.q.values[row * kDim] = -static_cast<float>(row);
+  for (std::size_t key = 0; key < 600; ++key) problem.k.values[key * kDim] = 4;
+  const CodedBatch batch = coded(problem);
+  const Errors errors = measure_errors(batch.real().front(), solve(batch));
+  EXPECT_LT(errors.worst_row, 0.035);
+  EXPECT_LT(errors.lse, 2e-3);
 }
 
 // Blocks go from the last to the first, so each row's maximum rises or falls all the way, at a
@@ -153,8 +200,10 @@ TEST(Decoding, TakesQueriesFromAllOfBf16sRange) {
 }
 
 TEST(BatchInvariance, GivesADecodedRowTheBitsOfItsPrefill) {
-  for (const Type q_type : {Type::e4m3, Type::bf16}) {
-    const Arguments options{.mask = Mask::causal, .batch_invariant = true};
+  // At the larger scale, some of a warp's rows have dominant keys and others have none.
+  for (const auto& [q_type, scale] :
+       {std::pair{Type::e4m3, 0.125F}, {Type::e4m3, 0.6F}, {Type::bf16, 0.125F}}) {
+    const Arguments options{.mask = Mask::causal, .scale = scale, .batch_invariant = true};
     CodedBatch prefill(random_batch({{.queries = 140, .keys = 300}}, {.heads = 1}, options), q_type,
                        Type::e4m3);
     prefill.k_descales = one_descale(1.3);

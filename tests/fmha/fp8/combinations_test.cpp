@@ -1,6 +1,7 @@
 // Seeded random combinations of every feature against fp64, on each FP8 kernel in turn. The
 // environment variable FMHA_CASES says how many each gets.
 
+#include <cmath>
 #include <cstdlib>
 #include <string_view>
 
@@ -51,6 +52,8 @@ bool check_case(unsigned seed, const KernelRow* kernel) {
   const Heads heads = roll_heads(dice, kernel);
   Arguments options = roll_options(dice);
   options.p_storage = PStorage::automatic;
+  // Logits so far apart have dominant keys in many blocks.
+  if (seed % 3 == 2) options.scale = 6 / std::sqrt(static_cast<float>(heads.dim));
   Layout layout = roll_layout(dice);
   bool has_masks = seed % 2 == 1;
   // Few of the cases would reach a dense kernel by chance.
