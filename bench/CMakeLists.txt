@@ -44,8 +44,8 @@ target_compile_definitions(bench-sim PRIVATE
   SIMULATOR="$<TARGET_FILE:tcgen05-sim>" ATTENTION_JOB="$<TARGET_FILE:attention-job>")
 add_dependencies(bench-sim attention-job tcgen05-sim)
 
-add_benchmark(fmha fmha/attention_bench.cpp)
-target_sources(bench-fmha PRIVATE fmha/latent_bench.cpp ../tests/fmha/mla/host_cache.cpp)
+add_benchmark(fmha fmha/attention_bench.cpp fmha/fp8_bench.cpp fmha/latent_bench.cpp
+  ../tests/fmha/mla/host_cache.cpp)
 target_link_libraries(bench-fmha PRIVATE fmha_host)
 
 add_test(NAME bench.modelled

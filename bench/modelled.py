@@ -17,7 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SUITES = {"tcgen05": "gemm/(bf16/(p|s)|nvfp4/p).*/4096|moe/256", "fmha": "prefill|decode"}
+SUITES = {
+    "tcgen05": "gemm/(bf16/(p|s)|nvfp4/p).*/4096|moe/256",
+    "fmha": "prefill|decode|latent_prompt|latent_fp8.*batch:74",
+}
 UNITS = {"FLOP": (1e12, "TFLOP/s"), "bytes": (1e9, "GB/s")}
 # In cycles: what CUDA 13.0 gives, and 3% more.
 BOUNDS = {

@@ -3,6 +3,7 @@
 #include "epilogue/local_memory.cuh"
 #include "epilogue/output.cuh"
 #include "sm100/storage.cuh"
+#include "softmax/arithmetic.cuh"
 
 namespace fmha::detail::sm100 {
 
@@ -15,14 +16,22 @@ class CorrectionGroup {
       : params_(params), storage_(storage) {}
 
   TCGEN05_DEVICE void run() {
-    InLocalMemory<Carry> carry;
-    tcgen05::RingCursor<1> at;
-    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
-      const WorkTile work = *cursor;
+    for_each_work_tile([&](const WorkTile& work, tcgen05::RingCursor<1>& at) {
       for (int block = work.blocks().last; block > work.blocks().first; --block, ++at) {
 #pragma unroll 1
         for (int tile = 0; tile < K::kQueryTiles; ++tile) rescale(tile, at);
       }
+    });
+  }
+
+ protected:
+  /// `take_steps(work, at)` advances `at` for each time that it takes the outputs.
+  TCGEN05_DEVICE void for_each_work_tile(const auto& take_steps) {
+    InLocalMemory<Carry> carry;
+    tcgen05::RingCursor<1> at;
+    for (auto cursor = cursor_of(params_, storage_); cursor.valid(); ++cursor) {
+      const WorkTile work = *cursor;
+      take_steps(work, at);
 #pragma unroll 1
       for (int tile = 0; tile < K::kQueryTiles; ++tile) finish(work, tile, at, *carry);
       ++at;
@@ -62,6 +71,26 @@ class CorrectionGroup {
     const float carry_factor = blocks.resumes() ? storage_.carry_factors[tile][own_row()] : 0;
     storage_.factor_ring[tile].empty(at).arrive();
     acquire_output(tile, at);
+    if constexpr (K::kWeightsAreE4m3 && K::kStagedColumns > 0) {
+      if (!blocks.is_segment() && !params_.epilogue.writes_fp32(params_.problem, work) &&
+          params_.epilogue.may_stage(work, tile, own_row() | (tcgen05::kWarpThreads - 1))) {
+        with_half_type<typename K::Types>(params_.problem.out_is_fp16, [&]<class Half> {
+#pragma unroll 1
+          for (int first = 0; first < K::kValueSlice; first += K::kStagedColumns) {
+#pragma unroll
+            for (int i = 0; i < K::kStagedColumns; i += kChunk) {
+              const int column = first / K::kStagedColumns * K::kStagedColumns + i;
+              __builtin_assume(column % K::kStagedColumns == i);
+              Chunk chunk = layout::load_row<kChunk>(Tmem<K>::output(tile), column);
+              multiply_pairs(chunk.values, factor);
+              write_staged<Half>(work, tile, chunk, column);
+            }
+          }
+        });
+        clear_output<K>(tile);
+        return release_output(tile, at);
+      }
+    }
     const QueryRow row = work.row(tile, own_row());
     for_each_chunk(tile, factor, [&](Chunk& chunk, int column) {
       Chunk& earlier = carry.chunks[tile][column / kChunk];
@@ -75,6 +104,7 @@ class CorrectionGroup {
         write(work, tile, row, chunk, column);
       }
     });
+    if constexpr (K::kWeightsAreE4m3) clear_output<K>(tile);
     release_output(tile, at);
   }
 
@@ -91,8 +121,12 @@ class CorrectionGroup {
 #pragma unroll 1
     for (int column = 0; column < K::kValueSlice; column += kChunk) {
       Chunk chunk = layout::load_row<kChunk>(Tmem<K>::output(tile), column);
+      if constexpr (K::kWeightsAreE4m3) {
+        multiply_pairs(chunk.values, factor);
+      } else {
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) chunk[i] *= factor;
+      }
       use(chunk, column);
     }
   }
