@@ -98,7 +98,7 @@ def print_comparison(programs: Path, python: Path, cases: list[Case]) -> None:
 
 def faults(programs: Path) -> Iterator[str]:
     for suite, bounds in BOUNDS.items():
-        pattern = "|".join(f"{name}/" for name in bounds)
+        pattern = "|".join(f"^{name}/" for name in bounds)
         cycles = {case.name: case.launch.cycles for case in cases_of(programs, suite, pattern)}
         for name, bound in bounds.items():
             if cycles[name] > bound:

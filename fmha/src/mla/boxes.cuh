@@ -15,7 +15,6 @@ struct Boxes {
   static constexpr int kBytes = kRows * kRowBytes;
 
   const CUtensorMap& map;
-  bool is_shared;  // Whether other CTAs read the same keys.
   tcgen05::Mbarrier& loaded;
   int first_row;
   int token;
@@ -24,21 +23,17 @@ struct Boxes {
 
   /// The same rows, from `offset` bytes on.
   [[nodiscard]] TCGEN05_DEVICE Boxes from(int offset) const {
-    return {map, is_shared, loaded, first_row, token, page, channel + offset / 2};
+    return {map, loaded, first_row, token, page, channel + offset / 2};
   }
 
   TCGEN05_DEVICE void copy(int offset, auto& tile, int panel, int panels = 1) const {
-    const auto load = [&](auto... policy) {
+    if (tcgen05::elect_one()) {
 #pragma unroll
       for (int i = 0; i < panels; ++i) {
         tcgen05::tma_load(static_cast<std::byte*>(tile.panel(panel + i)) + first_row * kRowBytes,
-                          map, origin(offset / 2 + i * kPanelChannels), loaded, policy...);
+                          map, origin(offset / 2 + i * kPanelChannels), loaded);
       }
-    };
-    // Keys that are read once should not push all else out of L2. For the others any hint is slower
-    // than none.
-    if (tcgen05::elect_one())
-      is_shared ? load() : load(tcgen05::cache_policy<tcgen05::Eviction::first>());
+    }
     __syncwarp();
   }
 

@@ -82,7 +82,6 @@ class Producer {
   TCGEN05_DEVICE void copy_boxes(const Block& block, Part part) {
     const bool is_shared = params_.schedule.row_tiles.value() > 1;
     const Boxes<Rows::kWarpRows> boxes{.map = keys_->map,
-                                       .is_shared = is_shared,
                                        .loaded = storage_.queue.loaded[entry_.stage()],
                                        .first_row = warp_ * Rows::kWarpRows,
                                        .token = uniform(block.token),
