@@ -192,7 +192,13 @@ def main() -> None:
     run = Run(everyone, ours(options.bf16), options.samples)
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(f"{torch.cuda.get_device_name()}; {versions}; the median of {options.samples} samples")
-    printers = (run.prefill, run.forms, run.spreads, run.decode, lambda: run.accuracy(options.captures))
+    printers = (
+        run.prefill,
+        run.forms,
+        run.spreads,
+        run.decode,
+        lambda: run.accuracy(options.captures),
+    )
     for table in options.only:
         printers[tables.index(table)]()
 

@@ -64,9 +64,10 @@ void check_and_time(benchmark::State& state, const Shape& queries, Type q_type, 
 void e4m3_prefill(benchmark::State& state) {
   const std::int64_t dim = state.range(0);
   const std::int64_t seq = state.range(1);
-  const Shape shape = bench::wants_small_problem()
-                          ? Shape{.seq = seq / 128, .dim = dim}
-                          : Shape{.batch = 16384 / seq, .seq = seq, .heads = 2048 / dim, .dim = dim};
+  const Shape shape =
+      bench::wants_small_problem()
+          ? Shape{.seq = seq / 128, .dim = dim}
+          : Shape{.batch = 16384 / seq, .seq = seq, .heads = 2048 / dim, .dim = dim};
   check_and_time(state, shape, Type::e4m3, shape, state.range(2) != 0 ? Mask::causal : Mask::none);
 }
 

@@ -11,6 +11,8 @@ namespace fmha::detail::fp8 {
 /// turn to eight, and two neighbouring chains make a quarter of the block. The least of the
 /// quarters' maxima shows how large the ordinary scores are, even if up to three keys, or a
 /// sequence's first six, lead by far.
+///
+/// A NaN among the scores makes the row's maximum NaN, since HalfExp2 would hide it.
 template <class Fragment>
 struct BlockMaxima {
   static constexpr int kRows = Fragment::kRows;
@@ -44,7 +46,8 @@ struct BlockMaxima {
       float largest = quarter(slot, 0);
 #pragma unroll
       for (int i = 2; i < kChains; i += 2) largest = tcgen05::max_nan(largest, quarter(slot, i));
-      of_row[slot] = max_of_lanes<kLanes>(largest);
+      of_row[slot] =
+          reduce_lanes<kLanes>(largest, [](auto... two) { return tcgen05::max_nan(two...); });
     }
   }
 

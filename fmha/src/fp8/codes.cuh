@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda_fp8.h>
+
 #include <layout/row.cuh>
 
 #include "problem/config.cuh"
@@ -21,6 +23,11 @@ TCGEN05_DEVICE uint2 widen(std::uint32_t codes) {
   layout::detail::from_cell<__half>(halves.x, values);
   layout::detail::from_cell<__half>(halves.y, values + 2);
   return {layout::pack<Half>(values[0], values[1]), layout::pack<Half>(values[2], values[3])};
+}
+
+/// Rounds a pair to e4m3.
+TCGEN05_DEVICE std::uint16_t narrow(__half2 pair) {
+  return __nv_cvt_halfraw2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3);
 }
 
 /// Two pairs of codes as a word. Joined by a shift, they would cost an instruction on Blackwell.

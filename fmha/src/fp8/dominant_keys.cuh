@@ -7,8 +7,8 @@ namespace fmha::detail::fp8 {
 
 /// log2 of the largest power of two in e4m3.
 inline constexpr float kLog2LargestWeight = 8;
-/// log2 of the least weight that the largest in each quarter of a block should have. e4m3 begins to lose
-/// bits below 2^-6, and the other keys need some room.
+/// log2 of the least weight that the largest in each quarter of a block should have. e4m3 begins to
+/// lose bits below 2^-6, and the other keys need some room.
 inline constexpr float kLog2LeastWeight = -4;
 
 /// A score this far below its row's maximum counts as masked. The bound keeps every weight and sum
@@ -59,8 +59,8 @@ class DominantKeys {
       std::uint32_t bits = 0;
 #pragma unroll
       for (int i = 32 * word; i < 32 * (word + 1); ++i) {
-        scores_[i] = scores[i];
         if (scores[i] > bounds[Fragment::slot(i)]) {
+          scores_[i] = scores[i];
           bits |= 1U << i % 32;
           scores[i] = -INFINITY;
         }
@@ -80,14 +80,16 @@ class DominantKeys {
     for (int word = kWords - 1; word >= 0; --word) bits = bits << 32 | taken_[word];
     while (const std::uint32_t lanes = __ballot_sync(~0U, bits != 0)) {
       const auto low = static_cast<long long>(bits);
-      const int own = (low != 0 ? __ffsll(low) : 64 + __ffsll(static_cast<long long>(bits >> 64))) - 1;
+      const int own =
+          (low != 0 ? __ffsll(low) : 64 + __ffsll(static_cast<long long>(bits >> 64))) - 1;
       const float own_score = bits != 0 ? scores_[own] : -INFINITY;
       // Of the threads that share a row, the first with a key goes first.
       const int owner = first_lane + max(__ffs(lanes >> first_lane & (1U << kLanes) - 1) - 1, 0);
       if (owner == tcgen05::lane_index()) bits &= bits - 1;
       const int i = __shfl_sync(~0U, own, owner);
       const float score = __shfl_sync(~0U, own_score, owner);
-      use(Fragment::slot(i), Fragment::key(i) + (owner - first_lane) * Fragment::kNeighbours, score);
+      use(Fragment::slot(i), Fragment::key(i) + (owner - first_lane) * Fragment::kNeighbours,
+          score);
     }
     // TMA writes the next block of V where these reads were.
     tcgen05::fence_proxy_async();
@@ -95,8 +97,8 @@ class DominantKeys {
   }
 
  private:
-  alignas(16) float scores_[Fragment::kValues];
-  std::uint32_t taken_[kWords];
+  float scores_[Fragment::kValues];  // Only those that were taken.
+  alignas(kWords * 4) std::uint32_t taken_[kWords];
 };
 
 }  // namespace fmha::detail::fp8

@@ -105,10 +105,12 @@ template <class K>
 TCGEN05_DEVICE void clear_output(int tile) {
   constexpr int kChunk = 32;
   const std::uint32_t zeros[kChunk] = {};
-  const int first_lane = static_cast<int>(threadIdx.x % tcgen05::kTmemLanes) - tcgen05::lane_index();
+  const int first_lane =
+      static_cast<int>(threadIdx.x % tcgen05::kTmemLanes) - tcgen05::lane_index();
 #pragma unroll
   for (int column = 0; column < K::kValueSlice; column += kChunk)
-    tcgen05::st<tcgen05::Shape::k32x32b>(Tmem<K>::output(tile).address(column).offset(first_lane, 0), zeros);
+    tcgen05::st<tcgen05::Shape::k32x32b>(
+        Tmem<K>::output(tile).address(column).offset(first_lane, 0), zeros);
   tcgen05::wait_st();
 }
 

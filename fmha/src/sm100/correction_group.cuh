@@ -125,7 +125,7 @@ class CorrectionGroup {
         multiply_pairs(chunk.values, factor);
       } else {
 #pragma unroll
-      for (int i = 0; i < kChunk; ++i) chunk[i] *= factor;
+        for (int i = 0; i < kChunk; ++i) chunk[i] *= factor;
       }
       use(chunk, column);
     }

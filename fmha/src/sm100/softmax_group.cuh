@@ -74,9 +74,7 @@ class SoftmaxGroup {
 
     // The P V that last read this buffer may still run, unless it is a narrow TS MMA. But P's
     // rounding comes after the wait, and needs exponentials to hide among.
-    constexpr int kEarlyKeys =
-        K::kValueSlice > 64 || !K::kWeightsInTmem ? K::kKeyTile / 2
-                                                                               : 0;
+    constexpr int kEarlyKeys = K::kValueSlice > 64 || !K::kWeightsInTmem ? K::kKeyTile / 2 : 0;
     softmax.exponentiate(scores.values, scoring(), 0, kEarlyKeys);
     auto& ring = storage_.weight_ring[tile_];
     ring.template wait_empty<K::kScope>(at_);

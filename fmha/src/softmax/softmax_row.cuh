@@ -93,7 +93,8 @@ struct SoftmaxRow {
   }
 
   /// Makes a finite score the reference, with this weight, whether it lies above the last one or
-  /// below, and returns the factor. It is for a caller with a rule of its own, in place of follow_max().
+  /// below, and returns the factor. It is for a caller with a rule of its own, in place of
+  /// follow_max().
   TCGEN05_DEVICE float move_to(float score, float log2_weight, const Scoring& scoring) {
     const SoftmaxRow old = *this;
     limit = score;

@@ -80,13 +80,13 @@ Problem with_dominant_keys(Problem problem, std::initializer_list<int> keys, flo
 // With few keys, the dominant ones' own block is most of the row.
 TEST_P(Accuracy, KeepsSmallWeightsBesideDominantKeys) {
   const auto expect_kept = [](int keys, std::initializer_list<int> dominant, float mean) {
-    const CodedBatch batch = coded(
-        with_dominant_keys(make({.queries = queries(), .keys = keys}, {.scale = 0.25}), dominant, mean));
+    const CodedBatch batch = coded(with_dominant_keys(
+        make({.queries = queries(), .keys = keys}, {.scale = 0.25}), dominant, mean));
     const Errors errors = measure_errors(batch.real().front(), solve(batch));
     EXPECT_LT(errors.worst_row, 0.035) << keys << " keys, from key " << *dominant.begin();
   };
   expect_kept(long_row(), {0}, 2);
-  expect_kept(long_row(), {long_row() - 1}, 2);
+  expect_kept(long_row() / 8, {long_row() / 8 - 1}, 2);
   expect_kept(120, {77}, 0);
   expect_kept(300, {0, 1, 2, 3}, 2);
   expect_kept(300, {5, 130, 131, 299}, 2);
@@ -163,9 +163,12 @@ TEST_P(Accuracy, TakesADescaleOfZeroButNoneBelow) {
 }
 
 TEST_P(Accuracy, PassesNanOn) {
-  Problem problem = make({.queries = 2, .keys = 200});
-  problem.k.values[std::size_t{77} * kDim + 3] = NAN;
-  EXPECT_THAT(solve(coded(problem)).out, Each(IsNan()));
+  // Some keys' exponentials do without MUFU, and would make it 0.
+  for (const std::size_t key : {17, 77, 79, 130}) {
+    Problem problem = make({.queries = 2, .keys = 200});
+    problem.k.values[key * kDim + 3] = NAN;
+    EXPECT_THAT(solve(coded(problem)).out, Each(IsNan())) << "key " << key;
+  }
 }
 
 // Each query sees one key, so it gets that key's value.

@@ -1,20 +1,18 @@
 #pragma once
 
-#include <cuda_fp8.h>
-
 #include <tcgen05/ld_st.cuh>
 
 #include "fp8/codes.cuh"
 #include "fp8/dominant_keys.cuh"
-#include "fp8/sm100/half_exp2.cuh"
+#include "fp8/half_exp2.cuh"
 #include "softmax/softmax_row.cuh"
 
 namespace fmha::detail::fp8::blackwell {
 
 /// Turns a thread's scores, which are one row of a key block, into weights in e4m3.
 ///
-/// e4m3 spans only 2^18, which a row's weights soon exceed. So the row's reference follows a block's
-/// maximum, down as well as up, whenever the block's weights would not fit.
+/// e4m3 spans only 2^18, which a row's weights soon exceed. So the row's reference follows a
+/// block's maximum, down as well as up, whenever the block's weights would not fit.
 template <class K, class Fragment>
 class BlockWeights {
   using Types = typename K::Types;
@@ -47,8 +45,8 @@ class BlockWeights {
 
   /// Stores the weights in TMEM, and adds them to the row's sum before they are rounded. Called by
   /// a whole warp.
-  TCGEN05_DEVICE static void store(const float (&scores)[K::kKeyTile], tcgen05::Address to, Row& row,
-                                   const Scoring& scoring) {
+  TCGEN05_DEVICE static void store(const float (&scores)[K::kKeyTile], tcgen05::Address to,
+                                   Row& row, const Scoring& scoring) {
     HalfExp2 half_exp2(scoring.log2_scale, row.offset);
     __half2 halves[kHalfPairs];
     int count = 0;
@@ -58,7 +56,7 @@ class BlockWeights {
       if ((pair * kHalfPairs + kPairs / 2) % kPairs < kHalfPairs) {
         ++unpaced;
         halves[count] = half_exp2(two);
-        return __nv_cvt_halfraw2_to_fp8x2(halves[count++], __NV_SATFINITE, __NV_E4M3);
+        return narrow(halves[count++]);
       }
       const float2 x = tcgen05::fma_f32x2(two, both(scoring.log2_scale), both(-row.offset));
       const float2 weights{tcgen05::ex2_approx(x.x), tcgen05::ex2_approx(x.y)};
@@ -85,7 +83,8 @@ class BlockWeights {
 
  private:
   static constexpr int kPairs = K::kKeyTile / 2;
-  static constexpr int kHalfPairs = 28;
+  static constexpr int kHalfPairs =
+      kPairs * 7 / 16;  // They come from HalfExp2, and the others from MUFU.
   // Left to itself, ptxas starts all of HalfExp2's work first and rounds all the weights last, and
   // MUFU idles during both. These two keep them spread among its instructions.
   static constexpr int kPairsPerPace = 3;
@@ -101,16 +100,6 @@ class BlockWeights {
     // Below a weight of 1, too many of the block's smaller ones would be subnormal.
     return (top <= highest) & (top >= 0) &
            (fmaf(least, scoring.log2_scale, -row.offset) >= kLog2LeastWeight);
-  }
-
-  // As a tree, so that each term is rounded only a few times.
-  template <int kCount>
-  TCGEN05_DEVICE static __half2 sum_of(const __half2* terms) {
-    if constexpr (kCount == 1) {
-      return terms[0];
-    } else {
-      return __hadd2(sum_of<kCount / 2>(terms), sum_of<kCount - kCount / 2>(terms + kCount / 2));
-    }
   }
 };
 

@@ -29,8 +29,7 @@ inline constexpr KernelShape kDim128{.head_dim = 128,
                                      .key_tile = 128,
                                      .q_stages = 2,
                                      .kv_stages = 4,
-                                     .staged_columns = 64,
-                                     .polynomial_pairs = 2};
+                                     .staged_columns = 64};
 
 template <class K>
 constexpr CompiledKernel compile() {

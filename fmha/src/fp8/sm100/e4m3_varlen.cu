@@ -5,15 +5,10 @@
 
 namespace fmha::detail::fp8::blackwell {
 
-constexpr KernelShape kDim192{.head_dim = 256,
-                              .value_slice = 128,
-                              .query_tiles = 2,
-                              .key_tile = 128,
-                              .kv_stages = 3,
-                              .polynomial_pairs = 2};
+constexpr KernelShape kDim192{
+    .head_dim = 256, .value_slice = 128, .query_tiles = 2, .key_tile = 128, .kv_stages = 3};
 // Two outputs would fill TMEM.
-constexpr KernelShape kDim256{
-    .head_dim = 256, .query_tiles = 1, .key_tile = 128, .q_stages = 2, .polynomial_pairs = 2};
+constexpr KernelShape kDim256{.head_dim = 256, .query_tiles = 1, .key_tile = 128, .q_stages = 2};
 
 struct Varlen128 : AnyBatch<sm100::Config<BlackwellE4m3, kDim128>> {};
 struct Varlen192 : AnyBatch<sm100::Config<BlackwellE4m3, kDim192>> {};

@@ -36,11 +36,13 @@ class MmaIssuer<K> {
       }
       by_one_thread([&] {
 #pragma unroll
-        for (int tile = 0; tile < K::kQueryTiles; ++tile) tcgen05::commit(storage_.rings.q[tile].empty(q_));
+        for (int tile = 0; tile < K::kQueryTiles; ++tile)
+          tcgen05::commit(storage_.rings.q[tile].empty(q_));
       });
     }
     // Commits arrive in order, so after this wait none can come after the CTA's exit.
-    for (int stage = 0; stage < K::kQStages; ++stage, ++q_) storage_.rings.q[K::kQueryTiles - 1].wait_empty(q_);
+    for (int stage = 0; stage < K::kQStages; ++stage, ++q_)
+      storage_.rings.q[K::kQueryTiles - 1].wait_empty(q_);
   }
 
  private:
@@ -104,7 +106,8 @@ class E4m3CorrectionGroup : CorrectionGroup<K> {
     }
     by_one_thread([&] {
 #pragma unroll
-      for (int tile = 0; tile < K::kQueryTiles; ++tile) tcgen05::commit(storage_.output[tile].full(outputs));
+      for (int tile = 0; tile < K::kQueryTiles; ++tile)
+        tcgen05::commit(storage_.output[tile].full(outputs));
     });
   }
 

@@ -32,6 +32,8 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
         for (; block > end; --block, to_prepare >>= 1)
           step(softmax.row(0), work, block, to_prepare % 2 != 0);
       }
+      // HalfExp2 turns NaN into 0, but the maximum has kept it.
+      if (!(softmax.row(0).max < INFINITY)) softmax.row(0).sum.x = NAN;
       ++work_at_;
     });
   }
@@ -146,7 +148,8 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
         auto sums = layout::load_row<kChunk>(Tmem<K>::output(tile_), column);
 #pragma unroll
         for (int first = 0; first < kChunk; first += kPerLoad) {
-          const auto [x, y, z, w] = uint4{reinterpret_cast<const uint4&>(values(column + first, key))};
+          const auto [x, y, z, w] =
+              uint4{reinterpret_cast<const uint4&>(values(column + first, key))};
           const std::uint32_t words[] = {x, y, z, w};
           float widened[kPerLoad];
 #pragma unroll

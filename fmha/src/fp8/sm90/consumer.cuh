@@ -35,7 +35,10 @@ class Fp8Consumer {
 
  private:
   using WorkTile = typename K::WorkTile;
-  using Weights = fp8::BlockWeights<K::kKeyTile>;
+  // The consumers take turns at the busier unit. Otherwise they fall into step, and both want it at
+  // the same time.
+  static constexpr bool kIsBoundByExponentials = K::kHeadDim <= 128;
+  using Weights = fp8::BlockWeights<K::kKeyTile, kIsBoundByExponentials>;
   using Maxima = typename Weights::Maxima;
   using Dominant = fp8::DominantKeys<typename Weights::Fragment>;
   using Scores = typename Tile::Scores;
@@ -43,12 +46,10 @@ class Fp8Consumer {
   static constexpr int kRows = Output::kRows;
   static constexpr int kPartColumns = 128;
   static constexpr int kScoreParts = K::kKeyTile / kPartColumns;
-  // The consumers take turns at the busier unit. Otherwise they fall into step, and both want it at
-  // the same time.
-  static constexpr bool kIsBoundByExponentials = K::kHeadDim <= 128;
   using Part = float[kPartColumns / 2];
 
-  TCGEN05_DEVICE Fp8Consumer(Tile& tile, InLocalMemory<Dominant>& dominant, Storage<K>& storage, int index)
+  TCGEN05_DEVICE Fp8Consumer(Tile& tile, InLocalMemory<Dominant>& dominant, Storage<K>& storage,
+                             int index)
       : tile_(tile), dominant_(dominant), operands_(storage, index), turns_{index} {}
 
   TCGEN05_DEVICE void attend(const WorkTile& work) {
@@ -126,8 +127,9 @@ class Fp8Consumer {
       if constexpr (kIsPlain) Weights::correct_maxima(scores, maxima);
       take_in(maxima);
       if (!kIsPlain || __any_sync(~0U, is_unusual(maxima)) != 0) {
-        has_dominant = (*dominant_).take(scores, maxima, tile_.scoring(),
-                                        [&](int slot) { return row(slot).max; });
+        has_dominant = (*dominant_).take(scores, maxima, tile_.scoring(), [&](int slot) {
+          return row(slot).max;
+        });
         follow_maxima(scores, maxima);
       }
     } else if constexpr (kIsPlain) {
@@ -137,10 +139,13 @@ class Fp8Consumer {
     if constexpr (kIsBoundByExponentials) {
       // The turn passes just before the last exponentials, which covers the other's waking. A
       // weight's sign is 0, and keeps ptxas from passing it any sooner.
-      const auto hidden_zero = static_cast<int>(p_.words[K::kKeyTile / 8 - 3] >> 31);
+      constexpr int kWord = K::kKeyTile / 8 - 3;
+      static_assert(!Weights::spares_mufu(kWord), "HalfExp2 makes -0 of NaN");
+      const auto hidden_zero = static_cast<int>(p_.words[kWord] >> 31);
       PingPong<K>{turns_.tile + hidden_zero}.pass();
     }
-    if (has_dominant) [[unlikely]] add_values(*dominant_);
+    if (has_dominant) [[unlikely]]
+      add_values(*dominant_);
   }
 
   [[nodiscard]] TCGEN05_DEVICE auto& row(int slot) const { return tile_.softmax.row(slot); }

@@ -6,9 +6,11 @@
 // are inside the statements, or ptxas would keep each value in two registers.
 namespace fmha::detail::fp8 {
 
-#define FMHA_THREE_WAY(opcode)                                                          \
-  asm("{ .reg .b32 x, y, z; mov.b32 x, %0; mov.b32 y, %1; mov.b32 z, %2;" opcode        \
-      " x, x, y;" opcode " x, x, z; mov.b32 %0, x; }" : "+f"(a) : "f"(b), "f"(c)); \
+#define FMHA_THREE_WAY(opcode)                                                   \
+  asm("{ .reg .b32 x, y, z; mov.b32 x, %0; mov.b32 y, %1; mov.b32 z, %2;" opcode \
+      " x, x, y;" opcode " x, x, z; mov.b32 %0, x; }"                            \
+      : "+f"(a)                                                                  \
+      : "f"(b), "f"(c));                                                         \
   return a
 
 /// The largest of the three, unless all are negative. Then it is the least.

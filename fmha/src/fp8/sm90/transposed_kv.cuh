@@ -93,7 +93,8 @@ struct Transposition {
       wait_for_previous_kernel();
       storage.landed.arrive_expect(sizeof storage.loaded);
       layout::load(storage.loaded, v, storage.landed,
-                   tcgen05::Coordinates{square * kSide % kChannels, block * kKeys + square * kSide % kKeys, head, batch});
+                   tcgen05::Coordinates{square * kSide % kChannels,
+                                        block * kKeys + square * kSide % kKeys, head, batch});
     }
     __syncthreads();
     storage.landed.wait(0);
@@ -101,8 +102,9 @@ struct Transposition {
     tcgen05::fence_proxy_async();
     __syncthreads();
     if (threadIdx.x != 0) return;
-    tcgen05::bulk_store(workspace + blocks.offset(batch, head, block) + square * sizeof storage.transposed, &storage.transposed,
-                        sizeof storage.transposed);
+    tcgen05::bulk_store(
+        workspace + blocks.offset(batch, head, block) + square * sizeof storage.transposed,
+        &storage.transposed, sizeof storage.transposed);
     tcgen05::bulk_commit_group();
     tcgen05::bulk_wait_group();
   }
@@ -131,14 +133,14 @@ class TransposingScheduler : public StaticScheduler<Config> {
     if (Status status = encode_kv_map(Job::Block::Loaded::kShape, v, Job::kSide, job.v);
         !status.ok())
       return status;
-    return tcgen05::launch(
-        transpose_values<Job>,
-        {.grid = static_cast<unsigned>(v.shape.batch * v.shape.heads * job.blocks.per_head * Job::kSquares),
-         .block = tcgen05::kWarpgroupThreads,
-         .shared_bytes = sizeof(typename Job::Storage),
-         .dependent = true,
-         .stream = call.stream},
-        job);
+    return tcgen05::launch(transpose_values<Job>,
+                           {.grid = static_cast<unsigned>(v.shape.batch * v.shape.heads *
+                                                          job.blocks.per_head * Job::kSquares),
+                            .block = tcgen05::kWarpgroupThreads,
+                            .shared_bytes = sizeof(typename Job::Storage),
+                            .dependent = true,
+                            .stream = call.stream},
+                           job);
   }
 };
 

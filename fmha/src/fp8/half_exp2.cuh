@@ -10,11 +10,11 @@ namespace fmha::detail::fp8 {
 
 /// 2^x in fp16 for x = score * scale - offset, without MUFU, in seven instructions for two scores.
 ///
-/// Write x + 15 as n + f in fixed point, with 5 bits before the point and 10 after. Read as an fp16,
-/// those bits are 2^(n - 15) * (1 + f). Taking 0.34 f (1 - f) from the fraction brings that within
-/// 0.35% of 2^x, where rounding to e4m3 errs by up to 6%. A power of two is exact.
+/// Write x + 15 as n + f in fixed point, with 5 bits before the point and 10 after. Read as an
+/// fp16, those bits are 2^(n - 15) * (1 + f). Taking 0.34 f (1 - f) from the fraction brings that
+/// within 0.35% of 2^x, where rounding to e4m3 errs by up to 6%. A power of two is exact.
 ///
-/// x must be below 16. The result is 0 from -15 down, and also for NaN.
+/// x must be below 16. The result is 0 from -15 down, and -0 for NaN.
 class HalfExp2 {
  public:
   TCGEN05_DEVICE HalfExp2(float scale, float offset)
@@ -32,10 +32,11 @@ class HalfExp2 {
     const std::uint32_t negated = __byte_perm(fixed(scores.x), fixed(scores.y), 0x6521);
     // As a subnormal, 1 - f stays in fixed point when it is multiplied.
     const __half2 rest = __builtin_bit_cast(__half2_raw, negated & 0x03FF03FFU);
-    const __half2 excess = __hmul2(
-        rest, __hfma2(rest, __float2half2_rn(-kBend * 0x1p14F), __float2half2_rn(kBend)));
+    const __half2 excess =
+        __hmul2(rest, __hfma2(rest, __float2half2_rn(-kBend * 0x1p14F), __float2half2_rn(kBend)));
     return __builtin_bit_cast(
-        __half2_raw, 0x80008000U - negated - __builtin_bit_cast(std::uint32_t, __half2_raw(excess)));
+        __half2_raw,
+        0x80008000U - negated - __builtin_bit_cast(std::uint32_t, __half2_raw(excess)));
   }
 
  private:
@@ -45,5 +46,15 @@ class HalfExp2 {
   float scale_;
   float offset_;
 };
+
+/// As a tree, so that each term is rounded only a few times.
+template <int kCount>
+TCGEN05_DEVICE __half2 sum_of(const __half2* terms) {
+  if constexpr (kCount == 1) {
+    return terms[0];
+  } else {
+    return __hadd2(sum_of<kCount / 2>(terms), sum_of<kCount - kCount / 2>(terms + kCount / 2));
+  }
+}
 
 }  // namespace fmha::detail::fp8
