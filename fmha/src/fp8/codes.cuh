@@ -26,7 +26,7 @@ TCGEN05_DEVICE uint2 widen(std::uint32_t codes) {
 }
 
 /// Rounds a pair to e4m3.
-TCGEN05_DEVICE std::uint16_t narrow(__half2 pair) {
+TCGEN05_DEVICE std::uint16_t narrow(const __half2& pair) {
   return __nv_cvt_halfraw2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3);
 }
 

@@ -3,7 +3,6 @@
 #include "fp8/codes.cuh"
 #include "fp8/dominant_keys.cuh"
 #include "fp8/half_exp2.cuh"
-#include "fp8/sm90/integer_max.cuh"
 #include "sm90/config.cuh"
 
 namespace fmha::detail::fp8 {
@@ -37,7 +36,8 @@ struct BlockWeights {
   /// Maxima::find() in half the instructions, but wrong in a chain whose scores are all negative.
   /// Returns whether this thread has one. Called by a whole warp, as is the next.
   TCGEN05_DEVICE static bool guess_maxima(const Scores& scores, Maxima& maxima) {
-    maxima.find_chains(scores, [](auto... three) { return max3_unless_negative(three...); });
+    maxima.find_chains(scores,
+                       [](auto... three) { return tcgen05::max3_unless_negative(three...); });
     maxima.join_chains();
     float least = maxima.of_chain[0][0];
     Maxima::for_each_chain(
@@ -48,7 +48,7 @@ struct BlockWeights {
   /// Takes the other half to put that right.
   TCGEN05_DEVICE static void correct_maxima(const Scores& scores, Maxima& maxima) {
     Maxima negative;
-    negative.find_chains(scores, [](auto... three) { return max3_if_negative(three...); });
+    negative.find_chains(scores, [](auto... three) { return tcgen05::max3_if_negative(three...); });
     Maxima::for_each_chain([&](int slot, int i) {
       maxima.of_chain[slot][i] =
           tcgen05::max_nan(maxima.of_chain[slot][i], negative.of_chain[slot][i]);
