@@ -70,40 +70,37 @@ class PagedKv {
     const int end = min(work.seen_keys().end - first_key, kKeys);
     const bool is_edge =
         kIsV && (begin > 0 || (end < kKeys && work.seen_keys().end != tensor_end_));
-    const bool has_small_pages = run_keys_ < kPageUnit;
-    const int run = !is_edge ? run_keys_ : (has_small_pages ? 1 : kPageUnit);
     const int lane = tcgen05::lane_index();
-    int first_row = 0;
-#pragma unroll 1
-    do {  // Only small pages take several laps.
-      const int row = first_row + lane * run;
-      const bool is_seen = max(row, begin) < min(row + run, end);
-      const Location source = is_seen ? locate(work, first_key + row) : Location{0, kOutside};
-      if (first_row == 0) {
-        wait_for_tile();
-        if (lane == 0) loaded.arrive_expect(sizeof tile);
+    if (run_keys_ < kPageUnit) [[unlikely]] {
+      wait_for_tile();
+      return load_small_pages<kOperand>(work, first_key, {begin, end}, is_edge, tile, loaded);
+    }
+
+    const int run = is_edge ? kPageUnit : run_keys_;
+    const int row = lane * run;
+    const bool is_seen = max(row, begin) < min(row + run, end);
+    const Location source = is_seen ? locate(work, first_key + row) : Location{0, kOutside};
+    wait_for_tile();
+    if (lane == 0) loaded.arrive_expect(sizeof tile);
+    if constexpr (!kIsV) {
+      if (source.entry == kNoSuchPage) [[unlikely]] {
+        load_nan(tile, row, loaded);
+      } else if (row < kKeys) {
+        copy<kOperand>(work, k_, source, tile, row, loaded);
       }
-      if constexpr (!kIsV) {
-        if (source.entry == kNoSuchPage) [[unlikely]] {
-          load_nan(tile, row, loaded);
-        } else if (row < kKeys) {
-          copy<kOperand>(work, k_, source, tile, row, loaded);
-        }
-      } else {
-        const bool is_partly_seen = is_edge && is_seen && (row < begin || row + run > end);
-        const CUtensorMap& map = !is_edge ? v_ : (has_small_pages ? v_row_ : v_short_);
-        if (row < kKeys && !is_partly_seen) copy<kOperand>(work, map, source, tile, row, loaded);
-        for (unsigned lanes = __ballot_sync(~0U, is_partly_seen); lanes != 0; lanes &= lanes - 1) {
-          const int owner = __ffs(static_cast<int>(lanes)) - 1;
-          const int own_row = owner * kPageUnit + lane;
-          Location own{.token = __shfl_sync(~0U, source.token, owner) + lane,
-                       .entry = __shfl_sync(~0U, source.entry, owner)};
-          if (own_row < begin || own_row >= end) own.entry = kOutside;
-          if (lane < kPageUnit) copy<kOperand>(work, v_row_, own, tile, own_row, loaded);
-        }
+    } else {
+      const bool is_partly_seen = is_edge && is_seen && (row < begin || row + run > end);
+      if (row < kKeys && !is_partly_seen)
+        copy<kOperand>(work, is_edge ? v_short_ : v_, source, tile, row, loaded);
+      for (unsigned lanes = __ballot_sync(~0U, is_partly_seen); lanes != 0; lanes &= lanes - 1) {
+        const int owner = __ffs(static_cast<int>(lanes)) - 1;
+        const int own_row = owner * kPageUnit + lane;
+        Location own{.token = __shfl_sync(~0U, source.token, owner) + lane,
+                     .entry = __shfl_sync(~0U, source.entry, owner)};
+        if (own_row < begin || own_row >= end) own.entry = kOutside;
+        if (lane < kPageUnit) copy<kOperand>(work, v_row_, own, tile, own_row, loaded);
       }
-      first_row += tcgen05::kWarpThreads * run;
-    } while (first_row < kKeys);
+    }
     __syncwarp();
   }
 
@@ -134,6 +131,27 @@ class PagedKv {
     if (static_cast<unsigned>(page) < pages_) return {.token = token, .entry = page};
     if (faults_ != nullptr) atomicOr(faults_, kBadPage);
     return {.token = 0, .entry = kNoSuchPage};
+  }
+
+  // Each lane loads several runs. `seen` counts from the block's first key.
+  template <Operand kOperand>
+  TCGEN05_DEVICE void load_small_pages(const auto& work, int first_key, KeyRange seen, bool is_edge,
+                                       auto& tile, tcgen05::Mbarrier& loaded) const {
+    const int run = is_edge ? 1 : run_keys_;
+    if (tcgen05::lane_index() == 0) loaded.arrive_expect(sizeof tile);
+#pragma unroll 1
+    for (int row = tcgen05::lane_index() * run; row < kKeys; row += tcgen05::kWarpThreads * run) {
+      const bool is_seen = max(row, seen.begin) < min(row + run, seen.end);
+      const Location source = is_seen ? locate(work, first_key + row) : Location{0, kOutside};
+      if constexpr (kOperand == Operand::v) {
+        copy<kOperand>(work, is_edge ? v_row_ : v_, source, tile, row, loaded);
+      } else if (source.entry == kNoSuchPage) {
+        load_nan(tile, row, loaded);
+      } else {
+        copy<kOperand>(work, k_, source, tile, row, loaded);
+      }
+    }
+    __syncwarp();
   }
 
   template <Operand kOperand>

@@ -24,18 +24,6 @@ struct ScorePlace {
   int thread_key;                   // Within that tile.
 };
 
-/// One of the values of a bias of floats that a word holds.
-template <class Stored>
-TCGEN05_DEVICE float bias_in(std::uint32_t word, int index) {
-  if constexpr (std::is_same_v<Stored, __half>) {
-    return __half2float(__ushort_as_half(static_cast<std::uint16_t>(word >> index * 16)));
-  } else if constexpr (std::is_same_v<Stored, __nv_bfloat16>) {
-    return __uint_as_float(index == 0 ? word << 16 : word & 0xFFFF0000U);
-  } else {
-    return __uint_as_float(word);
-  }
-}
-
 /// `keys` are those of the sequence. Whatever lies past them is added too, and is masked later.
 template <class Stored, class Fragment>
 TCGEN05_DEVICE void apply_bias(float (&scores)[Fragment::kValues], const MaskArray& bias,
@@ -63,50 +51,14 @@ TCGEN05_DEVICE void apply_bias(float (&scores)[Fragment::kValues], const MaskArr
       float& score = scores[first + i];
       if constexpr (std::is_same_v<Stored, std::uint8_t>) {
         if ((word & 0xFFU << i % 4 * 8) == 0) score = -INFINITY;
+      } else if constexpr (std::is_same_v<Stored, __half>) {
+        score += __half2float(__ushort_as_half(static_cast<std::uint16_t>(word >> i % 2 * 16)));
+      } else if constexpr (std::is_same_v<Stored, __nv_bfloat16>) {
+        score += __uint_as_float(i % 2 == 0 ? word << 16 : word & 0xFFFF0000U);
       } else {
-        score += bias_in<Stored>(word, i % 2);
+        score += __uint_as_float(word);
       }
     }
-  }
-}
-
-/// Four neighbouring lanes transpose their words.
-TCGEN05_DEVICE void transpose_in_quad(std::uint32_t (&words)[4], int lane) {
-#pragma unroll
-  for (int bit = 1; bit <= 2; bit *= 2) {
-    const bool is_upper = (lane & bit) != 0;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if ((i & bit) != 0) continue;
-      const std::uint32_t taken = __shfl_xor_sync(~0U, is_upper ? words[i] : words[i + bit], bit);
-      words[i] = is_upper ? taken : words[i];
-      words[i + bit] = is_upper ? words[i + bit] : taken;
-    }
-  }
-}
-
-/// apply_bias() for 16 bits, where four lanes share a row in pairs of keys. A load costs the same
-/// however few bytes of each row it takes, so each lane loads eight keys, and they swap.
-template <class Half, class Fragment>
-TCGEN05_DEVICE void apply_bias_in_quads(float (&scores)[Fragment::kValues], const MaskArray& bias,
-                                        const ScorePlace<Fragment>& place, int keys) {
-  constexpr int kPieces = Fragment::kValues / 8;
-  const int key = place.first_key + 4 * place.thread_key;
-  const auto first_value = [](int piece) { return piece / 2 * 16 + piece % 2 * 2; };
-  uint4 pieces[kPieces];
-#pragma unroll
-  for (int i = 0; i < kPieces; ++i) {
-    const int column = Fragment::key(first_value(i));
-    const Half* row = bias.row<Half>(place.rows[Fragment::slot(first_value(i))]) + key;
-    pieces[i] = column < keys - key ? *reinterpret_cast<const uint4*>(row + column) : uint4{};
-  }
-#pragma unroll
-  for (int i = 0; i < kPieces; ++i) {
-    std::uint32_t words[] = {pieces[i].x, pieces[i].y, pieces[i].z, pieces[i].w};
-    transpose_in_quad(words, place.thread_key / 2);
-#pragma unroll
-    for (int j = 0; j < 8; ++j)
-      scores[first_value(i) + j / 2 * 4 + j % 2] += bias_in<Half>(words[j / 2], j % 2);
   }
 }
 
@@ -221,11 +173,7 @@ TCGEN05_DEVICE void apply_mask_arrays(float (&scores)[Fragment::kValues], const 
       apply_bias<float>(scores, masks.bias, place, keys);
     } else {
       with_half_type<typename WorkTile::Types>(masks.bias_type == Type::fp16, [&]<class Half> {
-        if constexpr (Fragment::kNeighbours == 2) {
-          apply_bias_in_quads<Half>(scores, masks.bias, place, keys);
-        } else {
-          apply_bias<Half>(scores, masks.bias, place, keys);
-        }
+        apply_bias<Half>(scores, masks.bias, place, keys);
       });
     }
   }
