@@ -48,11 +48,11 @@ class Weights {
   }
 
   /// For a plain or a masked step. `streamed` are its terms, if the queries are streamed.
-  template <StepKind kKind>
+  template <StepKind kKind, int kBegin = 0, int kEnd = kValues>
   TCGEN05_DEVICE void exponentiate(Values& scores, const Step& step,
                                    const RowTerms* streamed) const {
 #pragma unroll
-    for (int i = 0; i < kValues; i += 2) {
+    for (int i = kBegin; i < kEnd; i += 2) {
       const int slot = Fragment::slot(i);
       const float2 log2_sum =
           K::kByKeys ? pair<float2>(streamed, &RowTerms::log2_sum, i) : both(log2_sums_[slot]);

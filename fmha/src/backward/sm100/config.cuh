@@ -93,6 +93,7 @@ struct Storage : CommonStorage<K> {
   // Each of these ends a phase in every step, if its kernel uses it.
   tcgen05::Mbarrier s_ready;
   tcgen05::Mbarrier s_used;  // The next S may be written, after any MMA that reads P from there.
+  tcgen05::Mbarrier p_half_ready;  // The first half of each slice, if P is rounded in place.
   tcgen05::Mbarrier dp_ready;
   tcgen05::Mbarrier dp_used;
   tcgen05::Mbarrier ds_ready;  // Unless they are rounded in place, these two stand for P too.
@@ -107,7 +108,7 @@ struct Storage : CommonStorage<K> {
     this->init_common(kWarps + kIssuer, kWarps + kIssuer, kIssuer);
     sums.init(kIssuer, K::kWeightThreads);
     tcgen05::init_barriers(kIssuer, s_ready, dp_ready, ds_used);
-    tcgen05::init_barriers(K::kWeightThreads, s_used, dp_used, ds_ready);
+    tcgen05::init_barriers(K::kWeightThreads, s_used, p_half_ready, dp_used, ds_ready);
   }
 };
 

@@ -79,9 +79,13 @@ class MmaIssuer {
     const Cursors<K> own = at_;
     ++at_.first;
     ++at_.second;
+    if constexpr (K::kSumsWeights) {
+      wait(storage_.p_half_ready, parity_);
+      issue([&] { add_weights(own, 0, accumulate); });
+    }
     wait(storage_.s_used, parity_);
     if constexpr (K::kSumsWeights) {
-      issue([&] { add_weights(own, accumulate); });
+      issue([&] { add_weights(own, 1, Accumulate::yes); });
     } else if constexpr (K::kSwapsBuffers) {
       // The loader then goes on to this stage's next step, so the warps must have seen this one.
       issue([&] { tcgen05::commit(storage_.second_ring.empty(own.second)); });
@@ -107,16 +111,22 @@ class MmaIssuer {
     }
     wait(storage_.ds_ready, parity_);
     issue([&] {
-      if constexpr (K::kSumsWeights) add_weights(own, accumulate);
+      if constexpr (K::kSumsWeights) {
+        add_weights(own, 0, accumulate);
+        add_weights(own, 1, Accumulate::yes);
+      }
       if constexpr (K::kSumsGradients) add_gradients(own, accumulate);
       tcgen05::commit(storage_.ds_used);
     });
     return is_next_last;
   }
 
-  TCGEN05_DEVICE void add_weights(const Cursors<K>& at, Accumulate accumulate) {
-    add(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second(at.second), accumulate);
-    tcgen05::commit(storage_.second_ring.empty(at.second));
+  // Takes one half of each slice.
+  TCGEN05_DEVICE void add_weights(const Cursors<K>& at, int half, Accumulate accumulate) {
+    constexpr int kHalf = K::kSliceRows / 2;
+    add<kHalf>(Tmem<K>::of_weights(), Tmem<K>::p, storage_.second(at.second), half * kHalf,
+               accumulate);
+    if (half == 1) tcgen05::commit(storage_.second_ring.empty(at.second));
   }
 
   TCGEN05_DEVICE void add_gradients(const Cursors<K>& at, Accumulate accumulate) {
@@ -130,7 +140,8 @@ class MmaIssuer {
             storage_.ones, key == 0 ? accumulate : Accumulate::yes);
       }
     }
-    add(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first(at.first), accumulate);
+    add<K::kSliceRows>(Tmem<K>::of_gradients(), Tmem<K>::ds, storage_.first(at.first), 0,
+                       accumulate);
     tcgen05::commit(storage_.first_ring.empty(at.first));
   }
 
@@ -171,14 +182,17 @@ class MmaIssuer {
     });
   }
 
+  // Takes `kRows` of each slice, from `first` on.
+  template <int kRows>
   TCGEN05_DEVICE static void add(typename Tmem<K>::Sum sum, const auto& rounded,
-                                 const typename K::Streamed& streamed, Accumulate accumulate) {
+                                 const typename K::Streamed& streamed, int first,
+                                 Accumulate accumulate) {
     tcgen05::fence_after_thread_sync();
 #pragma unroll
     for (int slice = 0; slice < K::kSlices; ++slice) {
-      mma(sum, rounded(slice),
-          layout::sub_tile<K::kWidth, K::kSliceRows>(transposed(streamed), 0,
-                                                     slice * K::kSliceRows),
+      mma(sum, layout::sub_tile<kRows>(rounded(slice), first),
+          layout::sub_tile<K::kWidth, kRows>(transposed(streamed), 0,
+                                             slice * K::kSliceRows + first),
           slice == 0 ? accumulate : Accumulate::yes);
     }
   }

@@ -128,13 +128,19 @@ class WeightGroup {
     if constexpr (kIsFeatured) {
       dp = load(storage_.dp_ready, Tmem<K>::dp());
       weights.apply_features(s.values, dp.values, step, terms());
-    } else {
-      weights.template exponentiate<kKind>(s.values, step, terms());
     }
-    if constexpr (K::kSumsWeights) {
-      store_row(Tmem<K>::p(Scores::slice()), s);
-      signal_issuer(storage_.s_used);
-    }
+    // The next S waits for P's MMA, which therefore starts on the first half.
+    const auto weigh_half = [&]<int kFirst>(tcgen05::Mbarrier& ready) {
+      constexpr int kHalf = K::kSliceRows / 2;
+      if constexpr (!kIsFeatured)
+        weights.template exponentiate<kKind, kFirst, kFirst + kHalf>(s.values, step, terms());
+      if constexpr (K::kSumsWeights) {
+        store_row(Tmem<K>::p(Scores::slice()), s.template part<kHalf>(kFirst), kFirst);
+        signal_issuer(ready);
+      }
+    };
+    weigh_half.template operator()<0>(storage_.p_half_ready);
+    weigh_half.template operator()<K::kSliceRows / 2>(storage_.s_used);
     if constexpr (!kIsFeatured) {
       if constexpr (!K::kSumsWeights) tcgen05::detail::pin(s.values);  // Before the wait.
       dp = load(storage_.dp_ready, Tmem<K>::dp());
