@@ -130,7 +130,7 @@ class WeightGroup {
       weights.apply_features(s.values, dp.values, step, terms());
     }
     // The next S waits for P's MMA, which therefore starts on the first half.
-    const auto weigh_half = [&]<int kFirst>(tcgen05::Mbarrier& ready) {
+    const auto weigh_half = [&]<int kFirst>([[maybe_unused]] tcgen05::Mbarrier& ready) {
       constexpr int kHalf = K::kSliceRows / 2;
       if constexpr (!kIsFeatured)
         weights.template exponentiate<kKind, kFirst, kFirst + kHalf>(s.values, step, terms());
