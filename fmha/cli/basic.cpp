@@ -30,10 +30,11 @@ namespace detail::sm90 {
 constinit const CompiledKernel kDense64Interleaved = kHopper, kDense64 = kHopper,
                                kDense128 = kHopper, kDense256 = kHopper, kDense512 = kHopper,
                                kShort64 = kHopper, kShort128 = kHopper, kWarpDecode64 = kHopper,
-                               kWarpDecode128 = kHopper, kDecode64 = kHopper,
-                               kVarlen64Interleaved = kHopper, kVarlen64 = kHopper,
-                               kDecode128 = kHopper, kVarlen128 = kHopper, kVarlen192 = kHopper,
-                               kDecode256 = kHopper, kVarlen256 = kHopper, kVarlen512 = kHopper;
+                               kWarpDecode128 = kHopper, kWarpDecode256 = kHopper,
+                               kDecode64 = kHopper, kVarlen64Interleaved = kHopper,
+                               kVarlen64 = kHopper, kDecode128 = kHopper, kVarlen128 = kHopper,
+                               kVarlen192 = kHopper, kDecode256 = kHopper, kVarlen256 = kHopper,
+                               kVarlen512 = kHopper;
 }  // namespace detail::sm90
 
 // NOLINTBEGIN(readability-named-parameter)

@@ -129,9 +129,9 @@ class WeightGroup {
       dp = load(storage_.dp_ready, Tmem<K>::dp());
       weights.apply_features(s.values, dp.values, step, terms());
     }
+    constexpr int kHalf = K::kSliceRows / 2;
     // The next S waits for P's MMA, which therefore starts on the first half.
     const auto weigh_half = [&]<int kFirst>([[maybe_unused]] tcgen05::Mbarrier& ready) {
-      constexpr int kHalf = K::kSliceRows / 2;
       if constexpr (!kIsFeatured)
         weights.template exponentiate<kKind, kFirst, kFirst + kHalf>(s.values, step, terms());
       if constexpr (K::kSumsWeights) {
@@ -140,7 +140,7 @@ class WeightGroup {
       }
     };
     weigh_half.template operator()<0>(storage_.p_half_ready);
-    weigh_half.template operator()<K::kSliceRows / 2>(storage_.s_used);
+    weigh_half.template operator()<kHalf>(storage_.s_used);
     if constexpr (!kIsFeatured) {
       if constexpr (!K::kSumsWeights) tcgen05::detail::pin(s.values);  // Before the wait.
       dp = load(storage_.dp_ready, Tmem<K>::dp());
