@@ -91,8 +91,9 @@ def kernel_of(section: str) -> Kernel | None:
         return Kernel(f"{title[2]} {title[3].lower()}", title[1], [], {})
     if title := re.match(r"\w+?sm909attentionINS0_3fp86hopper\d+([DV][a-z]+\d+)E", section):
         return Kernel(f"{title[1]} e4m3", "sm90", [], {})
+    # The pass for dropout's output is left out, since it has no plain steps.
     if title := re.match(
-        r"\w+?backward\d(hopper|blackwell)4passI(\w+?)LNS1_4PassE(\d)ELi(\d+)", section
+        r"\w+?backward\d(hopper|blackwell)4passI(\w+?)LNS1_4PassE([0-35])ELi(\d+)", section
     ):
         element = "fp16" if "half" in title[2] else "bf16"
         name = f"backward {PASSES[int(title[3])]} {title[4]} {element}"
@@ -119,8 +120,6 @@ def kernels_in(archive: Path) -> Iterator[Kernel]:
 
 
 def faults_of(kernel: Kernel) -> Iterator[str]:
-    if kernel.name.startswith("backward out"):
-        return  # Its every step has features, and so a loop of its own.
     loop = kernel.softmax_loop()
     if kernel.name.startswith("backward"):
         if 2 * count(loop, r"HGMMA.*gsb0") > count(loop, "HGMMA"):

@@ -163,8 +163,8 @@ TEST(Engine, AGraphReplaysWithOtherLengths) {
 }
 
 TEST(Engine, OnlyAUniformBatchDoesWithoutAWorkspace) {
-  // At a narrower dim, Hopper would join the splits in shared memory.
-  const Batch batch = random_batch({{1, 2100}}, {.dim = 264});
+  // With fewer rows, Hopper would join the splits in shared memory.
+  const Batch batch = random_batch({{17, 2100}}, {.dim = 256});
   DeviceBatch uniform(batch, {.keys = Keys::whole, .packs_queries = false});
   ASSERT_GT(uniform.arguments.workspace.bytes, 16U);
   uniform.arguments.workspace.bytes = 16;

@@ -137,13 +137,16 @@ def test_compiled_generation(device):
     assert hasattr(models.ours, "_compiled_call")
 
 
+@pytest.mark.skipif(
+    is_simulated(), reason="the simulator finds races between Transformers' own two streams"
+)
 @pytest.mark.parametrize("kind", ["llama", "gemma2"])
 def test_continuous_batching(kind, device):
     models = Models(kind, device)
     prompts = [torch.randint(1, 200, [n]).tolist() for n in (70, 3, 37)]
     generation = transformers.GenerationConfig(max_new_tokens=4, do_sample=False, eos_token_id=-1)
     config = transformers.ContinuousBatchingConfig(
-        num_blocks=16, max_batch_tokens=64, return_logprobs=True, use_cuda_graph=not is_simulated()
+        num_blocks=16, max_batch_tokens=64, return_logprobs=True, use_cuda_graph=True
     )
     results = models.ours.generate_batch(prompts, generation, config, progress_bar=False).values()
     assert [len(x.generated_tokens) for x in results] == [4] * len(prompts)
