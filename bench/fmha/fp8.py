@@ -69,6 +69,36 @@ def hard_cases(keys: int) -> Iterator[tuple[str, Tensors]]:
         yield f"The {name} key leads by {lead}", (q, k, v)
 
 
+def prefill_grid() -> Iterator[Problem]:
+    for causal in (False, True):  # The shape for which cuDNN publishes its rate.
+        yield Problem(
+            random(2, 8192, 64, 128), *(random(2, 8192, 8, 128) for _ in "kv"), causal=causal
+        )
+    for dim, causal, seq in itertools.product((128, 256), (False, True), (8, 16)):
+        yield peers.prefill(dim, seq * 1024, causal)
+
+
+def load(folder: Path) -> Tensors:
+    q, k, v = (torch.from_numpy(numpy.load(folder / f"{x}.npy")).cuda() for x in "qkv")
+    return q, k, v
+
+
+def with_logits_of(folder: Path, plain: Problem) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Repeats a capture's heads and channels to the problem's shape, if it is long enough."""
+    batch, seq, heads, dim = plain.q.shape
+    q, k, _ = load(folder)
+    if q.shape[1] < seq or dim % q.shape[3] != 0:
+        return
+    # Without the shuffle, a CTA would get the same few heads again and again.
+    chosen = torch.randperm(batch * heads, generator=torch.Generator().manual_seed(0)) % q.shape[2]
+    copies = dim // q.shape[3]
+    q, k = (
+        x[0, :seq, chosen.view(batch, heads)].transpose(0, 1).repeat(1, 1, 1, copies).bfloat16()
+        for x in (q / copies**0.5, k)
+    )
+    yield q.contiguous(), k.contiguous()
+
+
 @dataclasses.dataclass
 class Run:
     kernels: dict[str, Kernel]  # Ours comes first.
@@ -98,15 +128,17 @@ class Run:
         return call[0]
 
     def prefill(self) -> None:
-        heading("Prefill, in TFLOP/s:", "dim", "seq", "mask", *self.kernels, "bf16", "ours / best")
-        for dim, causal, seq in itertools.product((128, 256), (False, True), (8, 16)):
-            plain = peers.prefill(dim, seq * 1024, causal)
-            problem = dataclasses.replace(Coded.of(plain.q, plain.k, plain.v), causal=causal)
+        columns = ("dim", "heads", "seq", "mask")
+        heading("Prefill, in TFLOP/s:", *columns, *self.kernels, "bf16", "ours / best")
+        for plain in prefill_grid():
+            problem = dataclasses.replace(Coded.of(plain.q, plain.k, plain.v), causal=plain.causal)
             calls = {name: self.checked(problem, name) for name in self.kernels}
             seconds = self.seconds(calls | {"bf16": self.bf16(plain)})
             rates = [peers.flop_of(plain) / each / 1e12 for each in seconds.values()]
             lead = rates[0] / max(rates[1:-1], default=rates[0])
-            row(dim, f"{seq}k", "causal" if causal else "none", *rates, f"{lead:.2f}")
+            _, seq, heads, dim = plain.q.shape
+            shape = (dim, f"{heads}/{plain.k.shape[2]}", f"{seq // 1024}k")
+            row(*shape, "causal" if plain.causal else "none", *rates, f"{lead:.2f}")
 
     def forms(self) -> None:
         names = ("e4m3", "e4m3, paged", "bf16 q, paged cache", "bf16, paged")
@@ -123,17 +155,24 @@ class Run:
             seconds = self.seconds(dict(zip(names, calls, strict=True)))
             row(dim, *(peers.flop_of(plain) / each / 1e12 for each in seconds.values()))
 
-    def spreads(self) -> None:
+    def spreads(self, captures: list[Path]) -> None:
         """A key that dominates its block costs time, so ours depends on the data."""
-        heading("Causal prefill of 8k at dim 128, in TFLOP/s:", "logits", *self.kernels)
+        heading("Causal prefill of 8k at dim 128, in TFLOP/s:", "logits", *self.kernels, "bf16")
         plain = peers.prefill(128, 8192, True)
         sink_q, sink_k = plain.q.clone(), plain.k.clone()
         sink_q[..., 0], sink_k[..., 0] = 8, 0
         sink_k[:, 0, :, 0] = 12 * 128**0.5 / 8
         inputs = {f"Deviation {each}": (each * plain.q, plain.k) for each in (2, 3, 5)}
-        for name, (q, k) in (inputs | {"The first key leads by 12": (sink_q, sink_k)}).items():
+        inputs["The first key leads by 12"] = (sink_q, sink_k)
+        inputs |= {
+            folder.name: each for folder in captures for each in with_logits_of(folder, plain)
+        }
+        for name, (q, k) in inputs.items():
             problem = dataclasses.replace(Coded.of(q, k, plain.v), causal=True)
-            seconds = self.seconds({each: self.checked(problem, each) for each in self.kernels})
+            calls = {each: self.checked(problem, each) for each in self.kernels}
+            seconds = self.seconds(
+                calls | {"bf16": self.bf16(dataclasses.replace(plain, q=q, k=k))}
+            )
             row(name, *(peers.flop_of(plain) / each / 1e12 for each in seconds.values()))
 
     def decode(self) -> None:
@@ -161,8 +200,7 @@ class Run:
             for name, tensors in hard_cases(keys):
                 self.errors(name, tensors)
         for folder in captures:
-            q, k, v = (torch.from_numpy(numpy.load(folder / f"{x}.npy")).cuda() for x in "qkv")
-            self.errors(folder.name, (q, k, v), causal=True)
+            self.errors(folder.name, load(folder), causal=True)
 
 
 def main() -> None:
@@ -179,7 +217,7 @@ def main() -> None:
         nargs="*",
         type=Path,
         default=[ROOT / "fmha/cli/gpt2-capture"],
-        help="folders with a causal model's q.npy, k.npy and v.npy, as (1, seq, heads, dim)",
+        help="folders with a causal model's q.npy, k.npy and v.npy, as capture.py saves them",
     )
     options = parser.parse_args()
     if not torch.cuda.is_available():
@@ -195,7 +233,7 @@ def main() -> None:
     printers = (
         run.prefill,
         run.forms,
-        run.spreads,
+        lambda: run.spreads(options.captures),
         run.decode,
         lambda: run.accuracy(options.captures),
     )

@@ -18,6 +18,8 @@ from pathlib import Path
 BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
 MOST_VARLEN_E4M3_SPILLS = 24
 MOST_BACKWARD_SPILLS = 8
+# The groups of wgmmas in a step. Other kernels have two.
+E4M3_GROUPS = {"128 e4m3": 4, "256 e4m3": 3}
 QUERY_TILES = 2
 PASSES = ("dq", "dk_dv", "dk", "dv", "out", "fused")
 MUFU_CYCLES_PER_WARP = 8
@@ -72,10 +74,16 @@ class Kernel:
         return min(filter(is_wanted, loops), key=len)
 
     def softmax_loop(self) -> Loop:
-        """The soft cap has a loop of exponentials too, but waits for nothing."""
-        return self.loop(
-            "MUFU.EX2", lambda loop: count(loop, "MUFU.EX2") >= 16 and count(loop, "PHASECHK") > 0
-        )
+        def is_steady(loop: Loop) -> bool:
+            # In e4m3, a masked block may skip some weights, and then counts the plain blocks ahead.
+            if self.name.endswith("e4m3"):
+                pairs = 64 if "128" in self.name else 32
+                if count(loop, "BREV") or count(loop, "F2FP.*E4M3") < pairs:
+                    return False
+            # The soft cap has a loop of exponentials too, but waits for nothing.
+            return count(loop, "MUFU.EX2") >= 16 and count(loop, "PHASECHK") > 0
+
+        return self.loop("MUFU.EX2", is_steady)
 
     def correction_loop(self) -> Loop:
         return self.loop("VOTE.ANY", lambda loop: count(loop, "TRYWAIT") == 2)
@@ -126,7 +134,7 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
             yield "ptxas has serialised its wgmmas"
     elif kernel.arch == "sm100":
         loop += kernel.correction_loop() + kernel.issuer_loop()
-    elif count(loop, r"[HQ]GMMA.*gsb0") != (3 if kernel.name.endswith("256 e4m3") else 2):
+    elif count(loop, r"[HQ]GMMA.*gsb0") != E4M3_GROUPS.get(kernel.name[-8:], 2):
         yield "ptxas has serialised its wgmmas"
     # The warpgroup that transposes V takes registers that these kernels' consumers miss.
     spills = MOST_VARLEN_E4M3_SPILLS if re.fullmatch(r"Varlen\d+ e4m3", kernel.name) else 0

@@ -16,7 +16,6 @@ using testing::NanSensitiveFloatEq;
 struct Results {
   float ex2, lg2, rcp, tanh;
   float max_nan, min_nan, max3, min3, max3_nan, min3_nan;
-  float unless_negative, if_negative;
   float2 sum, product, fused;
 };
 
@@ -32,8 +31,6 @@ __global__ void compute(const float3* inputs, Results* results) {
                           .min3 = min3(x, y, z),
                           .max3_nan = max3_nan(x, y, z),
                           .min3_nan = min3_nan(x, y, z),
-                          .unless_negative = max3_unless_negative(x, y, z),
-                          .if_negative = max3_if_negative(x, y, z),
                           .sum = add_f32x2({x, y}, {y, z}),
                           .product = mul_f32x2({x, y}, {y, z}),
                           .fused = fma_f32x2({x, y}, {y, z}, {z, x})};
@@ -76,17 +73,6 @@ TEST(Math, PairsAreRoundedAsSingleValuesAre) {
     EXPECT_THAT(
         (std::vector{got.sum.x, got.sum.y, got.product.x, got.product.y, got.fused.x, got.fused.y}),
         testing::ElementsAre(x + y, y + z, x * y, y * z, std::fma(x, y, z), std::fma(y, z, x)));
-  }
-}
-
-TEST(Math, OneOfTheMaximaOnBitsIsRight) {
-  const auto inputs = random_inputs(4);
-  const auto results = results_of(inputs);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto [x, y, z] = inputs[i];
-    const float largest = std::max({x, y, z});
-    EXPECT_EQ(results[i].unless_negative, largest < 0 ? std::min({x, y, z}) : largest);
-    EXPECT_EQ(std::max(results[i].unless_negative, results[i].if_negative), largest);
   }
 }
 

@@ -18,28 +18,29 @@ struct BlockMaxima {
   static constexpr int kRows = Fragment::kRows;
   static constexpr int kLanes = Fragment::kThreadsPerRow;
   static constexpr int kChains = 8 / kLanes;  // Of a row in one thread.
+  static constexpr int kPerRow = Fragment::kValues / kRows;
   using Scores = float[Fragment::kValues];
 
-  /// Called by a whole warp, as are join_chains() and least_from().
+  /// Where a row's `n`th score lies among the thread's. It belongs to chain `n % kChains`.
+  TCGEN05_HOST_DEVICE static constexpr int index_of(int slot, int n) {
+    return n / 2 * 2 * kRows + 2 * slot + n % 2;
+  }
+
+  /// Called by a whole warp, as are join_chains(), least() and least_from().
   TCGEN05_DEVICE void find(const Scores& scores) {
-    find_chains(scores, [](auto... three) { return tcgen05::max3_nan(three...); });
+#pragma unroll
+    for (int first = 0; first < kPerRow; first += 2 * kChains) {
+      for_each_chain([&](int slot, int i) {
+        const auto score = [&](int n) { return scores[index_of(slot, n)]; };
+        float& largest = of_chain[slot][i];
+        largest = tcgen05::max3_nan(first == 0 ? score(i) : largest, score(first + i),
+                                    score(first + i + kChains));
+      });
+    }
     join_chains();
   }
 
-  /// Fills `of_chain`, by a function that gives the largest of three.
-  TCGEN05_DEVICE void find_chains(const Scores& scores, const auto& max3) {
-#pragma unroll
-    for (int first = 0; first < Fragment::kValues / kRows; first += 2 * kChains) {
-      for_each_chain([&](int slot, int i) {
-        const auto score = [&](int n) { return scores[n / 2 * 2 * kRows + 2 * slot + n % 2]; };
-        float& largest = of_chain[slot][i];
-        largest =
-            max3(first == 0 ? score(i) : largest, score(first + i), score(first + i + kChains));
-      });
-    }
-  }
-
-  /// Fills `of_row` from those.
+  /// Fills `of_row` from `of_chain`.
   TCGEN05_DEVICE void join_chains() {
 #pragma unroll
     for (int slot = 0; slot < kRows; ++slot) {
@@ -57,24 +58,26 @@ struct BlockMaxima {
   }
 
   /// The least of this thread's quarters.
-  [[nodiscard]] TCGEN05_DEVICE float least(int slot) const {
+  [[nodiscard]] TCGEN05_DEVICE float least_of_thread(int slot) const {
     float result = quarter(slot, 0);
 #pragma unroll
     for (int i = 2; i < kChains; i += 2) result = fminf(result, quarter(slot, i));
     return result;
   }
 
-  /// The least of all the row's quarters. If that is below `bound`, the row has few keys here, and
-  /// this is the least of the chains that reach the bound, or infinity.
+  /// The least of all the row's quarters.
+  [[nodiscard]] TCGEN05_DEVICE float least(int slot) const {
+    return min_of_lanes(least_of_thread(slot));
+  }
+
+  /// The same, unless that is below `bound`. The row then has few keys here, and this is the least
+  /// of the chains that reach the bound, or infinity.
   [[nodiscard]] TCGEN05_DEVICE float least_from(float bound, int slot) const {
-    const auto min_of_lanes = [](float value) {
-      return reduce_lanes<kLanes>(value, [](float a, float b) { return fminf(a, b); });
-    };
     float chain = INFINITY;
 #pragma unroll
     for (const float each : of_chain[slot]) chain = each >= bound ? fminf(chain, each) : chain;
     chain = min_of_lanes(chain);
-    const float least_quarter = min_of_lanes(least(slot));
+    const float least_quarter = least(slot);
     return least_quarter >= bound ? least_quarter : chain;
   }
 
@@ -82,6 +85,10 @@ struct BlockMaxima {
   float of_row[kRows];
 
  private:
+  TCGEN05_DEVICE static float min_of_lanes(float value) {
+    return reduce_lanes<kLanes>(value, [](float a, float b) { return fminf(a, b); });
+  }
+
   [[nodiscard]] TCGEN05_DEVICE float quarter(int slot, int first_chain) const {
     return tcgen05::max_nan(of_chain[slot][first_chain], of_chain[slot][first_chain + 1]);
   }

@@ -19,9 +19,10 @@ struct PingPong {
   TCGEN05_DEVICE void wait() const {
     if constexpr (K::kHasTwoConsumers) tcgen05::bar_sync(kFirstFreeBarrier + tile, kThreads);
   }
-  TCGEN05_DEVICE void pass() const {
+  /// A zero that is worked out from some value keeps ptxas from passing before that is known.
+  TCGEN05_DEVICE void pass(int zero = 0) const {
     if constexpr (K::kHasTwoConsumers)
-      tcgen05::bar_arrive(kFirstFreeBarrier + (tile == kLastTile ? 0 : tile + 1), kThreads);
+      tcgen05::bar_arrive(kFirstFreeBarrier + (tile == kLastTile ? 0 : tile + 1) + zero, kThreads);
   }
   /// Ends a consumer's last turn. Nobody would wait for the second consumer's arrival.
   TCGEN05_DEVICE void end() const {

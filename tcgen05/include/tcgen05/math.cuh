@@ -60,13 +60,6 @@ TCGEN05_DEVICE float min_nan(float a, float b) {
 #define TCGEN05_THREE_WAY(opcode, two_way) return two_way(a, two_way(b, c))
 #define TCGEN05_PACKED(instruction, by_halves, ...) return by_halves
 #endif
-// The casts are inside the statement, or ptxas would keep each value in two registers.
-#define TCGEN05_THREE_WAY_ON_BITS(opcode)                                        \
-  asm("{ .reg .b32 x, y, z; mov.b32 x, %0; mov.b32 y, %1; mov.b32 z, %2;" opcode \
-      " x, x, y;" opcode " x, x, z; mov.b32 %0, x; }"                            \
-      : "+f"(a)                                                                  \
-      : "f"(b), "f"(c));                                                         \
-  return a
 #define TCGEN05_PAIR(pair) "l"(__builtin_bit_cast(std::uint64_t, pair))
 /// @endcond
 
@@ -81,18 +74,6 @@ TCGEN05_DEVICE float max3_nan(float a, float b, float c) { TCGEN05_THREE_WAY("ma
 
 /// Three-way `min.NaN`: NaN if any is.
 TCGEN05_DEVICE float min3_nan(float a, float b, float c) { TCGEN05_THREE_WAY("min.NaN", min_nan); }
-
-/// Three-way `max.s32` on the bits, which Hopper does in one instruction, unlike max3(). It gives
-/// the largest unless all three are negative, and then the least.
-TCGEN05_DEVICE float max3_unless_negative(float a, float b, float c) {
-  TCGEN05_THREE_WAY_ON_BITS("max.s32");
-}
-
-/// Three-way `min.u32` on the bits. It gives the largest if all three are negative, and otherwise
-/// the least that is not.
-TCGEN05_DEVICE float max3_if_negative(float a, float b, float c) {
-  TCGEN05_THREE_WAY_ON_BITS("min.u32");
-}
 
 /// `add.rn.f32x2`: two sums for one issue slot.
 TCGEN05_DEVICE float2 add_f32x2(float2 a, float2 b) {
@@ -113,7 +94,6 @@ TCGEN05_DEVICE float2 fma_f32x2(float2 a, float2 b, float2 c) {
 
 #undef TCGEN05_PAIR
 #undef TCGEN05_PACKED
-#undef TCGEN05_THREE_WAY_ON_BITS
 #undef TCGEN05_THREE_WAY
 
 }  // namespace tcgen05

@@ -92,6 +92,31 @@ TEST_P(Accuracy, KeepsSmallWeightsBesideDominantKeys) {
   expect_kept(300, {5, 130, 131, 299}, 2);
 }
 
+// A language model's rows also favour their last few keys. Those are no reason to drop the weights
+// beside a sink, unless they outweigh them by far. Each row has another ratio of the two leads.
+TEST_P(Accuracy, KeepsSmallWeightsBesideSinksWhenRecentKeysLead) {
+  const auto expect_kept = [](int keys, int sink_period) {
+    Problem problem = make({.queries = 16, .keys = keys}, {.scale = 0.25});
+    for (std::size_t row = 0; row < 16; ++row) {
+      problem.q.values[row * kDim] = 9;
+      problem.q.values[row * kDim + 1] = 2 + static_cast<float>(row) / 2;
+    }
+    for (float& value : problem.v.values) value += 2;
+    for (std::int64_t key = 0; key < keys; ++key) {
+      problem.k.values[key * kDim + 1] = key >= keys - 8 ? 4 : 0;
+      if (key % sink_period != 0) continue;
+      problem.k.values[key * kDim] = 6;
+      std::fill_n(problem.v.values.begin() + problem.v.shape.dim * key, problem.v.shape.dim, 0);
+    }
+    const CodedBatch batch = coded(problem);
+    EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.035)
+        << keys << " keys, a sink in every " << sink_period;
+  };
+  expect_kept(264, 264);
+  expect_kept(long_row() + 8, long_row() * 2);
+  expect_kept(4104, 257);
+}
+
 // The second row sees only the sink and one more key.
 TEST_P(Accuracy, KeepsSmallWeightsFromTheFirstRowsOn) {
   Problem problem = with_dominant_keys(
@@ -113,7 +138,7 @@ TEST_P(Accuracy, AddsTheValuesOfDominantKeys) {
   EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 1e-3);
 }
 
-// Hopper takes a chain's maximum in another way if none of its scores is positive.
+// As in most blocks of a language model.
 TEST_P(Accuracy, TakesScoresThatAreAllNegative) {
   Problem problem = make({.queries = 8, .keys = 600}, {.scale = 0.25});
   for (std::size_t row = 0; row < 8; ++row) problem.q.values[row * kDim] = -static_cast<float>(row);

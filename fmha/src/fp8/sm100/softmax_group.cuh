@@ -23,6 +23,7 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
     clear_output<K>(tile_);
     this->for_each_work_tile([&](auto& softmax, const WorkTile& work) {
       const int first = work.blocks().first;
+      dominant_bound_ = -INFINITY;
       for (int block = work.blocks().last; block >= first;) {
         // Each lane looks at one of the next blocks.
         std::uint32_t to_prepare = __ballot_sync(
@@ -57,17 +58,23 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
     fp8::BlockMaxima<Fragment> maxima;
     maxima.find(scores);
     row.max = tcgen05::max_nan(row.max, maxima.of_row[0]);
-    const bool is_usual = __all_sync(~0U, Weights::are_usual(maxima, row, scoring())) != 0;
+    const bool is_row_usual = Weights::are_usual(maxima, row, scoring());
+    const bool is_usual = __all_sync(~0U, is_row_usual) != 0;
     // Any later, this wait would cut the exponentials in two, and ptxas would order them badly.
     await_buffer(at_);
 
-    InLocalMemory<Dominant> dominant;
+    Dominant dominant;
     bool has_dominant = false;
     bool rescales = false;
     float factor = 1;
     if (!is_usual) [[unlikely]] {
-      has_dominant =
-          (*dominant).take(scores, maxima, scoring(), [&](int /*slot*/) { return row.max; });
+      has_dominant = dominant.take(scores, maxima, scoring(), {dominant_bound_},
+                                   [&](int /*slot*/) { return row.max; });
+      // Usual blocks are spared this. A row's bits must not depend on the warp's other rows.
+      if (!is_row_usual) {
+        dominant_bound_ =
+            Dominant::next_bound(dominant_bound_, maxima.of_row[0], maxima.least(0), scoring());
+      }
       factor = Weights::follow(maxima, row, scoring());
       rescales = __any_sync(~0U, factor != 1) != 0;
       if (__any_sync(~0U, row.base(scoring()) != 0) != 0) [[unlikely]] {
@@ -79,7 +86,7 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
     if (rescales || has_dominant) [[unlikely]] {
       await_output();
       if (rescales) rescale_output(factor);
-      if (has_dominant) add_values(*dominant, row);
+      if (has_dominant) add_values(dominant, row);
     }
     signal_issuer<K>(storage_.weight_ring[tile_].full(at_));
     ++at_;
@@ -140,8 +147,8 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
     constexpr int kPerLoad = sizeof(uint4);
     storage_.rings.v.wait_full(values_at_);
     const auto& values = storage_.tiles.v[values_at_.stage()];
-    dominant.for_each([&](int /*slot*/, int key, float score) {
-      const float weight = row.weight_of(score, scoring());
+    dominant.for_each([&](int key, const float (&scores)[1]) {
+      const float weight = row.weight_of(scores[0], scoring());
       row.sum.x += weight;
 #pragma unroll 1
       for (int column = 0; column < K::kValueSlice; column += kChunk) {
@@ -165,6 +172,7 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
   }
 
   int first_lane_;
+  float dominant_bound_;  // See DominantKeys::next_bound().
   tcgen05::RingCursor<1> scores_at_;
   tcgen05::RingCursor<K::kKvStages> values_at_;
   tcgen05::RingCursor<1> work_at_;
