@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import torch
-from kernels import Problem
+from bf16_kernels import Problem
 from peers import (
     LAUNCHES_PER_SAMPLE,
     PACKED_LENGTHS,

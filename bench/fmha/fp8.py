@@ -14,8 +14,8 @@ import fp8_kernels
 import numpy
 import peers
 import torch
+from bf16_kernels import OurCall, Problem, ours
 from fp8_kernels import Call, Coded, Kernel
-from kernels import OurCall, Problem, ours
 from peers import heading, random, row
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -71,9 +71,8 @@ def hard_cases(keys: int) -> Iterator[tuple[str, Tensors]]:
 
 def prefill_grid() -> Iterator[Problem]:
     for causal in (False, True):  # The shape for which cuDNN publishes its rate.
-        yield Problem(
-            random(2, 8192, 64, 128), *(random(2, 8192, 8, 128) for _ in "kv"), causal=causal
-        )
+        k, v = (random(2, 8192, 8, 128) for _ in "kv")
+        yield Problem(random(2, 8192, 64, 128), k, v, causal)
     for dim, causal, seq in itertools.product((128, 256), (False, True), (8, 16)):
         yield peers.prefill(dim, seq * 1024, causal)
 
@@ -217,7 +216,7 @@ def main() -> None:
         nargs="*",
         type=Path,
         default=[ROOT / "fmha/cli/gpt2-capture"],
-        help="folders with a causal model's q.npy, k.npy and v.npy, as capture.py saves them",
+        help="folders with a causal model's q.npy, k.npy and v.npy; see capture_layers.py",
     )
     options = parser.parse_args()
     if not torch.cuda.is_available():

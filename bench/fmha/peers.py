@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from bf16_kernels import Kernel, OurCall, Problem, ours, peers
 from chart import draw_bars
-from kernels import Kernel, OurCall, Problem, ours, peers
 
 TOKENS = 16384
 WIDTH = 2048

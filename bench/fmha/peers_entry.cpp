@@ -10,7 +10,7 @@
 
 namespace {
 
-// Dense bf16 arrays of (batch, seq, heads, dim). kernels.py has the same fields.
+// Dense bf16 arrays of (batch, seq, heads, dim). bf16_kernels.py has the same fields.
 struct Job {
   const __nv_bfloat16* q;
   const __nv_bfloat16* k;
