@@ -22,8 +22,9 @@ PYTORCH := .cache/pytorch-$(RELEASES)
 RUN_COMMAND = tcgen05-fmha$(if $(wildcard /dev/nvidiactl /dev/dxg),,-basic)
 SETUP := sh cmake/setup.sh
 SOURCES = $(shell find tcgen05 layout fmha tests bench -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+RELEASE_PARTS := $(addprefix release-,tests fuzz conformance python cmake newer-tools newest-cuda wheel)
 
-.PHONY: run command test python-test python-kernels conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
+.PHONY: $(RELEASE_PARTS) run command test python-test python-kernels conformance newest-cuda fuzz machine-code release-check report bench lint format docs install build configure clean help
 
 run: configure ## Check attention against fp64, on a GPU or in the simulator
 	$(BUILD) --target $(RUN_COMMAND)
@@ -79,23 +80,39 @@ fuzz: ## Fuzz every reader of files and of layouts
 	cmake --build build/fuzz --parallel $(JOBS)
 	sh tests/sim/fuzz/run.sh build/fuzz $(FUZZ)
 
-release-check: build ## Run the slow suites whole, and use the SDK from other CMake projects and from Python
-	@$(SETUP) release $(NEWER_TOOLS)
+# The whole takes hours on a small machine, so each part can be run, or run again, alone.
+release-check: ## Run the slow suites whole, and use the SDK from other CMake projects and from Python
+	for part in $(RELEASE_PARTS); do $(MAKE) $$part || exit; done
+
+release-tests: build
 	ctest --test-dir build --output-on-failure --parallel $(JOBS) -L release
-	python3 -B tests/sim/checks/mutation_test.py build/bin
-	sh tests/package/check.sh build
-	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
-	sh tests/package/wheel.sh
-	$(MAKE) conformance ALL_GEMMS=ON
-	$(MAKE) newest-cuda
-	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha test-attention
-	ctest --test-dir build/newest-cuda --output-on-failure --parallel $(JOBS) -R 'fmha.shuffled[.]|tcgen05.refusals'
-	$(MAKE) fuzz FUZZ='-seed=1 -runs=50000'
 	FMHA_CASES=1000 ctest --preset default --parallel $(JOBS) -R fmha.mla
+	python3 -B tests/sim/checks/mutation_test.py build/bin
+
+release-fuzz:
+	$(MAKE) fuzz FUZZ='-seed=1 -runs=50000'
+
+release-conformance:
+	$(MAKE) conformance ALL_GEMMS=ON PYTEST=-v
+	$(MAKE) python-kernels RELEASES=older
+
+release-python:
 	FMHA_CASES=500 $(MAKE) python-test PYTEST=--all-models
 	FMHA_CASES=500 ARCH=sm_90a $(MAKE) python-test PYTEST='-k gradients'
-	$(MAKE) python-kernels PYTEST=-v
-	$(MAKE) python-kernels RELEASES=older
+
+release-cmake: build
+	sh tests/package/check.sh build
+
+release-newer-tools:
+	@$(SETUP) release $(NEWER_TOOLS)
+	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
+
+release-newest-cuda: newest-cuda
+	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha test-attention
+	ctest --test-dir build/newest-cuda --output-on-failure --parallel $(JOBS) -R 'fmha.shuffled[.]|tcgen05.refusals'
+
+release-wheel: configure
+	sh tests/package/wheel.sh
 
 report: build ## Test and time this machine's card, and write build/report.md
 	python3 bench/report.py
