@@ -227,8 +227,7 @@ def attend_at_once(q: Tensor, k: Tensor, v: Tensor, options: Any, has_lse: bool 
         mask = _operators.MASKS[options.get("mask", "none")]
         out = q.new_empty(batch, seq, heads, v.shape[3])
         lse = q.new_empty(batch, heads, seq, dtype=torch.float32) if has_lse else None
-        native = mask, scale, None, None, None, None, None, False, None, None
-        _native.forward(q, k, v, out, lse, native, None, False)
+        _native.forward(q, k, v, out, lse, _operators.usual_options(mask, scale), None, False)
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         return None
     return Result(out, lse)

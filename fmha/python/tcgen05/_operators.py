@@ -48,6 +48,11 @@ def _results(rows: Tensor, dim: int, dtype: torch.dtype | None) -> _Results:
     )
 
 
+def usual_options(mask: int, scale: float | None, masks: Any = None) -> Any:
+    """What native_options() gives when nothing else is asked for, in less time."""
+    return mask, scale, None, None, None, None, None, False, None, masks
+
+
 def native_options(q: Tensor, k: Tensor, given: dict[str, Any]) -> "_native.Options":
     """`given` has any of OPTIONS, and perhaps `faults`."""
     get = given.get

@@ -62,8 +62,7 @@ def _launch(
         if bias is not None:
             bias = _masks.readable_bias(bias, q.dtype, (batch, heads, queries), keys)
             masks = None, bias, None, 0, 0, None, None
-        mask = _TOP_LEFT if is_causal else 0
-        options = mask, scale, None, None, None, None, None, False, None, masks
+        options = _operators.usual_options(_TOP_LEFT if is_causal else 0, scale, masks)
         _native.forward(q, k, v, out, None, options, None, True)
     except (ValueError, TypeError):
         return None  # A refusal has enqueued nothing.
