@@ -34,8 +34,9 @@ add_subdirectory(backward)
 add_test_program(test-mla SOURCES mla/attention_test.cpp mla/cache_test.cpp mla/host_cache.cpp
   mla/host_call.cpp LIBRARIES fmha_host)
 foreach(arch 90 100)
-  add_device_test(fmha.mla.sm${arch} test-mla sm_${arch}a SEED 1)
+  add_device_test(fmha.mla.sm${arch} test-mla sm_${arch}a SEED 1 ARGS --gtest_filter=-*ManyPieces*)
 endforeach()
+add_device_test(fmha.mla.many_pieces test-mla sm_90a SMS 40 ARGS --gtest_filter=*ManyPieces*)
 
 add_subdirectory(fp8)
 

@@ -4,138 +4,215 @@
 #include "mla/rows.cuh"
 #include "problem/launch.cuh"
 
+// The second kernel, which joins the pieces of the items that were split.
+//
+// Its CTAs start as soon as any SM is free. The chunks that one has in flight fill half of an SM's
+// registers, so the CTAs cannot crowd onto the few SMs that finish the first kernel early.
 namespace fmha::detail::mla {
 namespace {
 
-// A warp joins the pieces of one row, or of one of its parts. A lane has four columns of each.
-constexpr int kWarps = 8;
-static_assert(kPartColumns == 4 * tcgen05::kWarpThreads);
+constexpr int kWarps = 16;
+constexpr int kChunksInFlight = 16;  // For each thread.
 
-// A lane's columns of a part, as they lie in memory.
-template <bool kIsNarrow>
-using Columns = std::conditional_t<kIsNarrow, uint2, float4>;
+/// How the threads share the rows. Each has a chunk of one part of a row, or of all its parts.
+template <int kThreadParts, bool kHasNarrowParts>
+struct Config {
+  static constexpr int kParts = kThreadParts;
+  static constexpr bool kIsNarrow = kHasNarrowParts;
+  static constexpr int kChunkColumns = kChunkBytes / (kIsNarrow ? 2 : 4);
+  static constexpr int kPartLanes = kPartColumns / kChunkColumns;
+  static constexpr int kRowThreads = kRowParts / kParts * kPartLanes;
+  /// The pieces that are loaded together. The weight of each of their parts is found by a lane of
+  /// its own.
+  static constexpr int kBatch = kChunksInFlight / kParts;
+  static_assert(kChunksInFlight <= kPartLanes);
+};
 
-TCGEN05_DEVICE float4 to_float(float4 values) { return values; }
-TCGEN05_DEVICE float4 to_float(uint2 halves) {
-  const float2 low = __half22float2(__builtin_bit_cast(__half2_raw, halves.x));
-  const float2 high = __half22float2(__builtin_bit_cast(__half2_raw, halves.y));
-  return {low.x, low.y, high.x, high.y};
-}
+/// One thread's columns of a split row. A whole warp makes each call, for rows of one item.
+template <class K>
+class SplitRow {
+ public:
+  /// `thread` counts within the item. Those past its last row read that one, and write nothing.
+  TCGEN05_DEVICE SplitRow(const Params& params, Split split, unsigned thread)
+      : problem_(params.problem),
+        split_(split),
+        exists_(static_cast<int>(thread / K::kRowThreads) < problem_.item_rows),
+        row_(exists_ ? thread / K::kRowThreads : problem_.item_rows - 1),
+        first_part_(thread % K::kRowThreads / K::kPartLanes),
+        lane_(thread % K::kPartLanes),
+        row_tiles_(params.schedule.row_tiles.value()),
+        partials_(&partial_of(params.schedule,
+                              static_cast<int>(split.first_share * row_tiles_ + row_ / kTileRows),
+                              true)) {}
 
-// The pieces are added in the order of their keys, so equal calls give equal bits. Several are
-// taken at once. Their loads depend on no weight, and each part's weight is found by a lane of its
-// own.
-template <int kParts, bool kIsNarrow>
-TCGEN05_DEVICE void combine_row(const Params& params, Type type, Split split, int row,
-                                int first_column) {
-  constexpr int kAtOnce = kParts == 1 ? 16 : 2;
-  constexpr int kLanes = kAtOnce * kParts;
-  const auto& [problem, schedule] = params;
-  const int lane = tcgen05::lane_index();
-  const unsigned row_tiles = schedule.row_tiles.value();
-  const Partial* partials = &partial_of(
-      schedule, split.first_share * static_cast<int>(row_tiles) + row / kTileRows, true);
-  // Only the first piece is of an item that did not begin earlier.
-  const auto piece = [&](unsigned index) -> const Partial& {
-    return partials[index == 0 ? 1 : 2 * row_tiles * index];
-  };
-  const auto row_of = [&](unsigned index) {
-    return piece(index).out[row % kTileRows] + first_column;
-  };
-  const std::size_t piece_step = 2 * row_tiles * (sizeof(Partial) / sizeof(float));
-
-  float4 sums[kParts] = {};
-  float max = -INFINITY;
-  float total = 0;  // Over the lane's own pieces.
+  /// The pieces are added in the order of their keys, so equal calls give equal bits.
+  TCGEN05_DEVICE void combine(Type type) {
+    load_batch(0);  // It arrives while the row's statistics are worked out.
+    float max = state_.max;
 #pragma unroll 1
-  for (int first = 0; first < split.pieces; first += kAtOnce) {
-    const int own = first + lane % kAtOnce;
-    RowState state{.max = -INFINITY, .rest = -INFINITY};
-    float scale = 1;
-    if (own < split.pieces) {
-      state = piece(own).rows[row % kTileRows];
-      if constexpr (kIsNarrow)
-        scale = reinterpret_cast<const NarrowPart*>(row_of(own) +
-                                                    lane % kLanes / kAtOnce * kPartColumns)
-                    ->scale;
-    }
-    Columns<kIsNarrow> values[kAtOnce][kParts] = {};
-    const int count = split.pieces - first;
-    const int own_floats = lane * static_cast<int>(sizeof(Columns<kIsNarrow>) / sizeof(float));
-    const float* from = row_of(first) + own_floats;
-    const float* next = row_of(first + 1) + own_floats;
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i, from = next, next += piece_step) {
-#pragma unroll
-      for (int part = 0; part < kParts; ++part) {
-        if (i < count)
-          values[i][part] =
-              *reinterpret_cast<const Columns<kIsNarrow>*>(from + part * kPartColumns);
-      }
-    }
+    for (int first = K::kBatch; first < split_.pieces; first += K::kBatch)
+      max = fmaxf(max, own_state(first).max);
+    max = max_of_lanes<K::kBatch>(max);
+    float total = weight_of(state_, max, problem_.scoring);
+#pragma unroll 1
+    for (int first = K::kBatch; first < split_.pieces; first += K::kBatch)
+      total += weight_of(own_state(first), max, problem_.scoring);
+    total = sum_of_lanes<K::kBatch>(total);
 
-    const RowState earlier{.max = max, .rest = max == -INFINITY ? -INFINITY : 0};
-    max = fmaxf(max, max_of_lanes<kAtOnce>(state.max));
-    const float shrink = weight_of(earlier, max, problem.scoring);
-    const float weight = weight_of(state, max, problem.scoring);
-    total = fmaf(total, shrink, weight);
+    const RowState whole{.max = max, .rest = tcgen05::lg2_approx(total)};
+    const bool writes = exists_ && first_part_ == 0 && lane_ == 0;
+    const float factor =
+        inverse_or_zero(total) * finish_row(problem_, split_.item, row_, whole, writes);
+    std::byte* out = output_row(problem_, split_.item, row_);
+    Sums sums = {};
+#pragma unroll 1
+    for (int first = 0;; load_batch(first)) {
+      add_batch(sums, split_.pieces - first,
+                weight_of(state_, max, problem_.scoring) * factor * scale_);
+      first += K::kBatch;
+      if (first >= split_.pieces) break;
+    }
+    if (exists_) write(sums, out, type);
+  }
+
+ private:
+  using Sums = float[K::kParts][K::kChunkColumns];
+
+  // Only the first piece is of an item that did not begin earlier.
+  [[nodiscard]] TCGEN05_DEVICE const Partial& piece(unsigned index) const {
+    return partials_[index == 0 ? 1 : 2 * row_tiles_ * index];
+  }
+  [[nodiscard]] TCGEN05_DEVICE const float* part_of(unsigned index) const {
+    return piece(index).out[row_ % kTileRows] + first_part_ * kPartColumns;
+  }
+
+  // The lane's piece, in the batch that begins at `first`.
+  [[nodiscard]] TCGEN05_DEVICE int own_piece(int first) const {
+    return first + static_cast<int>(lane_ % K::kBatch);
+  }
+  [[nodiscard]] TCGEN05_DEVICE RowState own_state(int first) const {
+    return own_piece(first) < split_.pieces ? piece(own_piece(first)).rows[row_ % kTileRows]
+                                            : RowState{-INFINITY, -INFINITY};
+  }
+
+  TCGEN05_DEVICE void load_batch(int first) {
+    state_ = own_state(first);
+    scale_ = 1;
+    if (K::kIsNarrow && own_piece(first) < split_.pieces)
+      scale_ = piece(own_piece(first)).scales[row_ % kTileRows][first_part_ + lane_ / K::kBatch];
+    const std::size_t step = 2 * row_tiles_ * (sizeof(Partial) / kChunkBytes);
+    const uint4* from = reinterpret_cast<const uint4*>(part_of(first)) + lane_;
+    const uint4* next = reinterpret_cast<const uint4*>(part_of(first + 1)) + lane_;
 #pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      sums[part] = scaled(sums[part], shrink);
+    for (int i = 0; i < K::kBatch; ++i, from = next, next += step) {
+      if (i >= split_.pieces - first) break;
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        sums[part] = add_scaled(sums[part], to_float(values[i][part]),
-                                __shfl_sync(~0U, weight * scale, part * kAtOnce + i));
+      for (int part = 0; part < K::kParts; ++part)
+        chunks_[i][part] = from[part * kPartColumns * sizeof(float) / kChunkBytes];
+    }
+  }
+
+  TCGEN05_DEVICE void add_batch(Sums& sums, int pieces, float own_weight) const {
+#pragma unroll
+    for (int i = 0; i < K::kBatch; ++i) {
+      if (i >= pieces) break;
+#pragma unroll
+      for (int part = 0; part < K::kParts; ++part) {
+        const float weight = __shfl_sync(~0U, own_weight, part * K::kBatch + i, kChunksInFlight);
+#pragma unroll
+        for (int column = 0; column < K::kChunkColumns; ++column)
+          sums[part][column] = fmaf(value(chunks_[i][part], column), weight, sums[part][column]);
       }
     }
   }
-  total = sum_of_lanes<kAtOnce>(total);
-  const int column = first_column + 4 * lane;
-  const RowState state{.max = max, .rest = tcgen05::lg2_approx(total)};
-  const float factor =
-      inverse_or_zero(total) * finish_row(problem, split.item, row, state, column == 0);
-  std::byte* out = output_row(problem, split.item, row);
-#pragma unroll
-  for (int part = 0; part < kParts; ++part) {
-    const float4 result = scaled(sums[part], factor);
-    const int at = column + part * kPartColumns;
-    if (type == Type::bf16) {
-      store_four<__nv_bfloat16>(out, at, result, problem.out_is_fp32);
+
+  TCGEN05_DEVICE static float value(uint4 chunk, int column) {
+    const std::uint32_t words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
+    if constexpr (K::kIsNarrow) {
+      const __half2 pair = __builtin_bit_cast(__half2_raw, words[column / 2]);
+      return column % 2 == 0 ? __low2float(pair) : __high2float(pair);
     } else {
-      store_four<__half>(out, at, result, problem.out_is_fp32);
+      return __uint_as_float(words[column]);
     }
+  }
+
+  TCGEN05_DEVICE void write(const Sums& sums, std::byte* out, Type type) const {
+    __builtin_assume(__isGlobal(out));
+    const unsigned first = first_part_ * K::kPartLanes + lane_;
+#pragma unroll
+    for (int part = 0; part < K::kParts; ++part) {
+      const unsigned at = first + part * K::kPartLanes;
+      const float* own = sums[part];
+      const auto pair = [&](int i) {
+        return K::kIsNarrow || type == Type::bf16 ? round_result<__nv_bfloat16>(own[i], own[i + 1])
+                                                  : round_result<__half>(own[i], own[i + 1]);
+      };
+      if constexpr (K::kIsNarrow) {
+        reinterpret_cast<uint4*>(out)[at] = {pair(0), pair(2), pair(4), pair(6)};
+      } else if (problem_.out_is_fp32) {
+        reinterpret_cast<float4*>(out)[at] = {own[0], own[1], own[2], own[3]};
+      } else {
+        reinterpret_cast<uint2*>(out)[at] = {pair(0), pair(2)};
+      }
+    }
+  }
+
+  const Problem& problem_;
+  Split split_;
+  bool exists_;
+  unsigned row_;
+  unsigned first_part_;
+  unsigned lane_;  // Among those that share the part.
+  unsigned row_tiles_;
+  const Partial* partials_;
+  // The batch that was loaded last. The state and the scale are those of the lane's own piece.
+  uint4 chunks_[K::kBatch][K::kParts];
+  RowState state_{};
+  float scale_ = 1;
+};
+
+/// Each entry of Schedule::splits is work for `split_warps` warps, which makes `warps` in all.
+template <class K>
+__global__ void __launch_bounds__(kWarps* tcgen05::kWarpThreads, 1)
+    combine(const __grid_constant__ Params params, Type type, Divisor split_warps, int warps) {
+  const int ctas = static_cast<int>(gridDim.x);
+  const int first = tcgen05::warp_index() * ctas + static_cast<int>(blockIdx.x);
+  wait_for_previous_kernel();
+#pragma unroll 1
+  for (int warp = first; warp < warps; warp += kWarps * ctas) {
+    const auto [index, in_split] = split_warps.divide(warp);
+    const Split split = params.schedule.splits[index];
+    if (split.pieces < 2) continue;
+    SplitRow<K>(params, split, in_split * tcgen05::kWarpThreads + tcgen05::lane_index())
+        .combine(type);
   }
 }
 
-template <int kParts, bool kIsNarrow>
-__global__ void __launch_bounds__(kWarps* tcgen05::kWarpThreads)
-    combine(const __grid_constant__ Params params, Type type) {
-  constexpr int kRowWarps = kValueDim / (kParts * kPartColumns);
-  wait_for_previous_kernel();
-  const Split split = params.schedule.splits[blockIdx.y];
-  const int warp = static_cast<int>(blockIdx.x) * kWarps + tcgen05::warp_index();
-  if (split.pieces < 2 || warp / kRowWarps >= params.problem.item_rows) return;
-  combine_row<kParts, kIsNarrow>(params, type, split, warp / kRowWarps,
-                                 warp % kRowWarps * kParts * kPartColumns);
+template <class K>
+Status launch(const Params& params, Type type, CUstream_st* stream) {
+  const auto& [problem, schedule] = params;
+  const int split_warps = cuda::ceil_div(problem.item_rows * K::kRowThreads, tcgen05::kWarpThreads);
+  const int warps = split_warps * (schedule.lists_items ? problem.items : schedule.shares.value());
+  return tcgen05::launch(combine<K>,
+                         {.grid = static_cast<unsigned>(std::min(warps, schedule.ctas())),
+                          .block = kWarps * tcgen05::kWarpThreads,
+                          .dependent = true,
+                          .stream = stream},
+                         params, type, Divisor(split_warps), warps);
 }
 
 }  // namespace
 
 Status launch_combine(const Params& params, Type type, CUstream_st* stream) {
   const auto& [problem, schedule] = params;
-  // A few items have many pieces each, and then more warps keep more of their loads in flight.
-  const bool has_long_splits = 4 * std::int64_t{problem.items} <= schedule.shares.value();
-  const int warps = problem.item_rows * (has_long_splits ? 4 : 1);
-  const int splits = schedule.lists_items ? problem.items : schedule.shares.value();
-  const auto kernel = schedule.narrows_pieces
-                          ? (has_long_splits ? combine<1, true> : combine<4, true>)
-                          : (has_long_splits ? combine<1, false> : combine<4, false>);
-  return tcgen05::launch(kernel,
-                         {.grid = dim3(cuda::ceil_div(warps, kWarps), splits),
-                          .block = kWarps * tcgen05::kWarpThreads,
-                          .dependent = true,
-                          .stream = stream},
-                         params, type);
+  // A few items have many pieces each. Many have few, and then a thread takes more columns, since
+  // finding a row's place and weights takes more instructions than adding it up.
+  const bool has_many_pieces = 4 * std::int64_t{problem.items} <= schedule.shares.value();
+  if (schedule.narrows_pieces)
+    return (has_many_pieces ? launch<Config<1, true>> : launch<Config<4, true>>)(params, type,
+                                                                                 stream);
+  return (has_many_pieces ? launch<Config<1, false>> : launch<Config<4, false>>)(params, type,
+                                                                                 stream);
 }
 
 }  // namespace fmha::detail::mla

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <tcgen05/cp_async.cuh>
-#include <tcgen05/ld_st.cuh>
 
 #include "mla/queue.cuh"
 
@@ -12,7 +11,8 @@ namespace fmha::detail::mla {
 /// A row that is not there. It is filled with zeros, since 0 times a stale NaN would be NaN.
 inline constexpr std::uint32_t kNoRow = ~0U;
 
-/// Places that are found through this differ only by constants from panel to panel.
+/// One panel of a tile. An element's address in it differs only by a constant from panel to panel,
+/// which saves registers.
 template <class Element, layout::SmemLayout kLayout>
 TCGEN05_DEVICE auto& panel_of(layout::SmemTile<Element, kLayout>& tile, int panel) {
   return *static_cast<Panels<Element, 1>*>(tile.panel(panel));
@@ -31,8 +31,7 @@ class Gather {
   /// Make one for each use. It hides the lane's index from the compiler, which would otherwise keep
   /// every address that follows from it in a register of its own, for the whole kernel.
   TCGEN05_DEVICE explicit Gather(int warp)
-      : warp_(warp), lane_(threadIdx.x % tcgen05::kWarpThreads) {
-    tcgen05::detail::pin(lane_);
+      : warp_(warp), lane_(opaque(threadIdx.x % tcgen05::kWarpThreads)) {
     __builtin_assume(lane_ < tcgen05::kWarpThreads);
   }
 

@@ -57,19 +57,28 @@ Problem make_problem(const Arguments& arguments) {
           .scoring = detail::make_problem({.q = arguments.q, .scale = arguments.scale}).scoring};
 }
 
+bool has_few_rows(const Problem& problem) { return problem.item_rows <= kTileRows / 2; }
+
+// A few rows are read and written in little time. And where no share has more than two blocks, a
+// cost of 1 already keeps each to one tile, and more would only leave some idle.
+int tile_cost_of(const Problem& problem, int shares, int most_blocks) {
+  const bool has_short_shares = std::int64_t{problem.items} * (1 + most_blocks) <= 2 * shares;
+  return has_few_rows(problem) || has_short_shares ? 1 : 2;
+}
+
 // Whether equal stretches end sooner than whole items would, though their partial results must be
 // written and combined.
-bool should_split(const Problem& problem, int shares, int most_blocks) {
+bool should_split(const Problem& problem, int shares, int most_blocks, int tile_cost) {
   constexpr int kSplitCost = 5;    // In blocks.
   constexpr int kEvenRounds = 16;  // So many lists of unknown lengths even out by themselves.
   if (shares == 1 || most_blocks <= kSplitCost) return false;
   // The planner adds up the costs in 32 bits.
-  if (std::int64_t{problem.items} * (kTileCost + most_blocks) > kMaxCount) return false;
+  if (std::int64_t{problem.items} * (tile_cost + most_blocks) > kMaxCount) return false;
   if (problem.is_dense) return true;
   const int rounds = cuda::ceil_div(problem.items, shares);
   if (problem.has_lengths() && rounds > 1) return rounds < kEvenRounds;
   const double idle_rounds = rounds - 1.0 * problem.items / shares;
-  return rounds < kEvenRounds && idle_rounds * (kTileCost + most_blocks) > kSplitCost;
+  return rounds < kEvenRounds && idle_rounds * (tile_cost + most_blocks) > kSplitCost;
 }
 
 }  // namespace
@@ -119,14 +128,16 @@ Params make_params(const Arguments& arguments, const DeviceInfo& device,
   const int shares = std::max(device.sms / row_tiles, 1);
   const int most_blocks = cuda::ceil_div(problem.sources[0].width, kBlockKeys) +
                           cuda::ceil_div(problem.sources[1].width, kBlockKeys);
-  const bool splits_items = should_split(problem, shares, most_blocks);
+  const int tile_cost = tile_cost_of(problem, shares, most_blocks);
+  const bool splits_items = should_split(problem, shares, most_blocks, tile_cost);
   const int segment_keys = arguments.q.type == Type::bf16 ? Bf16::kSegmentKeys : Fp16::kSegmentKeys;
   // A few rows are written in less time than it takes to find their scales.
   const bool narrows_pieces =
-      device.is_hopper() && arguments.out.type == Type::bf16 && problem.item_rows > kTileRows / 2;
+      device.is_hopper() && arguments.out.type == Type::bf16 && !has_few_rows(problem);
   Schedule schedule{.shares = Divisor(splits_items ? shares : std::min(shares, problem.items)),
                     .row_tiles = Divisor(row_tiles),
                     .segment_blocks = segment_keys / kBlockKeys,
+                    .tile_cost = tile_cost,
                     .splits_items = splits_items,
                     .lists_items = problem.items <= shares,
                     .narrows_pieces = narrows_pieces,

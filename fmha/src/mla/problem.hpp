@@ -67,20 +67,18 @@ struct alignas(8) RowState {
   float rest;  // Minus infinity if there was no key, and NaN if the row is to be NaN.
 };
 
-/// A row of a partial result has four *parts* of so many columns.
-inline constexpr int kPartColumns = kValueDim / 4;
-
-/// A part as fp16, in the place that it would have as fp32. Its values are `halves` times `scale`,
-/// which is chosen so that fp16's range does not matter.
-struct NarrowPart {
-  std::uint16_t halves[kPartColumns];
-  float scale;
-};
+/// A row of a partial result has four *parts*.
+inline constexpr int kRowParts = 4;
+inline constexpr int kPartColumns = kValueDim / kRowParts;
 
 /// One row tile's normalised result over some of its keys.
 struct Partial {
+  /// A *narrow* part is fp16. It fills the first half of its place, and so overwrites no earlier
+  /// segment's sums that another warpgroup has yet to read.
   float out[kTileRows][kValueDim];
   RowState rows[kTileRows];
+  /// These multiply narrow parts, and are chosen so that fp16's range does not matter.
+  float scales[kTileRows][kRowParts];
 };
 
 /// An item that is split has a piece in each of several neighbouring shares.
@@ -97,23 +95,22 @@ struct Schedule {
   Divisor row_tiles;
   /// A tensor core truncates its sums, so a longer row is cut into segments, which add up in fp32.
   int segment_blocks;
+  /// What a tile's queries and its output cost, in blocks.
+  int tile_cost;
   /// Whether each share is an equal stretch of all the items' blocks, as in stream-K. Otherwise the
   /// shares take whole items in turn.
   bool splits_items;
   /// Whether `splits` has an entry for each item. Otherwise it has one for each share, for the
   /// split item that begins there. The shorter list is chosen.
   bool lists_items;
-  /// Whether the pieces go to the second kernel as NarrowParts. That halves their traffic, and adds
-  /// an eighth of the error of a bf16 output's own rounding.
+  /// Whether the pieces go to the second kernel in narrow parts. That halves their traffic, and
+  /// adds an eighth of the error of a bf16 output's own rounding.
   bool narrows_pieces;
   Partial* partials;  // Two for each CTA: for an item that began earlier, and for one of its own.
   Split* splits;
 
   [[nodiscard]] int ctas() const { return shares.value() * row_tiles.value(); }
 };
-
-/// What a tile's queries and its output cost, in blocks.
-inline constexpr int kTileCost = 1;
 
 struct Params {
   Problem problem;

@@ -8,8 +8,8 @@ namespace fmha::detail::mla {
 
 /// The warps that fill the Queue. Each has its own few rows of every entry.
 ///
-/// `K` says which channels go into which slots. `Storage` has the `queue`, its `slots`, and the
-/// hooks that place the channels which bypass them.
+/// `K` says which channels go into which slots. `Storage` has the `queue` and its `slots`, and
+/// places the channels that bypass them: the queries' tail, and the keys' RoPE channels.
 template <class K, class Storage>
 class Producer {
  public:
@@ -27,7 +27,11 @@ class Producer {
     } else {
       copy_blocks();
     }
-    // A CTA must outlive its copies.
+    // A CTA must outlive its copies, and the arrivals by which the other gives its slots back.
+    if constexpr (K::kSharesSlots) {
+#pragma unroll 1
+      for (int i = 0; i < K::kSlots; ++i) acquire_slot();
+    }
     tcgen05::cp_async_commit_group();
     tcgen05::cp_async_wait_group();
   }
@@ -51,6 +55,8 @@ class Producer {
   [[nodiscard]] TCGEN05_DEVICE PlainRows rows_of(const Block& block) const {
     return {Rows(warp_), source_of(block).data, block.chunk};
   }
+
+  TCGEN05_DEVICE auto& acquire_slot() { return storage_.slots[storage_.queue.acquire(slot_)]; }
 
   TCGEN05_DEVICE void copy_blocks() {
     for (bool ends_share = false; !ends_share;) {
@@ -80,16 +86,15 @@ class Producer {
   }
 
   TCGEN05_DEVICE void copy_boxes(const Block& block, Part part) {
-    const bool is_shared = params_.schedule.row_tiles.value() > 1;
-    const Boxes<Rows::kWarpRows> boxes{.map = keys_->map,
-                                       .loaded = storage_.queue.loaded[entry_.stage()],
-                                       .first_row = warp_ * Rows::kWarpRows,
-                                       .token = uniform(block.token),
-                                       .page = uniform(block.page)};
+    const Boxes<K> boxes{.map = keys_->map,
+                         .loaded = storage_.queue.loaded[entry_.stage()],
+                         .first_row = warp_ * Rows::kWarpRows,
+                         .token = uniform(block.token),
+                         .page = uniform(block.page)};
     publish((part.end - part.begin + (part.has_rope ? 1 : 0)) * boxes.kBytes);
-    // The last slot is free only just before it is needed. Where the MMAs set the pace, its bytes
-    // should be in L2 by then.
-    if (is_shared && part.begin == 0)
+    // The last slot is free only just before it is needed. With several row tiles the MMAs set the
+    // pace, and its bytes should be in L2 by then. With one, a prefetch would only slow DRAM.
+    if (params_.schedule.row_tiles.value() > 1 && part.begin == 0)
       boxes.prefetch(kLastSlotPanel * kPanelChannels, source_of(block).layout.format.dim);
     copy_panels(boxes, part);
   }
@@ -101,7 +106,7 @@ class Producer {
 #pragma unroll 1
     for (int first = part.begin; first < part.end; first += K::kSlotPanels) {
       const auto rest = rows.from(2 * (K::first_channel() + first * kPanelChannels));
-      rest.copy(0, acquire_slot(storage_, slot_), 0, K::kSlotPanels);
+      rest.copy(0, acquire_slot(), 0, K::kSlotPanels);
     }
   }
 
@@ -143,10 +148,22 @@ class Producer {
     }
   }
 
-  // Ends the warp's part of an entry, once its `cp.async`s are complete.
-  TCGEN05_DEVICE void publish_copies() {
+  // Returns the entry's barrier, and moves on to the next entry.
+  TCGEN05_DEVICE tcgen05::Mbarrier& end_entry() {
     tcgen05::Mbarrier& loaded = storage_.queue.loaded[entry_.stage()];
     ++entry_;
+    // The other CTA waits for this arrival. Otherwise it could give the entry's slots back while
+    // their barriers here are still in the previous phase.
+    if constexpr (K::kSharesSlots) {
+      const tcgen05::RemoteMbarrier peers = loaded.in_cta(K::rank() ^ 1);
+      if (warp_ == 0 && tcgen05::lane_index() == 0) peers.arrive_relaxed();
+    }
+    return loaded;
+  }
+
+  // Ends the warp's part of an entry, once its `cp.async`s are complete.
+  TCGEN05_DEVICE void publish_copies() {
+    tcgen05::Mbarrier& loaded = end_entry();
     tcgen05::cp_async_arrive(loaded);
     __syncwarp();
     arrive_once(loaded);
@@ -154,8 +171,7 @@ class Producer {
 
   // The same without those, but with `bytes` from TMA.
   TCGEN05_DEVICE void publish(int bytes) {
-    tcgen05::Mbarrier& loaded = storage_.queue.loaded[entry_.stage()];
-    ++entry_;
+    tcgen05::Mbarrier& loaded = end_entry();
     __syncwarp();
     if (tcgen05::elect_one()) {
       if constexpr (K::kUsesTma) loaded.expect(bytes);
@@ -178,7 +194,7 @@ class Producer {
     const PlainRows rows = query_rows(item);
 #pragma unroll 1
     for (int first = 0; first < K::kQueryPanels; first += K::kSlotPanels) {
-      auto& slot = acquire_slot(storage_, slot_);
+      auto& slot = acquire_slot();
       const PlainRows rest = rows.from(2 * K::query_channel(first));
 #pragma unroll
       for (int panel = 0; panel < K::kSlotPanels; ++panel)

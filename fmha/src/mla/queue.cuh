@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include <layout/smem_tile.cuh>
+#include <tcgen05/fence.cuh>
 #include <tcgen05/ld_st.cuh>
 #include <tcgen05/ring.cuh>
 
@@ -65,11 +66,12 @@ TCGEN05_DEVICE Word opaque(Word value) {
   return value;
 }
 
-/// Called by a whole warp.
+/// Called by one thread. With a lane for each barrier, ptxas would make a loop over the lanes with
+/// a fence in it, and a CTA would start a microsecond later.
 template <int kCount>
 TCGEN05_DEVICE void init_each(tcgen05::Mbarrier (&barriers)[kCount], int arrivals) {
-  static_assert(kCount <= tcgen05::kWarpThreads);
-  if (tcgen05::lane_index() < kCount) barriers[tcgen05::lane_index()].init(arrivals);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) barriers[i].init(arrivals);
 }
 
 /// Called by a whole warp.
@@ -79,36 +81,55 @@ TCGEN05_DEVICE void arrive_once(tcgen05::Mbarrier& barrier, bool condition = tru
 
 /// A tile's queries and then each of its blocks is an *entry*, whose panels fill the next few slots
 /// of one ring. Each slot is given back by itself, as soon as its last MMA is done.
+///
+/// With K::kSharesSlots, the two CTAs of a cluster have the same keys in the same slots. Each
+/// producer fills half of a block in both, so a slot is empty only when both have given it back.
 template <class K>
 struct Queue {
   /// More than the slots can hold, so a header or a barrier is free when its turn comes again.
   static constexpr int kEntries = 16;
   using EntryCursor = tcgen05::RingCursor<kEntries>;
-
   using SlotCursor = StageCursor<K::kSlots>;
 
   BlockHeader headers[kEntries];
   tcgen05::Mbarrier loaded[kEntries];
   tcgen05::Mbarrier slot_empty[K::kSlots];
 
-  /// Each thread's copies arrive by themselves, and each warp arrives for its ordinary stores.
+  /// On `loaded`: one for each thread's copies, and one for the warp's ordinary stores.
   static constexpr int kWarpArrivals = tcgen05::kWarpThreads + 1;
 
-  /// `readers` arrive to give a slot back. Called by a whole warp.
+  /// `readers` of each CTA arrive to give a slot back. Called by one thread.
   TCGEN05_DEVICE void init(int readers) {
-    init_each(loaded, K::kProducerWarps * kWarpArrivals);
-    init_each(slot_empty, readers);
+    init_each(loaded, K::kProducerWarps * kWarpArrivals + (K::kSharesSlots ? 1 : 0));
+    init_each(slot_empty, K::kSharesSlots ? 2 * readers : readers);
   }
 
   TCGEN05_DEVICE void wait_loaded(EntryCursor at) const { loaded[at.stage()].wait(at.phase()); }
-};
 
-/// Waits until the slot at the producer's cursor is empty, and moves the cursor on.
-TCGEN05_DEVICE auto& acquire_slot(auto& storage, auto& at) {
-  storage.queue.slot_empty[at.stage()].wait(at.phase() ^ 1);
-  auto& slot = storage.slots[at.stage()];
-  ++at;
-  return slot;
-}
+  /// Waits until the slot at the producer's cursor is empty. Returns it, and moves the cursor on.
+  TCGEN05_DEVICE int acquire(SlotCursor& at) const {
+    const int slot = at.stage();
+    slot_empty[slot].wait(at.phase() ^ 1);
+    ++at;
+    return slot;
+  }
+
+  /// For a slot that a warp's MMAs have read. Called by that whole warp.
+  TCGEN05_DEVICE void give_back(int slot, bool condition = true) {
+    if constexpr (K::kSharesSlots) {
+      const int lane = tcgen05::lane_index();
+      const tcgen05::RemoteMbarrier empty = slot_empty[slot].in_cta(lane % 2);
+      if (condition && lane < 2) empty.arrive_relaxed();
+    } else {
+      arrive_once(slot_empty[slot], condition);
+    }
+  }
+
+  /// Comes before give_back() if the warp has used the slot by ordinary loads or stores.
+  TCGEN05_DEVICE static void end_accesses() {
+    __syncwarp();
+    if constexpr (K::kSharesSlots) tcgen05::fence_release_shared();
+  }
+};
 
 }  // namespace fmha::detail::mla

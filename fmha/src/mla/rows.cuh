@@ -128,27 +128,6 @@ TCGEN05_DEVICE std::uint32_t round_result(float even, float odd) {
   return layout::pack_saturating<Element>(even, odd);
 }
 
-/// Stores four values of a row from `column` on, as fp32 or else as `Element`.
-template <class Element>
-TCGEN05_DEVICE void store_four(std::byte* row, int column, float4 values, bool as_fp32) {
-  __builtin_assume(__isGlobal(row));
-  if (as_fp32) {
-    reinterpret_cast<float4*>(row)[column / 4] = values;
-  } else {
-    reinterpret_cast<uint2*>(row)[column / 4] = {round_result<Element>(values.x, values.y),
-                                                 round_result<Element>(values.z, values.w)};
-  }
-}
-
-TCGEN05_DEVICE float4 scaled(float4 values, float factor) {
-  return {values.x * factor, values.y * factor, values.z * factor, values.w * factor};
-}
-
-TCGEN05_DEVICE float4 add_scaled(float4 sum, float4 values, float factor) {
-  return {fmaf(values.x, factor, sum.x), fmaf(values.y, factor, sum.y),
-          fmaf(values.z, factor, sum.z), fmaf(values.w, factor, sum.w)};
-}
-
 /// Another lane's pointer into global memory. Called by a whole warp.
 template <class T>
 TCGEN05_DEVICE T* shuffle_pointer(T* own, int lane) {

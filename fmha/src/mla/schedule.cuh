@@ -107,7 +107,7 @@ struct Planner {
     const int first = static_cast<int>(threadIdx.x) * each;
     const int last = std::min(first + each, problem.items);
     const auto cost_of = [&](int item) {
-      return kTileCost + ItemKeys::read(problem, item).blocks();
+      return schedule.tile_cost + ItemKeys::read(problem, item).blocks();
     };
     int cost = 0;
 #pragma unroll 1
@@ -119,12 +119,13 @@ struct Planner {
     const int begin = own * length;
     const int end = begin + length;
     Report report;
+    // No item holds the end of the last shares, so their entries say that nothing is split there.
     if (!schedule.lists_items && threadIdx.x == 0 && end >= total) report.index = own;
     if (start > end || start + cost <= begin) return report;
     // An item's own cost comes before its blocks. A cut there leaves the item whole.
 #pragma unroll 1
     for (int item = first; item < last; ++item) {
-      const int blocks_start = start + kTileCost;
+      const int blocks_start = start + schedule.tile_cost;
       const int next = start + (each == 1 ? cost : cost_of(item));
       const bool begins_here = begin <= blocks_start && blocks_start < end;
       const bool holds_end = start <= end && end < next;

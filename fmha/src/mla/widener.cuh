@@ -152,10 +152,7 @@ class Widener {
       const std::uint32_t first_word = word(scales_.x);
       const std::uint32_t second_word =
           kCodec == Codec::e2m1_by_e4m3 ? word(scales_.y) : first_word;
-      if (step % kSlotSteps == 0) {
-        stage = cursor_.stage();
-        acquire_slot(storage_, cursor_);
-      }
+      if (step % kSlotSteps == 0) stage = storage_.queue.acquire(cursor_);
       copy_step(step);
 
       auto& slot = storage_.slots[stage];

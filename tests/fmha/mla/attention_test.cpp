@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <string>
+#include <tuple>
 
 #include "host_call.hpp"
 #include "support/dice.hpp"
@@ -121,6 +123,32 @@ INSTANTIATE_TEST_SUITE_P(Mla, RandomCalls, testing::Range(0U, kParts));
 
 constexpr HostCache::Spec kLatent{.dim = 576, .pages = 5, .page_tokens = 64};
 
+// The mutation test breaks the kernels under these calls. On three SMs, a CTA has long and short
+// tiles, and goes round its rings. Two row tiles make a pair.
+class SeveralTiles : public testing::TestWithParam<std::tuple<CacheFormat, int>> {};
+
+TEST_P(SeveralTiles, AgreeWithFp64) {
+  const auto [format, row_tiles] = GetParam();
+  Dice dice(7);
+  HostCache::Spec spec = kLatent;
+  spec.format = format;
+  std::vector<int> lengths{330, 20, 1, 130};
+  if (row_tiles == 1) lengths.insert(lengths.end(), {64, 700, 9});
+  const HostCall call{.batch = static_cast<int>(lengths.size()),
+                      .heads = row_tiles == 1 ? 34 : 66,
+                      .pools = {paged(dice, spec, lengths)},
+                      .is_dense = true,
+                      .q_size = 6};
+  EXPECT_TRUE(call.matches());
+}
+
+INSTANTIATE_TEST_SUITE_P(Mla, SeveralTiles,
+                         testing::Combine(testing::Values(plain, v32), testing::Values(1, 2)),
+                         [](const auto& test) {
+                           return std::string(std::get<0>(test.param) == plain ? "plain" : "fp8") +
+                                  (std::get<1>(test.param) == 1 ? "_single" : "_pair");
+                         });
+
 TEST(Mla, ANanInAListedKeyReachesItsRowsInEveryFormat) {
   Dice dice(1);
   for (const CacheFormat format :
@@ -148,6 +176,25 @@ TEST(Mla, SplitRowsKeepValuesOfAnySize) {
                         .q_size = 1 / size,
                         .key_size = size};
     EXPECT_TRUE(call.matches()) << size;
+  }
+}
+
+// With enough SMs, a row has more pieces than the second kernel loads at once. That kernel deals
+// its threads in another way if there are many rows.
+TEST(Mla, RowsOfManyPiecesAreCombined) {
+  Dice dice(8);
+  for (const int short_sequences : {0, support::Gpu::current().sms / 4}) {
+    std::vector<int> lengths(short_sequences, 5);
+    lengths.push_back(2400);
+    for (const int heads : {3, 33}) {
+      const HostCall call{.batch = short_sequences + 1,
+                          .heads = heads,
+                          .pools = {paged(dice, kLatent, lengths)},
+                          .is_dense = true,
+                          .q_size = 3,
+                          .sinks = std::vector<float>(heads, 8)};
+      EXPECT_TRUE(call.matches()) << heads << " heads, " << short_sequences << " short sequences";
+    }
   }
 }
 

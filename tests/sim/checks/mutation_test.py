@@ -20,6 +20,7 @@ from mutants import mutants_of
 SEEDS = (0, 1, 2, 3)
 DENSE = "--gtest_filter=*SeveralTilesForEachCta/"
 VARLEN = "--gtest_filter=*SeveralWorkTilesForEachCta/"
+LATENT = "--gtest_filter=*SeveralTiles.*/"
 # The architecture, a part of the kernel's name, and the command.
 SUBJECTS = {
     "dense-tmem": ("sm_100a", "Dense128", "test-attention", DENSE + "bf16_128_tmem"),
@@ -30,6 +31,10 @@ SUBJECTS = {
     "dense-split-dim": ("sm_90a", "Dense512", "test-attention", DENSE + "bf16_512"),
     "varlen-tmem": ("sm_100a", "Varlen128", "test-batches", VARLEN + "128"),
     "varlen-ping-pong": ("sm_90a", "Varlen128", "test-batches", VARLEN + "128"),
+    "latent-tma-pair": ("sm_90a", "Bf16ELi2ELb0", "test-mla", LATENT + "plain_pair"),
+    "latent-fp8": ("sm_90a", "Bf16ELi1ELb1", "test-mla", LATENT + "fp8_single"),
+    "latent-tmem": ("sm_100a", "Bf16ELi1ELb0", "test-mla", LATENT + "plain_single"),
+    "latent-tmem-fp8-pair": ("sm_100a", "Bf16ELi2ELb1", "test-mla", LATENT + "fp8_pair"),
 } | {
     f"gemm-{step}": ("sm_100a", "", f"example-gemm-{step}")
     for step in ("tile", "tma", "pipeline", "persistent", "pair", "nvfp4", "stream_k")

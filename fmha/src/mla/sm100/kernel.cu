@@ -45,7 +45,8 @@ __global__ void __launch_bounds__(K::kThreads, 1)
     latent_attention(const __grid_constant__ Params params) {
   auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
-  if (warp == K::kIssuerWarp) storage.init_barriers();
+  if (warp == K::kIssuerWarp && tcgen05::elect_one()) storage.init_barriers();
+  __syncwarp();
   if constexpr (K::kIsPair) sync_all<K>();  // The peer must have started before the pair allocates.
   if (warp == 0) {
     tcgen05::alloc<tcgen05::kTmemColumns, K::kGroup>(storage.tmem);

@@ -39,12 +39,10 @@ class SoftmaxGroup {
   using Scores = layout::Row<kKeys>;
 
   [[nodiscard]] TCGEN05_DEVICE const Problem& problem() const { return params_.problem; }
-  [[nodiscard]] TCGEN05_DEVICE unsigned own_warp() const { return warp_; }
-
   [[nodiscard]] TCGEN05_DEVICE int half() const { return static_cast<int>(warp_ / 2); }
 
   TCGEN05_DEVICE void sync_partners() const {
-    tcgen05::bar_sync(static_cast<int>(1 + own_warp() % 2), 2 * tcgen05::kWarpThreads);
+    tcgen05::bar_sync(static_cast<int>(1 + warp_ % 2), 2 * tcgen05::kWarpThreads);
   }
 
   TCGEN05_DEVICE float partners(float (&values)[tcgen05::kTmemLanes], float own) const {
@@ -91,15 +89,15 @@ class SoftmaxGroup {
 #pragma unroll
     for (int i = 0; i < kKeys; i += 4) {
       const float* four = passed.values + i;
-      reinterpret_cast<float4&>(storage_.exchange[own_warp()][i / 4][tcgen05::lane_index()]) = {
+      reinterpret_cast<float4&>(storage_.exchange[warp_][i / 4][tcgen05::lane_index()]) = {
           four[0], four[1], four[2], four[3]};
     }
     signal_issuer(storage_.score_ring.empty(block_), false);
     sync_partners();
 #pragma unroll
     for (int i = 0; i < kKeys; i += 4) {
-      const float4 other = reinterpret_cast<float4&>(
-          storage_.exchange[own_warp() ^ 2][i / 4][tcgen05::lane_index()]);
+      const float4 other =
+          reinterpret_cast<float4&>(storage_.exchange[warp_ ^ 2][i / 4][tcgen05::lane_index()]);
       float* four = scores.values + i;
       const float2 low = tcgen05::add_f32x2({four[0], four[1]}, {other.x, other.y});
       const float2 high = tcgen05::add_f32x2({four[2], four[3]}, {other.z, other.w});
@@ -147,7 +145,7 @@ class SoftmaxGroup {
     const RowFactors factors = finish_tile_row(params_, tile, row, sums, earlier, half() == 0);
     std::byte* destination = destination_of(params_, tile, row);
     wait_for_output();
-    auto& stage = storage_.exchange[own_warp()];
+    auto& stage = storage_.exchange[warp_];
     if (is_fp32(problem(), tile)) {
       write_output<K>(params_, tile, factors, reinterpret_cast<float*>(destination), stage);
     } else {

@@ -25,11 +25,12 @@ struct Config {
   /// Of the waits that a pair's other CTA may end.
   static constexpr auto kScope = kIsPair ? tcgen05::Scope::cluster : tcgen05::Scope::cta;
 
-  // The softmax's warpgroup comes first, then the producers, and last the MMA issuer's warp.
   static constexpr bool kWidens = kIsQuantised;
   static constexpr bool kUsesTma = false;
+  static constexpr bool kSharesSlots = false;  // A pair's MMAs read both CTAs' slots instead.
   /// Each warp repeats the lookups, and takes issue slots from the softmax.
   static constexpr int kProducerWarps = kWidens ? 8 : 4;
+  /// The softmax's warpgroup comes first, then the producers, and last the MMA issuer's warp.
   static constexpr int kIssuerWarp = tcgen05::kWarpgroupWarps + kProducerWarps;
   static constexpr int kThreads = (kIssuerWarp + 1) * tcgen05::kWarpThreads;
 
@@ -115,8 +116,8 @@ struct Storage : CodeStages<K> {
   static constexpr int kLanes = tcgen05::kTmemLanes;
 
   Panels<Element, K::kSlotPanels> slots[K::kSlots];
-  Rows<Element, kLanes, kRopeHalf>
-      ropes[K::kRopeStages];  // Of the queries, and then of each block.
+  /// The channels from 512 on: of a tile's queries, and then of each of its blocks.
+  Rows<Element, kLanes, kRopeHalf> ropes[K::kRopeStages];
   Panels<Element, 1> weights;
   /// For each warp of the softmax: the scores that it passes on, and later its stage of the output.
   uint4 exchange[tcgen05::kWarpgroupWarps][8][tcgen05::kWarpThreads];
@@ -133,21 +134,19 @@ struct Storage : CodeStages<K> {
   tcgen05::Address tmem;
   Planner<K::kThreads> planner;
 
-  /// Called by a whole warp.
+  /// Called by one thread.
   TCGEN05_DEVICE void init_barriers() {
     constexpr int kSoftmaxWarps = K::kCtas * tcgen05::kWarpgroupWarps;
     queue.init(1);
     init_each(peer_loaded, 1);
     init_each(peer_rope_loaded, 1);
-    if (tcgen05::lane_index() == 0) {
-      rope_ring.init(K::kProducerWarps * tcgen05::kWarpThreads, 1);
-      score_ring.init(1, kSoftmaxWarps);
-      weight_ring.init(kSoftmaxWarps, 1);
-    }
+    rope_ring.init(K::kProducerWarps * tcgen05::kWarpThreads, 1);
+    score_ring.init(1, kSoftmaxWarps);
+    weight_ring.init(kSoftmaxWarps, 1);
     tcgen05::fence_mbarrier_init();
   }
 
-  /// The format that needs it has a dim of 512.
+  /// Only V4 needs this stage, and with its dim of 512 the buffer is free.
   TCGEN05_DEVICE CodeStage& last_code_stage() { return reinterpret_cast<CodeStage&>(ropes[0]); }
 
   TCGEN05_DEVICE void load_query_tail(const auto& rows, const Problem& problem, TailCursors& at) {

@@ -34,7 +34,7 @@ struct Accumulator {
                             const int (&slots)[kParts], int group) {
     const auto give_back = [&] {
 #pragma unroll
-      for (int part = 0; part < kParts; ++part) arrive_once(storage.queue.slot_empty[slots[part]]);
+      for (int part = 0; part < kParts; ++part) storage.queue.give_back(slots[part]);
     };
     const bool is_narrow = std::is_same_v<Element, __nv_bfloat16> &&
                            params.schedule.narrows_pieces && tile.has(Tile::kIsPartial) &&
@@ -47,7 +47,8 @@ struct Accumulator {
     // A tile that resumes goes round twice, so that the unrolled code is there only once.
 #pragma unroll 1
     for (bool resumes = tile.has(Tile::kResumes);; resumes = false) {
-      if (is_narrow && !resumes) choose_scales(factors, ends);
+      if (is_narrow && !resumes)
+        choose_scales(factors, own_partial(params.schedule, tile).scales + row);
       rescale(factors);
       if (!resumes) break;
       add_earlier(own_partial(params.schedule, tile).out + row, ends);
@@ -61,6 +62,7 @@ struct Accumulator {
       stage<Element>(storage, slots);
     }
     write_staged(storage, slots, K::kSlotChannels * (is_narrow ? sizeof(float) : sizeof(Element)));
+    if constexpr (K::kSharesSlots) Queue<K>::end_accesses();
     give_back();
   }
 
@@ -96,9 +98,9 @@ struct Accumulator {
     }
   }
 
-  // For NarrowParts: replaces each row's factor by the power of two that brings its largest sum
+  // For narrow parts: replaces each row's factor by the power of two that brings its largest sum
   // just below 2^15, and writes what is left of the factor as the parts' scale.
-  TCGEN05_DEVICE void choose_scales(float (&factors)[2], const RowEnd* ends) const {
+  TCGEN05_DEVICE void choose_scales(float (&factors)[2], float (*scales)[kRowParts]) const {
     static_assert(K::kSlotChannels == kPartColumns);
     float largest[2][2] = {};  // Two chains for each row.
 #pragma unroll
@@ -116,10 +118,8 @@ struct Accumulator {
           max_of_lanes<Columns::kThreadsPerRow>(fmaxf(largest[slot][0], largest[slot][1]));
       // The exponent's field, kept where both powers are normal numbers.
       const int exponent = std::clamp(__float_as_int(most) >> 23, 16, 254);
-      auto* row = reinterpret_cast<float*>(ends[slot * Columns::kRowStep].destination);
-      if (row != nullptr && lane < kParts) {
-        __builtin_assume(__isGlobal(row));
-        reinterpret_cast<NarrowPart*>(row + kFirstColumn + lane * kPartColumns)->scale =
+      if (lane < kParts) {
+        scales[slot * Columns::kRowStep][kFirstPart + lane] =
             factors[slot] * __int_as_float((exponent - 14) << 23);
       }
       factors[slot] = __int_as_float((254 + 14 - exponent) << 23);

@@ -20,12 +20,15 @@ __global__ void __launch_bounds__(K::kThreads, 1)
     latent_attention(const __grid_constant__ Params params, const __grid_constant__ KeyMap keys) {
   auto& storage = tcgen05::shared_memory<Storage<K>>();
   const int warp = tcgen05::warp_index();
-  if (warp == K::kProducerWarps) {
+  if (warp == K::kProducerWarps && tcgen05::elect_one()) {
     storage.init_barriers();
     if (K::kUsesTma && keys.exists) tcgen05::prefetch_tensormap(keys.map);
   }
+  __syncwarp();
+  if constexpr (K::kSharesSlots) tcgen05::barrier_cluster_arrive_relaxed();
   const auto report = storage.planner.plan(params);
   __syncthreads();
+  if constexpr (K::kSharesSlots) tcgen05::barrier_cluster_wait();  // Both have their barriers.
   wait_for_previous_kernel();
   report.write(params.schedule);
   if (storage.planner.share.is_empty()) return;
@@ -43,15 +46,12 @@ __global__ void __launch_bounds__(K::kThreads, 1)
 }
 
 template <class K>
-Status launch(const Params& params, CUstream_st* stream) {
-  KeyMap keys{};
-  if (Status status = make_key_map(params.problem, kBlockKeys / K::kProducerWarps, keys);
-      !status.ok())
-    return status;
+Status launch(const Params& params, const KeyMap& keys, CUstream_st* stream) {
   return tcgen05::launch(latent_attention<K>,
                          {.grid = static_cast<unsigned>(params.schedule.ctas()),
                           .block = K::kThreads,
                           .shared_bytes = sizeof(Storage<K>),
+                          .cluster = K::kCtas,
                           .dependent = true,
                           .stream = stream},
                          params, keys);
@@ -62,9 +62,15 @@ Status launch(const Params& params, CUstream_st* stream) {
 
 Status launch_on_hopper(const Params& params, Type type, CUstream_st* stream) {
   using sm90::Config, sm90::launch;
-  if (type == Type::fp16) return launch<Config<Fp16, false>>(params, stream);
-  return params.problem.is_quantised() ? launch<Config<Bf16, true>>(params, stream)
-                                       : launch<Config<Bf16, false>>(params, stream);
+  KeyMap keys{};
+  constexpr int kBoxKeys = Gather<Config<Bf16, 1, false>::kProducerWarps>::kWarpRows;
+  if (Status status = make_key_map(params.problem, kBoxKeys, keys); !status.ok()) return status;
+  if (type == Type::fp16) return launch<Config<Fp16, 1, false>>(params, keys, stream);
+  if (params.problem.is_quantised()) return launch<Config<Bf16, 1, true>>(params, keys, stream);
+  // Only TMA can load for both CTAs at once.
+  const bool pairs = keys.exists && params.schedule.row_tiles.value() % 2 == 0;
+  return pairs ? launch<Config<Bf16, 2, false>>(params, keys, stream)
+               : launch<Config<Bf16, 1, false>>(params, keys, stream);
 }
 
 }  // namespace fmha::detail::mla

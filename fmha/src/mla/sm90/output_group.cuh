@@ -4,7 +4,7 @@
 
 namespace fmha::detail::mla::sm90 {
 
-/// The warpgroup that computes the other three quarters of the output_. It writes a tile's output
+/// The warpgroup that computes the other three quarters of the output. It writes a tile's output
 /// while the score group is at the next tile.
 template <class K>
 class OutputGroup {
@@ -67,13 +67,13 @@ class OutputGroup {
     issue(0);
     issue(1);
     wgmma::wait_group<1>(output_.sums[0]);
-    arrive_once(storage_.queue.slot_empty[slots[0]], gives_back);
+    storage_.queue.give_back(slots[0], gives_back);
     issue(2);
     ++slot_;  // A block's last slot is the score group's.
     wgmma::wait_group<1>(output_.sums[1]);
-    arrive_once(storage_.queue.slot_empty[slots[1]], gives_back);
+    storage_.queue.give_back(slots[1], gives_back);
     wgmma::wait_group<0>(output_.sums[2]);
-    arrive_once(storage_.queue.slot_empty[slots[2]], gives_back);
+    storage_.queue.give_back(slots[2], gives_back);
   }
 
   const Params& params_;

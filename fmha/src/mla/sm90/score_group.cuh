@@ -80,7 +80,7 @@ class ScoreGroup {
     float factors[2];
     const bool has_moved = softmax.update_max(scores, problem().scoring, factors);
     wgmma::wait_group<0>(output_.sums[0]);
-    arrive_once(storage_.queue.slot_empty[value_slot_], block > 0);
+    storage_.queue.give_back(value_slot_, block > 0);
     arrive_once(storage_.weights_empty[written_], block > 0);
     arrive_once(storage_.query_tail_ring.empty(tile_), ends_tile);
     value_slot_ = last_slot;
@@ -111,8 +111,8 @@ class ScoreGroup {
                               panel_of(storage_.slots[slot_.stage()], channel / kPanelChannels),
                               row, channel % kPanelChannels);
       }
-      __syncwarp();
-      arrive_once(storage_.queue.slot_empty[slot_.stage()]);
+      Queue<K>::end_accesses();
+      storage_.queue.give_back(slot_.stage());
     }
     storage_.query_tail_ring.wait_full(tile_);
   }
@@ -196,6 +196,7 @@ class ScoreGroup {
     output_.write(params_, storage_, tile, {value_slot_}, kScoreGroup);
   }
 
+  // An index that is known only at run time would put the array in local memory.
   TCGEN05_DEVICE static RowSums select(bool takes_first, RowSums first, RowSums second) {
     return takes_first ? first : second;
   }

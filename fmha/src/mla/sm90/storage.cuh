@@ -10,13 +10,17 @@ namespace fmha::detail::mla::sm90 {
 namespace wgmma = detail::wgmma;
 using detail::sm90::Fragment;
 
-template <class NumberTypes, bool kIsQuantised>
+template <class NumberTypes, int kClusterCtas, bool kIsQuantised>
 struct Config {
   using Types = NumberTypes;
   using Element = typename Types::Element;
 
+  /// Two row tiles of an item may form a cluster, in which each loads half of every block for both.
+  static constexpr int kCtas = kClusterCtas;
+  static constexpr bool kSharesSlots = kCtas == 2;
   static constexpr bool kWidens = kIsQuantised;
   static constexpr bool kUsesTma = !kWidens;
+  static_assert(kUsesTma || !kSharesSlots);
   /// One warp issues at most every other cycle, which is too slow to widen a block in time.
   static constexpr int kProducerWarps = (kWidens ? 2 : 1) * tcgen05::kWarpgroupWarps;
   static constexpr int kThreads =
@@ -47,6 +51,7 @@ struct Config {
                     kScoreRegisters ==
                 tcgen05::register_pool(kThreads));
 
+  TCGEN05_DEVICE static int rank() { return static_cast<int>(blockIdx.x % kCtas); }
   TCGEN05_DEVICE static constexpr int first_channel() { return 0; }
   TCGEN05_DEVICE static constexpr int query_channel(int panel) { return panel * kPanelChannels; }
 };
@@ -89,21 +94,19 @@ struct Storage : CodeStages<K> {
   tcgen05::Ring<1> row_end_ring;
   Planner<K::kThreads> planner;
 
-  /// Called by a whole warp.
+  /// Called by one thread.
   TCGEN05_DEVICE void init_barriers() {
     // A warp's wait covers only its own part of a wgmma, so each warp gives a buffer back.
     constexpr int kWarps = tcgen05::kWarpgroupWarps;
     queue.init(kWarps);
     init_each(weights_full, kWarps);
     init_each(weights_empty, 2 * kWarps);
-    if (tcgen05::lane_index() == 0) {
-      query_tail_ring.init(K::kProducerWarps * tcgen05::kWarpThreads, kWarps);
-      row_end_ring.init(kWarps, kWarps);
-    }
+    query_tail_ring.init(K::kProducerWarps * tcgen05::kWarpThreads, kWarps);
+    row_end_ring.init(kWarps, kWarps);
     tcgen05::fence_mbarrier_init();
   }
 
-  /// The format that needs it has a dim of 512.
+  /// Only V4 needs this stage, and with its dim of 512 the buffer is free.
   TCGEN05_DEVICE CodeStage& last_code_stage() { return reinterpret_cast<CodeStage&>(query_rope); }
 
   TCGEN05_DEVICE void load_query_tail(const auto& rows, const Problem& problem, TailCursors& at) {
