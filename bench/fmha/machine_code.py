@@ -18,6 +18,13 @@ from pathlib import Path
 BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
 MOST_VARLEN_E4M3_SPILLS = 24
 MOST_BACKWARD_SPILLS = 8
+# Latent attention, in instructions for one block of 64 keys, or for two panels that are widened.
+LATENT_BOUNDS = {
+    "sm90": {"softmax": 460, "output": 140, "widening": 220},
+    "sm100": {"softmax": 280, "issuer": 170, "widening": 220},
+}
+# The eight warps that widen leave Blackwell's softmax 128 registers.
+MOST_WIDENING_SOFTMAX_SPILLS = 2
 QUERY_TILES = 2
 PASSES = ("dq", "dk_dv", "dk", "dv", "out", "fused")
 MUFU_CYCLES_PER_WARP = 8
@@ -84,6 +91,18 @@ class Kernel:
         """One key block. Some of its MMAs can be skipped, so this joins the cycles through each."""
         return [self.code[at] for at in set().union(*self.cycles("UTCHMMA"))]
 
+    def latent_loops(self) -> dict[str, Loop]:
+        """Each codec has a loop that widens, and this takes the longest."""
+        loops = {"softmax": self.softmax_loop()}
+        if self.arch == "sm90":
+            loops["output"] = self.loop("HGMMA", lambda loop: count(loop, "HGMMA") == 12)
+        else:
+            loops["issuer"] = self.loop("UTCHMMA", lambda loop: count(loop, "UTCHMMA") >= 16)
+        if "widening" in self.name:
+            longest = max(self.cycles("E4M3.UNPACK"), key=len)
+            loops["widening"] = [self.code[at] for at in longest]
+        return loops
+
 
 def kernel_of(section: str) -> Kernel | None:
     """Reads the mangled name at its start. The kernel has no code yet."""
@@ -98,6 +117,9 @@ def kernel_of(section: str) -> Kernel | None:
         element = "fp16" if "half" in title[2] else "bf16"
         name = f"backward {PASSES[int(title[3])]} {title[4]} {element}"
         return Kernel(name, "sm90" if title[1] == "hopper" else "sm100", [], {})
+    if title := re.match(r"\w+?mla\d(sm90|sm100)\w+?latent\w+?(Bf16|Fp16)ELi(\d)ELb(\d)", section):
+        traits = " pair" * (title[3] == "2") + " widening" * (title[4] == "1")
+        return Kernel(f"latent{traits} {title[2].lower()}", title[1], [], {})
     return None
 
 
@@ -119,7 +141,18 @@ def kernels_in(archive: Path) -> Iterator[Kernel]:
             yield kernel
 
 
-def faults_of(kernel: Kernel) -> Iterator[str]:
+def latent_faults_of(kernel: Kernel) -> Iterator[str]:
+    for role, loop in kernel.latent_loops().items():
+        if len(loop) > (bound := LATENT_BOUNDS[kernel.arch][role]):
+            yield f"its {role} loop has {len(loop)} instructions, over {bound}"
+        is_cramped = kernel.arch == "sm100" and role == "softmax" and "widening" in kernel.name
+        if count(loop, r"\b(LDL|STL)\b") > (MOST_WIDENING_SOFTMAX_SPILLS if is_cramped else 0):
+            yield f"its {role} loop touches local memory"
+        if 2 * count(loop, r"HGMMA.*gsb0") > count(loop, "HGMMA"):
+            yield f"ptxas has serialised the wgmmas of its {role} loop"
+
+
+def loop_faults_of(kernel: Kernel) -> Iterator[str]:
     loop = kernel.softmax_loop()
     if kernel.name.startswith("backward"):
         if 2 * count(loop, r"HGMMA.*gsb0") > count(loop, "HGMMA"):
@@ -134,8 +167,13 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
         spills = MOST_BACKWARD_SPILLS  # S, dP and the sums alone take up to 192 registers.
     if count(loop, r"\b(LDL|STL)\b") > spills:
         yield "its steady-state loop touches local memory"
-    has_one_consumer = kernel.arch == "sm90" and kernel.name.startswith("Decode")
-    if not count(kernel.code, "USETMAXREG") and not has_one_consumer:
+
+
+def faults_of(kernel: Kernel) -> Iterator[str]:
+    is_latent = kernel.name.startswith("latent")
+    yield from (latent_faults_of if is_latent else loop_faults_of)(kernel)
+    keeps_its_registers = kernel.name.startswith("Decode") if kernel.arch == "sm90" else is_latent
+    if not count(kernel.code, "USETMAXREG") and not keeps_its_registers:
         yield "ptxas has dropped its setmaxnreg"
     if count(kernel.code, r"\bLDG\S*\.CONSTANT"):
         yield "it takes global memory for constant, which the previous kernel may still write"
@@ -200,6 +238,9 @@ def main() -> int:
             faults.append(f"{kernel.name}: the loop that was found is not one tile's")
     if not bounded:
         faults.append("the archive has no dense Blackwell kernel for head dim 128")
+    for arch in LATENT_BOUNDS:
+        if not any(k.arch == arch and k.name.startswith("latent") for k in kernels):
+            faults.append(f"the archive has no latent kernel for {arch}")
     print(f"{len(kernels)} kernels", *faults, sep="\n")
     return 1 if faults else 0
 

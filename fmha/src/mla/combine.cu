@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cuda/cmath>
 
 #include "mla/kernels.hpp"
@@ -14,18 +15,20 @@ namespace {
 constexpr int kWarps = 16;
 constexpr int kChunksInFlight = 16;  // For each thread.
 
-/// How the threads share the rows. Each has a chunk of one part of a row, or of all its parts.
-template <int kThreadParts, bool kHasNarrowParts>
+/// How the threads share the rows. Each has one chunk of a row, or as many in each of its parts.
+template <int kThreadChunks, bool kHasNarrowParts>
 struct Config {
-  static constexpr int kParts = kThreadParts;
+  static constexpr int kChunks = kThreadChunks;
   static constexpr bool kIsNarrow = kHasNarrowParts;
   static constexpr int kChunkColumns = kChunkBytes / (kIsNarrow ? 2 : 4);
-  static constexpr int kPartLanes = kPartColumns / kChunkColumns;
-  static constexpr int kRowThreads = kRowParts / kParts * kPartLanes;
+  static constexpr int kRowThreads = kValueDim / kChunkColumns / kChunks;
+  static constexpr int kParts = std::min(kChunks, kRowParts);  // That a thread has chunks of.
+  static constexpr int kPartLanes = kRowThreads * kParts / kRowParts;
   /// The pieces that are loaded together. The weight of each of their parts is found by a lane of
   /// its own.
-  static constexpr int kBatch = kChunksInFlight / kParts;
-  static_assert(kChunksInFlight <= kPartLanes);
+  static constexpr int kBatch = kChunksInFlight / kChunks;
+  static constexpr int kWeights = kBatch * kParts;
+  static_assert(kWeights <= kPartLanes && (!kIsNarrow || kChunks == kParts));
 };
 
 /// One thread's columns of a split row. A whole warp makes each call, for rows of one item.
@@ -76,7 +79,7 @@ class SplitRow {
   }
 
  private:
-  using Sums = float[K::kParts][K::kChunkColumns];
+  using Sums = float[K::kChunks][K::kChunkColumns];
 
   // Only the first piece is of an item that did not begin earlier.
   [[nodiscard]] TCGEN05_DEVICE const Partial& piece(unsigned index) const {
@@ -107,8 +110,8 @@ class SplitRow {
     for (int i = 0; i < K::kBatch; ++i, from = next, next += step) {
       if (i >= split_.pieces - first) break;
 #pragma unroll
-      for (int part = 0; part < K::kParts; ++part)
-        chunks_[i][part] = from[part * kPartColumns * sizeof(float) / kChunkBytes];
+      for (int chunk = 0; chunk < K::kChunks; ++chunk)
+        chunks_[i][chunk] = from[chunk * K::kPartLanes * (K::kIsNarrow ? 2 : 1)];
     }
   }
 
@@ -117,11 +120,12 @@ class SplitRow {
     for (int i = 0; i < K::kBatch; ++i) {
       if (i >= pieces) break;
 #pragma unroll
-      for (int part = 0; part < K::kParts; ++part) {
-        const float weight = __shfl_sync(~0U, own_weight, part * K::kBatch + i, kChunksInFlight);
+      for (int chunk = 0; chunk < K::kChunks; ++chunk) {
+        const int part = chunk * K::kParts / K::kChunks;
+        const float weight = __shfl_sync(~0U, own_weight, part * K::kBatch + i, K::kWeights);
 #pragma unroll
         for (int column = 0; column < K::kChunkColumns; ++column)
-          sums[part][column] = fmaf(value(chunks_[i][part], column), weight, sums[part][column]);
+          sums[chunk][column] = fmaf(value(chunks_[i][chunk], column), weight, sums[chunk][column]);
       }
     }
   }
@@ -140,9 +144,9 @@ class SplitRow {
     __builtin_assume(__isGlobal(out));
     const unsigned first = first_part_ * K::kPartLanes + lane_;
 #pragma unroll
-    for (int part = 0; part < K::kParts; ++part) {
-      const unsigned at = first + part * K::kPartLanes;
-      const float* own = sums[part];
+    for (int chunk = 0; chunk < K::kChunks; ++chunk) {
+      const unsigned at = first + chunk * K::kPartLanes;
+      const float* own = sums[chunk];
       const auto pair = [&](int i) {
         return K::kIsNarrow || type == Type::bf16 ? round_result<__nv_bfloat16>(own[i], own[i + 1])
                                                   : round_result<__half>(own[i], own[i + 1]);
@@ -166,7 +170,7 @@ class SplitRow {
   unsigned row_tiles_;
   const Partial* partials_;
   // The batch that was loaded last. The state and the scale are those of the lane's own piece.
-  uint4 chunks_[K::kBatch][K::kParts];
+  uint4 chunks_[K::kBatch][K::kChunks];
   RowState state_{};
   float scale_ = 1;
 };
@@ -205,14 +209,16 @@ Status launch(const Params& params, Type type, CUstream_st* stream) {
 
 Status launch_combine(const Params& params, Type type, CUstream_st* stream) {
   const auto& [problem, schedule] = params;
-  // A few items have many pieces each. Many have few, and then a thread takes more columns, since
-  // finding a row's place and weights takes more instructions than adding it up.
+  // The more items, the fewer pieces each has. A thread then takes more columns, which keeps its
+  // loads in flight, and shares among them the work of finding a row's place and weights.
   const bool has_many_pieces = 4 * std::int64_t{problem.items} <= schedule.shares.value();
-  if (schedule.narrows_pieces)
-    return (has_many_pieces ? launch<Config<1, true>> : launch<Config<4, true>>)(params, type,
-                                                                                 stream);
-  return (has_many_pieces ? launch<Config<1, false>> : launch<Config<4, false>>)(params, type,
-                                                                                 stream);
+  const auto launcher = [&] {
+    if (schedule.narrows_pieces)
+      return has_many_pieces ? &launch<Config<1, true>> : &launch<Config<4, true>>;
+    if (has_many_pieces) return &launch<Config<1, false>>;
+    return schedule.lists_items ? &launch<Config<4, false>> : &launch<Config<8, false>>;
+  };
+  return launcher()(params, type, stream);
 }
 
 }  // namespace fmha::detail::mla

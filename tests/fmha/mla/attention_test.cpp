@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
-#include <string>
-#include <tuple>
 
 #include "host_call.hpp"
 #include "support/dice.hpp"
@@ -123,19 +121,24 @@ INSTANTIATE_TEST_SUITE_P(Mla, RandomCalls, testing::Range(0U, kParts));
 
 constexpr HostCache::Spec kLatent{.dim = 576, .pages = 5, .page_tokens = 64};
 
-// The mutation test breaks the kernels under these calls. On three SMs, a CTA has long and short
-// tiles, and goes round its rings. Two row tiles make a pair.
-class SeveralTiles : public testing::TestWithParam<std::tuple<CacheFormat, int>> {};
+struct TiledCall {
+  const char* name;
+  CacheFormat format;
+  int dim;
+  bool is_pair;  // Whether it has two row tiles.
+};
+using SeveralTiles = testing::TestWithParam<TiledCall>;
 
+// The mutation test breaks the kernels under these calls. On three SMs, a CTA has long and short
+// tiles, and goes round its rings.
 TEST_P(SeveralTiles, AgreeWithFp64) {
-  const auto [format, row_tiles] = GetParam();
+  const auto [name, format, dim, is_pair] = GetParam();
   Dice dice(7);
-  HostCache::Spec spec = kLatent;
-  spec.format = format;
+  const HostCache::Spec spec{.format = format, .dim = dim, .pages = 5, .page_tokens = 64};
   std::vector<int> lengths{330, 20, 1, 130};
-  if (row_tiles == 1) lengths.insert(lengths.end(), {64, 700, 9});
+  if (!is_pair) lengths.insert(lengths.end(), {64, 700, 9});
   const HostCall call{.batch = static_cast<int>(lengths.size()),
-                      .heads = row_tiles == 1 ? 34 : 66,
+                      .heads = is_pair ? 66 : 34,
                       .pools = {paged(dice, spec, lengths)},
                       .is_dense = true,
                       .q_size = 6};
@@ -143,11 +146,11 @@ TEST_P(SeveralTiles, AgreeWithFp64) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Mla, SeveralTiles,
-                         testing::Combine(testing::Values(plain, v32), testing::Values(1, 2)),
-                         [](const auto& test) {
-                           return std::string(std::get<0>(test.param) == plain ? "plain" : "fp8") +
-                                  (std::get<1>(test.param) == 1 ? "_single" : "_pair");
-                         });
+                         testing::Values(TiledCall{"plain_single", plain, 512, false},
+                                         TiledCall{"plain_pair", plain, 576, true},
+                                         TiledCall{"fp8_single", v32, 576, false},
+                                         TiledCall{"fp8_pair", v32, 576, true}),
+                         [](const auto& test) { return test.param.name; });
 
 TEST(Mla, ANanInAListedKeyReachesItsRowsInEveryFormat) {
   Dice dice(1);
@@ -180,10 +183,11 @@ TEST(Mla, SplitRowsKeepValuesOfAnySize) {
 }
 
 // With enough SMs, a row has more pieces than the second kernel loads at once. That kernel deals
-// its threads in another way if there are many rows.
+// its threads in other ways as the sequences become more.
 TEST(Mla, RowsOfManyPiecesAreCombined) {
   Dice dice(8);
-  for (const int short_sequences : {0, support::Gpu::current().sms / 4}) {
+  const int sms = support::Gpu::current().sms;
+  for (const int short_sequences : {0, sms / 4, sms}) {
     std::vector<int> lengths(short_sequences, 5);
     lengths.push_back(2400);
     for (const int heads : {3, 33}) {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 GUARD = r"(?:@!?%?\w+ )?"
 WAIT = r"mbarrier\.(?:try|test)_wait\.parity(\S*) (\S+), (\[[^]]+\]), ([^;]+);"
-GROUP_WAIT = r"((?:wgmma|cp\.async\.bulk)\.wait_group\S*) (\d+);"
+GROUP_WAIT = r"((?:wgmma|cp\.async(?:\.bulk)?)\.wait_group\S*) (\d+);"
 BARRIER = r"(?:bar|barrier)\.(?:sync|arrive|cluster\.arrive|cluster\.wait|warp\.sync)[^;]*;"
 
 # A name, the instruction, and what takes its place.
@@ -21,7 +21,7 @@ MUTATIONS = [
     ("remove wait", r"tcgen05\.wait::(?:ld|st)[^;]*;", ""),
     ("remove wait", GROUP_WAIT, ""),
     ("shift wait", GROUP_WAIT, lambda found: f"{found[1]} {int(found[2]) + 1};"),
-    ("remove commit", GUARD + r"(?:tcgen05|wgmma|cp\.async\.bulk)\.commit[^;]*;", ""),
+    ("remove commit", GUARD + r"(?:tcgen05|wgmma|cp\.async(?:\.bulk)?)\.commit[^;]*;", ""),
     # The barrier is told when the MMAs are issued, and not when they are done.
     (
         "shift commit",
@@ -41,7 +41,7 @@ MUTATIONS = [
     ),
     ("remove proxy fence", GUARD + r"fence\.proxy\.async[^;]*;", ""),
     ("remove barrier", GUARD + r"(?<![\w.])" + BARRIER, ""),
-    ("remove arrival", GUARD + r"mbarrier\.arrive[^;]*;", ""),
+    ("remove arrival", GUARD + r"(?:cp\.async\.)?mbarrier\.arrive[^;]*;", ""),
 ]
 PLACE = re.compile(r"\s*\.loc\s+(\d+ \d+ \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
 ANY_TARGET = re.compile(r"wait|commit|fence|bar")

@@ -151,7 +151,7 @@ struct Accumulator {
   // Half a warp stores a row's part at a time. The parts lie `part_bytes` apart.
   TCGEN05_DEVICE static void write_staged(Storage<K>& storage, const int (&slots)[kParts],
                                           unsigned part_bytes) {
-    tcgen05::fence_proxy_async();  // TMA may write the slots next.
+    if constexpr (K::kUsesTma) tcgen05::fence_proxy_async();  // TMA may write the slots next.
     __syncwarp();
     const int first_row = opaque(warp_row());
     const unsigned lane = opaque(threadIdx.x) % tcgen05::kWarpThreads;

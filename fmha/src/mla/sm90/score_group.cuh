@@ -47,11 +47,16 @@ class ScoreGroup {
     }
   }
 
+  // Lets the MMAs see the ordinary stores that the warp has made or awaited.
+  TCGEN05_DEVICE static void fence_for_mmas() {
+    tcgen05::fence_proxy_async();
+    __syncwarp();
+  }
+
   TCGEN05_DEVICE void take_entry() {
     storage_.queue.wait_loaded(entry_);
     ++entry_;
-    tcgen05::fence_proxy_async();
-    __syncwarp();
+    fence_for_mmas();
   }
 
   // The previous block's P V runs beside this one's softmax. A warp's MMAs read only the rows of P
@@ -91,8 +96,7 @@ class ScoreGroup {
     softmax.exponentiate(scores, problem().scoring);
     write_weights(scores, factors);
     if (K::kPublishesEarly) {
-      tcgen05::fence_proxy_async();
-      __syncwarp();
+      fence_for_mmas();
       arrive_once(storage_.weights_full[written_]);
     }
     return ends_tile;
@@ -171,8 +175,7 @@ class ScoreGroup {
   }
 
   TCGEN05_DEVICE void finish_tile(Softmax& softmax, Tile tile, bool has_output) {
-    tcgen05::fence_proxy_async();
-    __syncwarp();
+    if (!K::kPublishesEarly) fence_for_mmas();
     output_.multiply(0, storage_.weights[written_], storage_.slots[value_slot_], has_output);
     if (!K::kPublishesEarly) arrive_once(storage_.weights_full[written_]);
 
