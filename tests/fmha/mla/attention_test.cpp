@@ -121,6 +121,37 @@ INSTANTIATE_TEST_SUITE_P(Mla, RandomCalls, testing::Range(0U, kParts));
 
 constexpr HostCache::Spec kLatent{.dim = 576, .pages = 5, .page_tokens = 64};
 
+struct TiledCall {
+  const char* name;
+  CacheFormat format;
+  int dim;
+  bool is_pair;  // Whether it has two row tiles.
+};
+using SeveralTiles = testing::TestWithParam<TiledCall>;
+
+// The mutation test breaks the kernels under these calls. On three SMs, a CTA has long and short
+// tiles, and goes round its rings.
+TEST_P(SeveralTiles, AgreeWithFp64) {
+  const auto [name, format, dim, is_pair] = GetParam();
+  Dice dice(7);
+  const HostCache::Spec spec{.format = format, .dim = dim, .pages = 5, .page_tokens = 64};
+  std::vector<int> lengths{330, 20, 1, 130};
+  if (!is_pair) lengths.insert(lengths.end(), {64, 700, 9});
+  const HostCall call{.batch = static_cast<int>(lengths.size()),
+                      .heads = is_pair ? 66 : 34,
+                      .pools = {paged(dice, spec, lengths)},
+                      .is_dense = true,
+                      .q_size = 6};
+  EXPECT_TRUE(call.matches());
+}
+
+INSTANTIATE_TEST_SUITE_P(Mla, SeveralTiles,
+                         testing::Values(TiledCall{"plain_single", plain, 512, false},
+                                         TiledCall{"plain_pair", plain, 576, true},
+                                         TiledCall{"fp8_single", v32, 576, false},
+                                         TiledCall{"fp8_pair", v32, 576, true}),
+                         [](const auto& test) { return test.param.name; });
+
 TEST(Mla, ANanInAListedKeyReachesItsRowsInEveryFormat) {
   Dice dice(1);
   for (const CacheFormat format :
@@ -148,6 +179,26 @@ TEST(Mla, SplitRowsKeepValuesOfAnySize) {
                         .q_size = 1 / size,
                         .key_size = size};
     EXPECT_TRUE(call.matches()) << size;
+  }
+}
+
+// With enough SMs, a row has more pieces than the second kernel loads at once. That kernel deals
+// its threads in other ways as the sequences become more.
+TEST(Mla, RowsOfManyPiecesAreCombined) {
+  Dice dice(8);
+  const int sms = support::Gpu::current().sms;
+  for (const int short_sequences : {0, sms / 4, sms}) {
+    std::vector<int> lengths(short_sequences, 5);
+    lengths.push_back(2400);
+    for (const int heads : {3, 33}) {
+      const HostCall call{.batch = short_sequences + 1,
+                          .heads = heads,
+                          .pools = {paged(dice, kLatent, lengths)},
+                          .is_dense = true,
+                          .q_size = 3,
+                          .sinks = std::vector<float>(heads, 8)};
+      EXPECT_TRUE(call.matches()) << heads << " heads, " << short_sequences << " short sequences";
+    }
   }
 }
 

@@ -112,11 +112,12 @@ class Fp8Softmax {
   /// Comes between two blocks, at best while the warp has nothing else to do.
   TCGEN05_DEVICE void update_bounds(const Maxima& maxima) {
     // A wider output leaves no registers for them, but its longer MMAs hide more.
-    if (K::kValueSlice > 128) return;
+    if constexpr (K::kValueSlice <= 128) {
 #pragma unroll
-    for (int slot = 0; slot < kRows; ++slot) {
-      dominant_bounds_[slot] = Dominant::next_bound(dominant_bounds_[slot], maxima.of_row[slot],
-                                                    maxima.least(slot), tile_.scoring());
+      for (int slot = 0; slot < kRows; ++slot) {
+        dominant_bounds_[slot] = Dominant::next_bound(dominant_bounds_[slot], maxima.of_row[slot],
+                                                      maxima.least(slot), tile_.scoring());
+      }
     }
   }
 

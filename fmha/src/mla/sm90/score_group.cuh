@@ -47,11 +47,16 @@ class ScoreGroup {
     }
   }
 
+  // Lets the MMAs see the ordinary stores that the warp has made or awaited.
+  TCGEN05_DEVICE static void fence_for_mmas() {
+    tcgen05::fence_proxy_async();
+    __syncwarp();
+  }
+
   TCGEN05_DEVICE void take_entry() {
     storage_.queue.wait_loaded(entry_);
     ++entry_;
-    tcgen05::fence_proxy_async();
-    __syncwarp();
+    fence_for_mmas();
   }
 
   // The previous block's P V runs beside this one's softmax. A warp's MMAs read only the rows of P
@@ -80,7 +85,7 @@ class ScoreGroup {
     float factors[2];
     const bool has_moved = softmax.update_max(scores, problem().scoring, factors);
     wgmma::wait_group<0>(output_.sums[0]);
-    arrive_once(storage_.queue.slot_empty[value_slot_], block > 0);
+    storage_.queue.give_back(value_slot_, block > 0);
     arrive_once(storage_.weights_empty[written_], block > 0);
     arrive_once(storage_.query_tail_ring.empty(tile_), ends_tile);
     value_slot_ = last_slot;
@@ -91,8 +96,7 @@ class ScoreGroup {
     softmax.exponentiate(scores, problem().scoring);
     write_weights(scores, factors);
     if (K::kPublishesEarly) {
-      tcgen05::fence_proxy_async();
-      __syncwarp();
+      fence_for_mmas();
       arrive_once(storage_.weights_full[written_]);
     }
     return ends_tile;
@@ -111,8 +115,8 @@ class ScoreGroup {
                               panel_of(storage_.slots[slot_.stage()], channel / kPanelChannels),
                               row, channel % kPanelChannels);
       }
-      __syncwarp();
-      arrive_once(storage_.queue.slot_empty[slot_.stage()]);
+      Queue<K>::end_accesses();
+      storage_.queue.give_back(slot_.stage());
     }
     storage_.query_tail_ring.wait_full(tile_);
   }
@@ -171,8 +175,7 @@ class ScoreGroup {
   }
 
   TCGEN05_DEVICE void finish_tile(Softmax& softmax, Tile tile, bool has_output) {
-    tcgen05::fence_proxy_async();
-    __syncwarp();
+    if (!K::kPublishesEarly) fence_for_mmas();
     output_.multiply(0, storage_.weights[written_], storage_.slots[value_slot_], has_output);
     if (!K::kPublishesEarly) arrive_once(storage_.weights_full[written_]);
 
@@ -196,6 +199,7 @@ class ScoreGroup {
     output_.write(params_, storage_, tile, {value_slot_}, kScoreGroup);
   }
 
+  // An index that is known only at run time would put the array in local memory.
   TCGEN05_DEVICE static RowSums select(bool takes_first, RowSums first, RowSums second) {
     return takes_first ? first : second;
   }
