@@ -96,8 +96,7 @@ __global__ void copy_pieces(const int* in, int* out) {
   const int* const source = in + (31 - lane) * kValues;
   cp_async<4 * kValues>(&pieces[lane * kValues], source);
   cp_async_commit_group();
-  cp_async<4 * kValues>(&pieces[kCount + lane * kValues], source, 4 * min(lane % 5, kValues),
-                        cache_policy<Eviction::first>());
+  cp_async<4 * kValues>(&pieces[kCount + lane * kValues], source, 4 * min(lane % 5, kValues));
   cp_async_commit_group();
   cp_async_arrive(loaded);
   cp_async_wait_group<1>();

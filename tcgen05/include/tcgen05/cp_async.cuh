@@ -7,7 +7,6 @@
 
 #include <cstdint>
 
-#include <tcgen05/cache_policy.cuh>
 #include <tcgen05/mbarrier.cuh>
 
 namespace tcgen05 {
@@ -16,33 +15,32 @@ namespace tcgen05 {
 #define TCGEN05_CP_ASYNC(operands, ...)                                                          \
   static_assert(kBytes == 4 || kBytes == 8 || kBytes == 16, "cp.async copies 4, 8 or 16 bytes"); \
   if constexpr (kBytes == 16) {                                                                  \
-    TCGEN05_COPY(asm volatile, "cp.async.cg.shared.global", operands, __VA_ARGS__ : "memory")    \
+    asm volatile("cp.async.cg.shared.global " operands ";" : : __VA_ARGS__ : "memory");          \
   } else {                                                                                       \
-    TCGEN05_COPY(asm volatile, "cp.async.ca.shared.global", operands, __VA_ARGS__ : "memory")    \
+    asm volatile("cp.async.ca.shared.global " operands ";" : : __VA_ARGS__ : "memory");          \
   }
 /// @endcond
 
 /// `cp.async`: starts a copy of 4, 8 or 16 bytes, to which both addresses are aligned. One of 16
 /// bytes bypasses the L1 cache (`.cg`).
-template <int kBytes, detail::OptionalPolicy Policy = detail::NoPolicy>
-TCGEN05_DEVICE void cp_async(void* destination, const void* source,
-                             [[maybe_unused]] Policy policy = {}) {
-  TCGEN05_CP_ASYNC("[%1], [%2], %3", "r"(smem_address(destination)),
-                   "l"(__cvta_generic_to_global(source)), "n"(kBytes))
+///
+/// It takes no CachePolicy, since with one ptxas 13.0 can emit an instruction that traps on a card.
+template <int kBytes>
+TCGEN05_DEVICE void cp_async(void* destination, const void* source) {
+  TCGEN05_CP_ASYNC("[%0], [%1], %2", "r"(smem_address(destination)),
+                   "l"(__cvta_generic_to_global(source)), "n"(kBytes));
 }
 
 /// cp_async() that reads only `source_bytes`, from 0 to `kBytes`, and fills the rest with zeros.
-template <int kBytes, detail::OptionalPolicy Policy = detail::NoPolicy>
-TCGEN05_DEVICE void cp_async(void* destination, const void* source, std::uint32_t source_bytes,
-                             [[maybe_unused]] Policy policy = {}){
-    TCGEN05_CP_ASYNC("[%1], [%2], %3, %4", "r"(smem_address(destination)),
-                     "l"(__cvta_generic_to_global(source)), "n"(kBytes), "r"(source_bytes))}
+template <int kBytes>
+TCGEN05_DEVICE void cp_async(void* destination, const void* source, std::uint32_t source_bytes) {
+  TCGEN05_CP_ASYNC("[%0], [%1], %2, %3", "r"(smem_address(destination)),
+                   "l"(__cvta_generic_to_global(source)), "n"(kBytes), "r"(source_bytes));
+}
 #undef TCGEN05_CP_ASYNC
 
 /// `cp.async.commit_group`: closes a group of this thread's copies.
-TCGEN05_DEVICE void cp_async_commit_group() {
-  asm volatile("cp.async.commit_group;" ::: "memory");
-}
+TCGEN05_DEVICE void cp_async_commit_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// `cp.async.wait_group`: waits until all but the last `kPending` of this thread's groups are
 /// complete. Other threads may read the data after a barrier.

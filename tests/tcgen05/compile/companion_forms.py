@@ -165,8 +165,8 @@ def small_copies():
     for size, level in ((4, "ca"), (8, "ca"), (16, "cg")):
         call, opcode = f"cp_async<{size}>(box, in.out", f"cp.async.{level}.shared.global"
         operands = f"[$box], [$global], {size}"
-        yield from with_each_policy(call, opcode, operands)
-        yield from with_each_policy(f"{call}, in.word", opcode, f"{operands}, $word")
+        yield Form(f"{call})", f"{opcode} {operands}", FROM_HOPPER)
+        yield Form(f"{call}, in.word)", f"{opcode} {operands}, $word", FROM_HOPPER)
     for call, ptx in {
         "cp_async_commit_group()": "cp.async.commit_group",
         "cp_async_wait_group<1>()": "cp.async.wait_group 1",
