@@ -54,14 +54,14 @@ set_tests_properties(bench.modelled PROPERTIES SKIP_REGULAR_EXPRESSION "^Skipped
 
 # The programs that hold the timing model to a card. They are built only when asked for.
 add_executable(model-probes EXCLUDE_FROM_ALL
-  model/memory_probes.cu model/pattern_probes.cu model/pipe_probes.cu model/probes.cpp model/sm_probes.cu
-  model/wgmma_probes.cu)
+  model/access_probes.cu model/memory_probes.cu model/mix_probes.cu model/pattern_probes.cu model/pipe_probes.cu
+  model/probes.cpp model/sm_probes.cu model/wgmma_probes.cu)
 target_include_directories(model-probes PRIVATE . ../tests ../fmha/src)
 target_compile_options(model-probes PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 target_link_libraries(model-probes PRIVATE layout tcgen05)
 add_executable(model-launch-probes EXCLUDE_FROM_ALL model/launch_probes.cu)
-target_include_directories(model-launch-probes PRIVATE . ../tests)
-target_link_libraries(model-launch-probes PRIVATE tcgen05)
+target_include_directories(model-launch-probes PRIVATE . ../tests ../fmha/src)
+target_link_libraries(model-launch-probes PRIVATE layout tcgen05)
 add_executable(model-plain-kernels EXCLUDE_FROM_ALL model/plain_kernels.cu)
 set_target_properties(model-probes model-launch-probes model-plain-kernels PROPERTIES CUDA_ARCHITECTURES 90a)
 add_executable(model-attention EXCLUDE_FROM_ALL model/attention_once.cpp)

@@ -18,6 +18,7 @@
 #include <tcgen05/tma.cuh>
 
 #include "model/parts.cuh"
+#include "sm90/wgmma.cuh"
 #include "support/device_buffer.hpp"
 
 namespace probes {
@@ -169,12 +170,7 @@ __global__ void __launch_bounds__(128, 2)
                      rows[i / 32] + i / 8 % 4 * (2048 / width) * kPitch + lap % 64 * width);
       const std::uint32_t* a = operands[i / 32][i % 4];
       const std::uint32_t* b = operands[i / 32][4 + i % 32 / 8] + i / 4 % 2 * 2;
-      float* d = sums[i % 32];
-      asm volatile(
-          "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-          "{%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+      fmha::detail::wgmma::warp_mma<__nv_bfloat16>(sums[i % 32], a, b[0], b[1]);
     }
     cp_async_commit_group();
     cp_async_wait_group<2>();
@@ -218,6 +214,38 @@ __global__ void short_steps(Buffers at, int laps, int shuffles, int loads) {
     }
   }
   keep(at.out, x);
+}
+
+// Each load needs the one before it, and is `stride` bytes further on. CTAs may share their lines.
+__global__ void first_touches(Buffers at, int loads, unsigned stride, bool shares) {
+  const char* next = at.a + (shares ? 0 : blockIdx.x * 128) + 4 * threadIdx.x;
+#pragma unroll 1
+  for (int i = 0; i < loads; ++i) next += stride + (*reinterpret_cast<const int*>(next) == 1 ? 4 : 0);
+  if (next == nullptr) *at.out = 1;
+}
+
+// The same through the constant cache, in the kernel's parameters or in a table.
+struct Words {
+  int zeros[512];
+};
+__constant__ Words table;
+
+__global__ void first_constants(Buffers at, const __grid_constant__ Words parameter, int loads,
+                                bool reads_table) {
+  int next = 0;
+#pragma unroll 1
+  for (int i = 0; i < loads; ++i)
+    next += 16 + (reads_table ? table.zeros[next] : parameter.zeros[next]);
+  keep(at.out, static_cast<float>(next));
+}
+
+// Code that each warp runs once.
+template <int kInstructions>
+__global__ void first_run(Buffers at, float start) {
+  float x[4] = {start, start + 1, start + 2, start + 3};
+#pragma unroll
+  for (int i = 0; i < kInstructions; ++i) x[i % 4] = fmaf(x[i % 4], x[i % 4], 1);
+  keep(at.out, x[0] + x[1] + x[2] + x[3]);
 }
 
 class Launcher {
@@ -337,6 +365,28 @@ void probe_ctas(const Launcher& probe) {
   }
 }
 
+void probe_cold_starts(const Launcher& probe) {
+  for (const int loads : {0, 1, 2, 4, 16}) {
+    for (const auto& [kibibytes, shares] : {std::pair{17, false}, {17, true}, {2048, false}, {32768, false}}) {
+      probe(name_of("first_touches", loads, kibibytes, shares), loads * kibibytes / 1024 + 1,
+            [&](Buffers at) { first_touches<<<kSms, 32>>>(at, loads, kibibytes << 10, shares); });
+    }
+    for (const bool reads_table : {false, true}) {
+      probe(name_of("first_constants", loads, reads_table), 1,
+            [&](Buffers at) { first_constants<<<kSms, 32>>>(at, {}, loads, reads_table); });
+    }
+  }
+  for (const auto& [size, kernel] : {std::pair{64, &first_run<64>}, {256, &first_run<256>},
+                                     {512, &first_run<512>}, {1024, &first_run<1024>}, {2048, &first_run<2048>},
+                                     {4096, &first_run<4096>}}) {
+    for (const int waves : {1, 4}) {
+      probe(name_of("first_run", size, waves), 1, [&](Buffers at) {
+        with_shared(kernel, 64 << 10)<<<waves * kSms, 128, 64 << 10>>>(at, 1);
+      });
+    }
+  }
+}
+
 }  // namespace
 }  // namespace probes
 
@@ -345,6 +395,7 @@ int main(int argc, char** argv) try {
   probes::probe_dram(probe);
   probes::probe_sharing(probe);
   probes::probe_ctas(probe);
+  probes::probe_cold_starts(probe);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

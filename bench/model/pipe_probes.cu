@@ -5,58 +5,13 @@
 #include <tcgen05/math.cuh>
 #include <tcgen05/threads.cuh>
 
-#include "model/parts.cuh"
+#include "model/steps.cuh"
+#include "sm90/wgmma.cuh"
 
 namespace probes {
 namespace {
 
 using namespace tcgen05;
-
-struct State {
-  float x[4];
-  double wide[2];
-  std::uint32_t word;
-  std::uint32_t sums[4];
-  std::uint32_t factors[6];
-  std::uint32_t* shared;  // Both hold zeros.
-  const char* global;
-};
-
-// A lap is 8 steps in each of `kChains` independent chains.
-template <int kChains, class Step>
-__global__ void repeat(char* out, int laps, Step step) {
-  __shared__ alignas(16) std::uint32_t zeros[1024];
-  for (unsigned i = threadIdx.x; i < 1024; i += blockDim.x) zeros[i] = 0;
-  __syncthreads();
-  State states[kChains];
-  for (int i = 0; i < kChains; ++i) {
-    for (int k = 0; k < 4; ++k) states[i].x[k] = __uint_as_float(zeros[threadIdx.x + 4 * i + k]);
-    for (int k = 0; k < 6; ++k) states[i].factors[k] = zeros[threadIdx.x + 32 + k];
-    for (int k = 0; k < 4; ++k) states[i].sums[k] = zeros[threadIdx.x + 48 + 4 * i + k];
-    for (int k = 0; k < 2; ++k) states[i].wide[k] = zeros[threadIdx.x + 64 + 2 * i + k];
-    states[i].word = zeros[threadIdx.x + 16 + i];
-    states[i].shared = zeros + 4 * lane_index() + 128 * i;
-    states[i].global = out + 4 * lane_index() + 128 * i;
-  }
-#pragma unroll 1
-  for (int lap = 0; lap < laps; ++lap) {
-#pragma unroll
-    for (int i = 0; i < 8 * kChains; ++i) step(states[i % kChains]);
-  }
-  for (int i = 0; i < kChains; ++i)
-    keep(out, states[i].x[0] + states[i].x[3] + static_cast<float>(states[i].wide[0]) +
-                  __uint_as_float(states[i].word + states[i].sums[0]));
-}
-
-template <class Step>
-void add_step(Probes& probes, const std::string& name, Step step) {
-  probes.push_back({"latency/" + name, 100,
-                    [=](int laps, char* out) { repeat<1><<<1, 32>>>(out, laps, step); }, 1 << 20,
-                    false, true});
-  probes.push_back({"rate/" + name, 50,
-                    [=](int laps, char* out) { repeat<4><<<1, 512>>>(out, laps, step); }, 1 << 20,
-                    false, true});
-}
 
 void add_steps(Probes& probes) {
   add_step(probes, "ex2", [] __device__(State & s) { s.x[0] = ex2_approx(s.x[0]); });
@@ -213,12 +168,7 @@ __global__ void __launch_bounds__(256) warp_tile(char* out, int laps) {
         ldmatrix(operands[1 - i / 32][i % 8], &tiles[i / 32 * 8 + i % 8][lane_index()]);
       const std::uint32_t* a = operands[i / 32][i % 4];
       const std::uint32_t* b = operands[i / 32][4 + i % 32 / 8] + i / 4 % 2 * 2;
-      float* d = sums[i % 32];
-      asm volatile(
-          "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-          "{%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+      fmha::detail::wgmma::warp_mma<__nv_bfloat16>(sums[i % 32], a, b[0], b[1]);
     }
   }
   for (int i = 0; i < 32; ++i) keep(out, sums[i][0]);

@@ -80,6 +80,8 @@ int main(int argc, char** argv) try {
   probes::add_pipe_probes(all);
   probes::add_memory_probes(all, gpu.sms);
   probes::add_pattern_probes(all, gpu.sms);
+  probes::add_mix_probes(all, gpu.sms);
+  probes::add_access_probes(all, gpu.sms);
   if (gpu.major == 9) probes::add_wgmma_probes(all);
   for (const probes::Probe& probe : all) {
     const auto selects = [&](std::string_view prefix) { return probe.name.starts_with(prefix); };
