@@ -55,7 +55,7 @@ set_tests_properties(bench.modelled PROPERTIES SKIP_REGULAR_EXPRESSION "^Skipped
 # The programs that hold the timing model to a card. They are built only when asked for.
 add_executable(model-probes EXCLUDE_FROM_ALL
   model/access_probes.cu model/memory_probes.cu model/mix_probes.cu model/pattern_probes.cu model/pipe_probes.cu
-  model/probes.cpp model/sm_probes.cu model/wgmma_probes.cu)
+  model/probes.cpp model/queue_probes.cu model/sm_probes.cu model/wgmma_probes.cu)
 target_include_directories(model-probes PRIVATE . ../tests ../fmha/src)
 target_compile_options(model-probes PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 target_link_libraries(model-probes PRIVATE layout tcgen05)

@@ -49,7 +49,8 @@ __global__ void rows(char* memory, int laps, Rows shape, int own, int moving) {
   const int lane = lane_index();
   const int span = shape.span();
   char* first = memory + shape.place(lane) + (blockIdx.x * 16 + warp_index()) * own * 8 * span;
-  char* in_shared = reinterpret_cast<char*>(landed) + lane * kBytes + lane / shape.lanes * shape.shared_pitch;
+  char* in_shared =
+      reinterpret_cast<char*>(landed) + lane * kBytes + lane / shape.lanes * shape.shared_pitch;
   float sum = 0;
 #pragma unroll 1
   for (int lap = 0; lap < laps; ++lap) {
@@ -65,20 +66,39 @@ __global__ void rows(char* memory, int laps, Rows shape, int own, int moving) {
 }
 
 template <Way kWay, int kBytes>
-void add_rows(Probes& probes, const char* name, int ctas, bool is_own, std::initializer_list<Rows> shapes) {
+void add_rows(Probes& probes, const char* name, int ctas, bool is_own,
+              std::initializer_list<Rows> shapes) {
   for (const Rows shape : shapes) {
     const int moving = is_own && ctas == 1 ? 31 : 0;
-    probes.push_back({name_of(name, ctas, kBytes, shape.lanes, shape.step, shape.pitch, shape.shared_pitch),
-                      ctas == 1 ? 32 : 8,
-                      [=](int laps, char* memory) {
-                        rows<kWay, kBytes><<<ctas, 512>>>(memory, laps, shape, is_own ? 1 : 0, moving);
-                      },
-                      static_cast<std::size_t>(std::max(ctas, moving + 1)) * 128 * shape.span(), false, true});
+    probes.push_back(
+        {name_of(name, ctas, kBytes, shape.lanes, shape.step, shape.pitch, shape.shared_pitch),
+         ctas == 1 ? 32 : 8,
+         [=](int laps, char* memory) {
+           rows<kWay, kBytes><<<ctas, 512>>>(memory, laps, shape, is_own ? 1 : 0, moving);
+         },
+         static_cast<std::size_t>(std::max(ctas, moving + 1)) * 128 * shape.span(), false, true});
   }
 }
 
-enum class Before : std::uint8_t { nothing, load, store, store_there, load_and_store_there, add, copy, shared_store };
-enum class Then : std::uint8_t { load, hit, gpu_fence, cta_fence, proxy_fence, barrier, acquiring_add };
+enum class Before : std::uint8_t {
+  nothing,
+  load,
+  store,
+  store_there,
+  load_and_store_there,
+  add,
+  copy,
+  shared_store
+};
+enum class Then : std::uint8_t {
+  load,
+  hit,
+  gpu_fence,
+  cta_fence,
+  proxy_fence,
+  barrier,
+  acquiring_add
+};
 
 // Each lap does one thing whose end it does not await, and then one whose end it does.
 template <Before kBefore, Then kThen>
@@ -106,7 +126,8 @@ __global__ void in_turn(char* memory, int laps) {
     if (kThen == Then::proxy_fence) fence_proxy_async();
     if (kThen == Then::barrier) __syncthreads();
     if (kThen == Then::acquiring_add)
-      asm volatile("{.reg .b32 r; atom.acq_rel.gpu.global.add.u32 r, [%0], 0;}" ::"l"(there) : "memory");
+      asm volatile("{.reg .b32 r; atom.acq_rel.gpu.global.add.u32 r, [%0], 0;}" ::"l"(there)
+                   : "memory");
     if (kBefore == Before::shared_store) zero = words[threadIdx.x ^ 32];
     if (kBefore == Before::shared_store) __syncthreads();
     if (kBefore == Before::load) zero = chain(static_cast<float>(zero), 10) == -1 ? 1 : early;
@@ -117,9 +138,10 @@ __global__ void in_turn(char* memory, int laps) {
 template <Before kBefore, Then kThen>
 void add_in_turn(Probes& probes, const char* name, int sms) {
   for (const auto& [ctas, threads] : {std::pair{1, 64}, {sms, 256}}) {
-    probes.push_back({name_of(name, ctas), 24,
-                      [=](int laps, char* memory) { in_turn<kBefore, kThen><<<ctas, threads>>>(memory, laps); },
-                      16 << 20, false, true});
+    probes.push_back(
+        {name_of(name, ctas), 24,
+         [=](int laps, char* memory) { in_turn<kBefore, kThen><<<ctas, threads>>>(memory, laps); },
+         16 << 20, false, true});
   }
 }
 
@@ -192,31 +214,35 @@ template <class T>
 __global__ void add_to_lines(char* memory, int laps, unsigned lines) {
   T* const sums = reinterpret_cast<T*>(memory);
 #pragma unroll 1
-  for (int lap = 0; lap < laps; ++lap) atomicAdd(sums + threadIdx.x % (lines * 128 / sizeof(T)), T{});
+  for (int lap = 0; lap < laps; ++lap)
+    atomicAdd(sums + threadIdx.x % (lines * 128 / sizeof(T)), T{});
 }
 
 }  // namespace
 
 void add_access_probes(Probes& probes, int sms) {
-  const std::initializer_list<Rows> words{{32, 0, 0},  {32, 4, 0},   {32, 8, 0},   {32, 16, 0},  {32, 32, 0},
-                                          {32, 128, 0}, {32, 132, 0}, {32, 260, 0}, {8, 4, 256},  {8, 4, 288}, {4, 4, 144},
-                                          {2, 4, 136},  {8, 0, 4},    {4, 128, 4}};
-  const std::initializer_list<Rows> vectors{{32, 0, 0},  {32, 16, 0},  {32, 32, 0}, {32, 128, 0}, {32, 144, 0},
-                                            {8, 16, 0}, {4, 16, 0}, {4, 0, 16},   {2, 16, 256}, {4, 16, 256}};
+  const std::initializer_list<Rows> words{
+      {32, 0, 0},   {32, 4, 0},  {32, 8, 0},  {32, 16, 0}, {32, 32, 0}, {32, 128, 0}, {32, 132, 0},
+      {32, 260, 0}, {8, 4, 256}, {8, 4, 288}, {4, 4, 144}, {2, 4, 136}, {8, 0, 4},    {4, 128, 4}};
+  const std::initializer_list<Rows> vectors{{32, 0, 0},   {32, 16, 0}, {32, 32, 0}, {32, 128, 0},
+                                            {32, 144, 0}, {8, 16, 0},  {4, 16, 0},  {4, 0, 16},
+                                            {2, 16, 256}, {4, 16, 256}};
   add_rows<Way::load, 4>(probes, "rows/hit", 1, false, words);
   add_rows<Way::load, 16>(probes, "rows/hit", 1, false, vectors);
   add_rows<Way::load, 4>(probes, "rows/miss", 1, true, words);
   add_rows<Way::load, 16>(probes, "rows/miss", 1, true, vectors);
   add_rows<Way::store, 4>(probes, "rows/store", 1, true, words);
   add_rows<Way::store, 16>(probes, "rows/store", 1, true, vectors);
-  const std::initializer_list<Rows> copies{{32, 0, 0}, {32, 4, 0}, {32, 8, 0}, {32, 128, 0}, {8, 4, 256}, {4, 4, 256},
-                                           {8, 4, 32, 96}, {4, 4, 16, 112}, {1, 4, 4, 12}, {1, 4, 4, 124}};
+  const std::initializer_list<Rows> copies{
+      {32, 0, 0},  {32, 4, 0},     {32, 8, 0},      {32, 128, 0},  {8, 4, 256},
+      {4, 4, 256}, {8, 4, 32, 96}, {4, 4, 16, 112}, {1, 4, 4, 12}, {1, 4, 4, 124}};
   add_rows<Way::copy, 4>(probes, "rows/copy_hit", 1, false, copies);
   add_rows<Way::copy, 4>(probes, "rows/copy", 1, true, copies);
   add_rows<Way::copy, 8>(probes, "rows/copy", 1, true, {{32, 8, 0}, {8, 8, 256}});
   add_rows<Way::copy, 16>(probes, "rows/copy", 1, true, {{32, 16, 0}, {2, 16, 256}, {1, 16, 128}});
   for (const int ctas : {1, sms}) {
-    const std::initializer_list<Rows> near{{32, 4, 0}, {32, 8, 0}, {32, 32, 0}, {2, 0, 4}, {8, 0, 4}, {8, 4, 128}};
+    const std::initializer_list<Rows> near{{32, 4, 0}, {32, 8, 0}, {32, 32, 0},
+                                           {2, 0, 4},  {8, 0, 4},  {8, 4, 128}};
     add_rows<Way::add, 4>(probes, "rows/add", ctas, true, near);
     add_rows<Way::add, 16>(probes, "rows/add", ctas, true, {{32, 16, 0}, {32, 32, 0}});
     if (ctas > 1) add_rows<Way::store, 4>(probes, "rows/store", ctas, true, near);
@@ -249,30 +275,37 @@ void add_access_probes(Probes& probes, int sms) {
   add_in_turn<Before::load, Then::barrier>(probes, "turn/load_barrier", sms);
   add_in_turn<Before::store, Then::barrier>(probes, "turn/store_barrier", sms);
   add_in_turn<Before::shared_store, Then::barrier>(probes, "turn/exchange", sms);
-  for (const auto& [name, kernel] : {std::pair{"after_stores/arithmetic", &after_stores<After::arithmetic>},
-                                     {"after_stores/miss", &after_stores<After::miss>},
-                                     {"after_stores/hit", &after_stores<After::hit>},
-                                     {"after_stores/shared_load", &after_stores<After::shared_load>}}) {
+  for (const auto& [name, kernel] :
+       {std::pair{"after_stores/arithmetic", &after_stores<After::arithmetic>},
+        {"after_stores/miss", &after_stores<After::miss>},
+        {"after_stores/hit", &after_stores<After::hit>},
+        {"after_stores/shared_load", &after_stores<After::shared_load>}}) {
     for (const int stores : {0, 4, 8, 16, 32}) {
-      probes.push_back({name_of(name, stores), 8,
-                        [=](int laps, char* memory) { kernel<<<1, 128>>>(memory, laps, stores, 80); },
-                        2 << 20, false, true});
+      probes.push_back(
+          {name_of(name, stores), 8,
+           [=](int laps, char* memory) { kernel<<<1, 128>>>(memory, laps, stores, 80); }, 2 << 20,
+           false, true});
     }
   }
   for (const int other_warp : {0, 1, 4}) {
-    probes.push_back({name_of("hits_beside_miss", other_warp), 48,
-                      [=](int laps, char* memory) { hits_beside_miss<<<1, 256>>>(memory, laps, other_warp); },
-                      1 << 20, false, true});
+    probes.push_back(
+        {name_of("hits_beside_miss", other_warp), 48,
+         [=](int laps, char* memory) { hits_beside_miss<<<1, 256>>>(memory, laps, other_warp); },
+         1 << 20, false, true});
   }
   for (const int words : {32, 128, 192, 256, 512}) {
-    for (const auto& [name, kernel] : {std::pair{"local/read", &local_words<false>}, {"local/write", &local_words<true>}})
-      probes.push_back({name_of(name, words), 4, [=](int laps, char* out) { kernel<<<32, 256>>>(out, laps, words); }});
+    for (const auto& [name, kernel] :
+         {std::pair{"local/read", &local_words<false>}, {"local/write", &local_words<true>}})
+      probes.push_back({name_of(name, words), 4,
+                        [=](int laps, char* out) { kernel<<<32, 256>>>(out, laps, words); }});
   }
   for (const int sharers : {1, 4, 32}) {
-    probes.push_back({name_of("add_in_shared/int", sharers), 32,
-                      [=](int laps, char* out) { add_in_shared<<<1, 512>>>(out, laps, sharers, 3); }});
-    probes.push_back({name_of("add_in_shared/float", sharers), 32,
-                      [=](int laps, char* out) { add_in_shared<<<1, 512>>>(out, laps, sharers, 3.0F); }});
+    probes.push_back({name_of("add_in_shared/int", sharers), 32, [=](int laps, char* out) {
+                        add_in_shared<<<1, 512>>>(out, laps, sharers, 3);
+                      }});
+    probes.push_back({name_of("add_in_shared/float", sharers), 32, [=](int laps, char* out) {
+                        add_in_shared<<<1, 512>>>(out, laps, sharers, 3.0F);
+                      }});
   }
 }
 

@@ -52,6 +52,10 @@ __global__ void elementwise(Buffers at) {
   }
 }
 
+__global__ void add_vectors(Buffers at) {
+  atomicAdd(reinterpret_cast<float4*>(at.out) + blockIdx.x * 256 + threadIdx.x, float4{1, 1, 1, 1});
+}
+
 __device__ float total_of(float value) { return value; }
 __device__ float total_of(float4 value) { return value.x + value.y + value.z + value.w; }
 
@@ -220,7 +224,8 @@ __global__ void short_steps(Buffers at, int laps, int shuffles, int loads) {
 __global__ void first_touches(Buffers at, int loads, unsigned stride, bool shares) {
   const char* next = at.a + (shares ? 0 : blockIdx.x * 128) + 4 * threadIdx.x;
 #pragma unroll 1
-  for (int i = 0; i < loads; ++i) next += stride + (*reinterpret_cast<const int*>(next) == 1 ? 4 : 0);
+  for (int i = 0; i < loads; ++i)
+    next += stride + (*reinterpret_cast<const int*>(next) == 1 ? 4 : 0);
   if (next == nullptr) *at.out = 1;
 }
 
@@ -269,6 +274,9 @@ class Launcher {
 };
 
 void probe_dram(const Launcher& probe) {
+  for (const int size : {8, 16, 64})
+    probe(name_of("add_vectors", size), size,
+          [&](Buffers at) { add_vectors<<<size * 256, 256>>>(at); });
   for (const auto& [name, kernel] : {std::pair{"elementwise/read", &elementwise<1, false>},
                                      {"elementwise/write", &elementwise<0, true>},
                                      {"elementwise/copy", &elementwise<1, true>},
@@ -347,8 +355,8 @@ void probe_sharing(const Launcher& probe) {
 void probe_ctas(const Launcher& probe) {
   for (const int per_sm : {2, 4}) {
     const int shared = (208 << 10) / per_sm;
-    for (const int ctas :
-         {100, 2 * per_sm * kSms, 2 * per_sm * kSms + 48, 2 * per_sm * kSms + 120}) {
+    for (const int ctas : {100, per_sm * kSms + 48, per_sm * kSms + 120, 2 * per_sm * kSms,
+                           2 * per_sm * kSms + 48, 2 * per_sm * kSms + 120}) {
       for (const bool loads : {false, true}) {
         probe(name_of("waves", per_sm, ctas, loads), 4, [&](Buffers at) {
           with_shared(waves, shared)<<<ctas, 128, shared>>>(at, 16, loads);
@@ -367,7 +375,8 @@ void probe_ctas(const Launcher& probe) {
 
 void probe_cold_starts(const Launcher& probe) {
   for (const int loads : {0, 1, 2, 4, 16}) {
-    for (const auto& [kibibytes, shares] : {std::pair{17, false}, {17, true}, {2048, false}, {32768, false}}) {
+    for (const auto& [kibibytes, shares] :
+         {std::pair{17, false}, {17, true}, {2048, false}, {32768, false}}) {
       probe(name_of("first_touches", loads, kibibytes, shares), loads * kibibytes / 1024 + 1,
             [&](Buffers at) { first_touches<<<kSms, 32>>>(at, loads, kibibytes << 10, shares); });
     }
@@ -376,8 +385,11 @@ void probe_cold_starts(const Launcher& probe) {
             [&](Buffers at) { first_constants<<<kSms, 32>>>(at, {}, loads, reads_table); });
     }
   }
-  for (const auto& [size, kernel] : {std::pair{64, &first_run<64>}, {256, &first_run<256>},
-                                     {512, &first_run<512>}, {1024, &first_run<1024>}, {2048, &first_run<2048>},
+  for (const auto& [size, kernel] : {std::pair{64, &first_run<64>},
+                                     {256, &first_run<256>},
+                                     {512, &first_run<512>},
+                                     {1024, &first_run<1024>},
+                                     {2048, &first_run<2048>},
                                      {4096, &first_run<4096>}}) {
     for (const int waves : {1, 4}) {
       probe(name_of("first_run", size, waves), 1, [&](Buffers at) {

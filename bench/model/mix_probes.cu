@@ -6,16 +6,18 @@ namespace probes {
 namespace {
 
 // Each kind works on a register of its own, so only the pipes and ports join them.
-#define MIX_KIND(name, place, text)                                                              \
-  struct name {                                                                                  \
-    __device__ void operator()(State& s) const {                                                 \
-      asm volatile("{" text "}" : "+r"(s.place) : "r"(s.factors[0]), "r"(s.factors[1]));         \
-    }                                                                                            \
+#define MIX_KIND(name, place, text)                                                      \
+  struct name {                                                                          \
+    __device__ void operator()(State& s) const {                                         \
+      asm volatile("{" text "}" : "+r"(s.place) : "r"(s.factors[0]), "r"(s.factors[1])); \
+    }                                                                                    \
   }
 MIX_KIND(Fma, sums[0], "fma.rn.f32 %0, %0, %0, 0f3F800000;");
 MIX_KIND(Mad, word, "mad.lo.u32 %0, %0, %0, 77;");
 MIX_KIND(High, word, "mul.hi.u32 %0, %0, 0xD2511F53;");
-MIX_KIND(Wide, word, ".reg .b64 w; .reg .b32 l; mul.wide.u32 w, %0, 0xD2511F53; mov.b64 {l, %0}, w; xor.b32 %0, %0, l;");
+MIX_KIND(Wide, word,
+         ".reg .b64 w; .reg .b32 l; mul.wide.u32 w, %0, 0xD2511F53; mov.b64 {l, %0}, w; xor.b32 "
+         "%0, %0, l;");
 MIX_KIND(Half, word, ".reg .b16 l, h; mov.b32 {l, h}, %0; cvt.f32.f16 %0, h;");
 MIX_KIND(Shift, sums[1], "shf.l.wrap.b32 %0, %0, %1, 7;");
 MIX_KIND(Select, sums[1], ".reg .pred p; setp.gt.f32 p, %0, %1; selp.b32 %0, %2, %0, p;");

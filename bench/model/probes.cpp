@@ -61,9 +61,14 @@ void launch_for_model(const Probe& probe) {
   const DeviceBuffer<char> first = memory_for(probe, true);
   const DeviceBuffer<char> second = probe.is_cold ? memory_for(probe, true) : DeviceBuffer<char>(1);
   const DeviceBuffer<char> third = probe.is_cold ? memory_for(probe, true) : DeviceBuffer<char>(1);
-  probe.launch(probe.is_cold ? 1 : 2 * probe.laps, first.data());
-  probe.launch(probe.laps, (probe.is_cold ? second : first).data());
-  probe.launch(2 * probe.laps, (probe.is_cold ? third : first).data());
+  // A sampled launch leaves its output incomplete, so the next must not depend on that.
+  const auto launch = [&](int laps, const DeviceBuffer<char>& memory) {
+    support::check(cudaMemset(memory.data(), 0, probe.bytes));
+    probe.launch(laps, memory.data());
+  };
+  launch(probe.is_cold ? 1 : 2 * probe.laps, first);
+  launch(probe.laps, probe.is_cold ? second : first);
+  launch(2 * probe.laps, probe.is_cold ? third : first);
   support::check(cudaDeviceSynchronize());
   std::printf("%s,%d\n", probe.name.c_str(), probe.laps);
 }
@@ -82,6 +87,7 @@ int main(int argc, char** argv) try {
   probes::add_pattern_probes(all, gpu.sms);
   probes::add_mix_probes(all, gpu.sms);
   probes::add_access_probes(all, gpu.sms);
+  probes::add_queue_probes(all);
   if (gpu.major == 9) probes::add_wgmma_probes(all);
   for (const probes::Probe& probe : all) {
     const auto selects = [&](std::string_view prefix) { return probe.name.starts_with(prefix); };

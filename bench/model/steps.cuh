@@ -44,7 +44,7 @@ __global__ void repeat(char* out, int laps, Step step) {
   for (int i = 0; i < kChains; ++i)
     keep(out, states[i].x[0] + states[i].x[3] + static_cast<float>(states[i].wide[0]) +
                   __uint_as_float(states[i].word + states[i].sums[0] + states[i].sums[1] +
- states[i].sums[2] + states[i].sums[3]));
+                                  states[i].sums[2] + states[i].sums[3]));
 }
 
 template <class Step>

@@ -72,12 +72,14 @@ add_test_program(test-profile SOURCES profile_test.cpp LIBRARIES nlohmann_json::
 target_compile_definitions(test-profile PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_executable(profiled profiled.cu)
 set_target_properties(profiled PROPERTIES CUDA_ARCHITECTURES 90)  # Blackwell's code is made from its PTX.
+add_executable(profiled-chain profiled_chain.cu)
+set_target_properties(profiled-chain PROPERTIES CUDA_ARCHITECTURES 90)
 add_executable(profiled-take-over profiled_take_over.cu)
 target_link_libraries(profiled-take-over PRIVATE tcgen05)
 set_target_properties(profiled-take-over PROPERTIES CUDA_ARCHITECTURES 100f)
 add_executable(profiled-wgmma profiled_wgmma.cu)
 set_target_properties(profiled-wgmma PROPERTIES CUDA_ARCHITECTURES 90a)
-add_dependencies(test-profile profiled profiled-take-over profiled-wgmma example-gemm-pipeline tcgen05-sim)
+add_dependencies(test-profile profiled profiled-chain profiled-take-over profiled-wgmma example-gemm-pipeline tcgen05-sim)
 add_test(NAME sim.profile COMMAND test-profile)
 set_tests_properties(sim.profile PROPERTIES SKIP_REGULAR_EXPRESSION "it needs nvdisasm")
 

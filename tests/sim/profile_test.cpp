@@ -199,6 +199,54 @@ TEST_F(Profile, AnAtomicWhoseResultIsUnusedIsSampled) {
   EXPECT_EQ(launches("--sample", "profiled atom")[0]["sampled"], true);
 }
 
+TEST_F(Profile, AKernelThatListsWorkRunsWhole) {
+  const json whole = launches("--card h200", "profiled-chain integers");
+  const json sample = launches("--card h200 --sample", "profiled-chain integers");
+  EXPECT_EQ(sample[0]["sampled"], false);
+  EXPECT_EQ(sample[1]["sampled"], true);
+  EXPECT_EQ(sample[1]["cycles"], whole[1]["cycles"]);
+}
+
+TEST_F(Profile, RefusesATimeThatDependsOnIncompleteOutput) {
+  const std::pair<std::string, const char*> cases[] = {{"kernel", "list_work<float>"},
+                                                       {"copy", "list_work<float>"},
+                                                       {"address", "list_work<float>"},
+                                                       {"one-writer", "count_work"},
+                                                       {"host", "count_slowly"}};
+  for (const auto& [chain, culprit] : cases) {
+    const auto result = run("--card h200 --sample --profile p.json", "profiled-chain " + chain);
+    EXPECT_NE(result.exit_code, 0) << chain;
+    EXPECT_THAT(result.output,
+                testing::ContainsRegex(std::string("output of kernel [^,]*") + culprit));
+    EXPECT_THAT(scratch.read("p.json"), testing::Not(HasSubstr("do_work"))) << chain;
+  }
+}
+
+TEST_F(Profile, IncompleteOutputThatSteersNothingIsHarmless) {
+  for (const auto& [chain, count] : {std::pair{"data", 2U}, {"refilled", 3U}, {"overwritten", 4U}})
+    EXPECT_EQ(launches("--card h200 --sample", std::string("profiled-chain ") + chain).size(),
+              count);
+}
+
+// An H200 takes 32 cycles if the lanes' lines meet in one bank, and 8 if they do not.
+TEST_F(Profile, L1HasBanksAndLooksUpFourLinesAtOnce) {
+  constexpr double kLoads = 16 * 64;
+  const json both = launches("--card h200", "profiled strided");
+  EXPECT_THAT(cycles_in(both[0], "shared memory and L1") / kLoads, testing::DoubleNear(32, 1));
+  EXPECT_THAT(cycles_in(both[1], "shared memory and L1") / kLoads, testing::DoubleNear(8, 1));
+}
+
+// An H200 takes 830 to 940 cycles for each.
+TEST_F(Profile, GuardedAtomicsThatAcquireAndReleaseWaitInTurn) {
+  EXPECT_NEAR(work_of(launches("--card h200", "profiled ordered-atomics")[0]) / 32, 900, 120);
+}
+
+// Lanes that had not rejoined would each run the rest of the path. One is 16 times the other.
+TEST_F(Profile, DivergedLanesRejoinInALongPath) {
+  const json both = launches("--card h200", "profiled rejoin");
+  EXPECT_NEAR(cycles_in(both[1], "issue slots") / cycles_in(both[0], "issue slots"), 16, 1);
+}
+
 TEST_F(Profile, InstructionsThatPtxasHasMovedAcrossBranchesAreFound) {
   EXPECT_EQ(launches("", "profiled guarded")[0]["path_found"], 1);
 }

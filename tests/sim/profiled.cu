@@ -239,6 +239,37 @@ __global__ void fill_issue_slots(float* out) {
   if (x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7] == -1) *out = 0;
 }
 
+__global__ void strided(float* words, unsigned stride) {
+  float sum = 0;
+#pragma unroll 1
+  for (unsigned lap = 0; lap < 64; ++lap) sum += words[threadIdx.x % 32 * stride + lap % 2];
+  if (sum == -1) *words = 0;
+}
+
+__global__ void ordered_atomics(float* sums, unsigned lanes) {
+#pragma unroll
+  for (int i = 0; i < 32; ++i)
+    asm volatile(
+        "{.reg .pred p; .reg .f32 r; setp.lt.u32 p, %1, %2;\n"
+        "@p atom.global.gpu.acq_rel.add.f32 r, [%0], 0f3F800000;}"
+        :
+        : "l"(sums + threadIdx.x), "r"(threadIdx.x), "r"(lanes)
+        : "memory");
+}
+
+__global__ void rejoin(float* out, int laps) {
+  float sum = 0;
+#pragma unroll 1
+  for (int lap = 0; lap < laps; ++lap) {
+    if ((threadIdx.x + lap) % 2 == 0) {
+      for (int i = 0; i < 20; ++i) sum = fmaf(sum, sum, 1);
+    } else {
+      for (int i = 0; i < 20; ++i) sum = fmaf(sum, 3, sum * sum);
+    }
+  }
+  out[threadIdx.x] = sum;
+}
+
 float* new_mebibytes(std::size_t count) {
   float* memory = nullptr;
   cudaMalloc(&memory, count << 20);
@@ -311,6 +342,13 @@ int main(int argc, char** argv) {
   if (kernel == "last-store") store_under_guards<<<1, 1024>>>(out, 2048);
   if (kernel == "copy-words") {
     for (const unsigned pitch : {32, 33}) copy_words<<<1, 32>>>(out, pitch);
+  }
+  if (kernel == "strided") {
+    for (const unsigned stride : {32, 33}) strided<<<1, kThreads>>>(out, stride);
+  }
+  if (kernel == "ordered-atomics") ordered_atomics<<<1, 32>>>(out, 32);
+  if (kernel == "rejoin") {
+    for (const int laps : {4, 64}) rejoin<<<1, 32>>>(out, laps);
   }
   if (kernel == "atom") add_with_atom<<<16 * kSms, 32>>>(out);
   if (kernel == "copy-once")

@@ -44,9 +44,13 @@ Warp::Warp(Cta& cta, int index)
 std::uint32_t Warp::run(std::uint32_t budget) {
   for (Path& path : paths_) path.yielded = false;
   std::uint32_t spent = 0;
-  // Each path has a budget of its own, so that one which spins cannot starve its siblings.
-  for (Path path; spent < kWarpLanes * budget && take_path(path);) {
-    const std::uint32_t ran = run_path(path, budget - spent % budget);
+  // Each path has a budget of its own, so that one which spins cannot starve its siblings. A
+  // sibling that goes first passes the place where a card would join them, so a warp whose steps
+  // are observed waits longer for that.
+  const std::uint32_t while_diverged = step_observers > 0 ? kWarpLanes * budget : budget;
+  for (Path path; spent < kWarpLanes * while_diverged && take_path(path);) {
+    const std::uint32_t own = paths_.empty() ? budget : while_diverged;
+    const std::uint32_t ran = run_path(path, own - spent % own);
     cluster_->spin_detector().note(*this, path.lanes, path.pc, ran);
     spent += ran;
   }

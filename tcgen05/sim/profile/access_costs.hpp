@@ -8,16 +8,26 @@
 
 namespace sim::profile {
 
-/// What one run of a load, store or atomic costs a warp, on average.
-struct AccessCost {
-  double wavefronts = 0;
-  double l1_miss_rate = 0;
-  double bytes_per_miss = 0;
-  double lines_per_miss = 0;
-  std::uint64_t allocation = 0;
-  bool writes = false;
-  /// Rises by the rate at each run. It starts at a half, so that the count of misses is rounded.
-  double misses_due = 0.5;
+/// What one line's loads, stores or atomics cost a warp.
+class AccessCost {
+ public:
+  using Requests = std::vector<const TracedRequest*>;
+
+  /// `sources` has the requests of each line of PTX that the instruction stands for.
+  AccessCost(double wavefronts, std::vector<Requests> sources, std::uint64_t runs)
+      : wavefronts_(wavefronts), sources_(std::move(sources)), runs_(runs) {}
+
+  /// On average.
+  [[nodiscard]] double wavefronts() const { return wavefronts_; }
+  /// Those of the instruction's next run. They are spread evenly, if ptxas has changed their
+  /// number.
+  void take_requests(Requests& taken);
+
+ private:
+  double wavefronts_;
+  std::vector<Requests> sources_;
+  std::uint64_t runs_;
+  std::uint64_t done_ = 0;
 };
 
 /// Spreads what the trace found for each line of PTX over that line's instructions on the path, by

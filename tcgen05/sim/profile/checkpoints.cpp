@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "sim/trace/opcodes.hpp"
+
 namespace sim::profile {
 namespace {
 
@@ -89,6 +91,30 @@ Candidate best_of(std::span<const Sass> block, const Program& program,
   return {.support = own.size(), .op = lines.at(best->ptx_line), .instruction = best};
 }
 
+// The guarded accesses that ptxas has never predicated. It may branch around them instead.
+std::map<int, uint32_t> lines_branched_around(const Program& program, std::span<const Sass> code) {
+  std::map<int, uint32_t> lines;
+  for (uint32_t i = 0; i < program.ops.size(); ++i) {
+    if (is_guarded_access(program.ops[i])) lines.emplace(program.ops[i].ptx_line, i);
+  }
+  for (const Sass& instruction : code) {
+    if (instruction.is_predicated && cost_of(instruction, kCards.front()).pipe == Pipe::load_store)
+      lines.erase(instruction.ptx_line);
+  }
+  return lines;
+}
+
+std::optional<Candidate> guarded_access_in(std::span<const Sass> block,
+                                           const std::map<int, uint32_t>& guarded_lines) {
+  for (const Sass& instruction : block) {
+    const auto op = guarded_lines.find(instruction.ptx_line);
+    const Cost cost = cost_of(instruction, kCards.front());
+    if (op != guarded_lines.end() && cost.pipe == Pipe::load_store && !cost.is_spill)
+      return Candidate{.support = 1, .op = op->second, .instruction = &instruction};
+  }
+  return std::nullopt;
+}
+
 int retry_line_of(std::span<const Sass> code, std::span<const Anchor> anchors, uint32_t poll) {
   const auto branch_after = [&](uint32_t at) {
     while (at + 1 < code.size() && code[at].targets.empty()) ++at;
@@ -124,14 +150,22 @@ Checkpoints::Checkpoints(std::span<const Sass> code, const Program& program)
   const std::vector<uint32_t> op_blocks = block_starts_of(std::span(program.ops));
   const std::map<int, uint32_t> lines = plain_lines(program, op_blocks);
 
-  std::map<uint32_t, Candidate> chosen;  // By the block of PTX.
+  const std::map<int, uint32_t> guarded_lines = lines_branched_around(program, code);
+
+  std::map<uint32_t, Candidate> chosen;  // By the block of PTX, or by a guarded op.
   for (uint32_t begin = 0, end = 0; begin < code.size(); begin = end) {
     bool has_anchor = false;
     for (; end < code.size() && block_starts[end] == begin; ++end)
       has_anchor |= anchors[end] != Anchor::none && anchors[end] != Anchor::exit;
     if (has_anchor || code[begin].is_in_helper) continue;
-    const Candidate candidate =
-        best_of(code.subspan(begin, end - begin), program, op_blocks, lines);
+    const std::span<const Sass> block = code.subspan(begin, end - begin);
+    const bool follows_guard = begin > 0 && code[begin - 1].is_predicated &&
+                               guarded_lines.contains(code[begin - 1].ptx_line);
+    if (const auto access = guarded_access_in(block, guarded_lines); access && follows_guard) {
+      chosen[static_cast<uint32_t>(program.ops.size()) + access->op] = *access;
+      continue;
+    }
+    const Candidate candidate = best_of(block, program, op_blocks, lines);
     if (candidate.support > 0 && candidate.support > chosen[op_blocks[candidate.op]].support)
       chosen[op_blocks[candidate.op]] = candidate;
   }
@@ -141,13 +175,15 @@ Checkpoints::Checkpoints(std::span<const Sass> code, const Program& program)
     marking_ops.push_back(candidate.op);
     mnemonics[candidate.instruction->ptx_line] = candidate.instruction->mnemonic;
   }
+  std::ranges::sort(marking_ops);
   std::set<std::pair<uint32_t, int>> moves;
   // ptxas copies blocks when it unrolls or peels a loop.
   for (uint32_t i = 0; i < code.size(); ++i) {
     const auto found = mnemonics.find(code[i].ptx_line);
     if (found == mnemonics.end() || found->second != code[i].mnemonic) continue;
     // But the moves that fill many registers with one value may all have the same line.
-    const bool is_move = program.ops[lines.at(found->first)].mnemonic.starts_with("mov.");
+    const bool is_move = lines.contains(found->first) &&
+                         program.ops[lines.at(found->first)].mnemonic.starts_with("mov.");
     marks_block[i] = !is_move || moves.emplace(block_starts[i], found->first).second;
   }
 }

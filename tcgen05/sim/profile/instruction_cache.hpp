@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <vector>
 
+#include "sim/profile/sass.hpp"
 #include "sim/profile/server.hpp"
 
 namespace sim::profile {
@@ -17,6 +19,8 @@ class InstructionCache {
   /// When a warp that enters a block at `now` can go on. L0 fetches ahead, so a miss there costs
   /// time only after a jump.
   Cycles enter(int scheduler, std::uint32_t block, bool by_jump, Cycles now);
+  /// When an operand in constant memory is there. That cache keeps all that it has fetched.
+  Cycles read_constant(ConstantPlace place, Cycles now);
 
  private:
   struct Block {
@@ -24,7 +28,12 @@ class InstructionCache {
     bool has_been_fetched = false;
   };
 
+  // Into L1. Returns when the block is there.
+  Cycles fetch(std::uint32_t block, Cycles now);
+
   bool is_cold_;
+  Server fetches_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Cycles> constants_;  // By bank and line.
   std::vector<Block> blocks_;
   // The most recently used comes last.
   std::array<std::vector<std::uint32_t>, kSchedulers> l0_;

@@ -1,29 +1,35 @@
 #include "sim/profile/l2_cache.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <ranges>
+#include <unordered_map>
 
+#include "sim/profile/line_history.hpp"
 #include "sim/trace/wavefronts.hpp"
 
 namespace sim::profile {
 namespace {
 
-std::map<std::uint64_t, TracedTraffic> total_traffic(std::span<const Trace> traces) {
-  std::map<std::uint64_t, TracedTraffic> totals;
+// What the clusters of one group of SMs do with one allocation.
+struct Traffic : TracedTraffic {
+  std::uint64_t rewritten_bytes = 0;  // Of those written, the ones that they have written before.
+  std::uint64_t scattered_reads = 0;  // In sectors.
+  std::uint64_t scattered_writes = 0;
+
+  [[nodiscard]] std::uint64_t span() const { return highest - lowest; }
+};
+using Totals = std::map<std::uint64_t, Traffic>;
+
+Totals total_traffic(std::span<const Trace> traces) {
+  Totals totals;
   for (const auto& [index, cluster] : traces | std::views::join) {
     for (const auto& [allocation, traffic] : cluster.traffic) {
-      TracedTraffic& total = totals[allocation];
+      Traffic& total = totals[allocation];
       total.allocated_bytes = traffic.allocated_bytes;
       total.read_bytes += traffic.read_bytes;
       total.written_bytes += traffic.written_bytes;
-      total.received_bytes += traffic.received_bytes;
-      total.prefetched_bytes += traffic.prefetched_bytes;
-      total.used_prefetched_bytes += traffic.used_prefetched_bytes;
-      total.scattered_reads += traffic.scattered_reads;
-      total.scattered_writes += traffic.scattered_writes;
-      for (const auto& [since, bytes] : traffic.reread_bytes) total.reread_bytes[since] += bytes;
-      total.atomics += traffic.atomics;
       total.lowest = std::min(total.lowest, traffic.lowest);
       total.highest = std::max(total.highest, traffic.highest);
     }
@@ -31,32 +37,56 @@ std::map<std::uint64_t, TracedTraffic> total_traffic(std::span<const Trace> trac
   return totals;
 }
 
-// The bytes whose reads find nothing that the same SM has brought into L2.
-std::uint64_t first_read_bytes(const TracedTraffic& traffic) {
-  std::uint64_t bytes = traffic.read_bytes - traffic.received_bytes - traffic.used_prefetched_bytes;
-  for (const auto& [since, again] : traffic.reread_bytes) bytes -= again;
-  return std::min(bytes, traffic.highest - traffic.lowest);
+// Loads count only for the bytes that are new to the group.
+void add_requests(Totals& totals, const Trace& trace) {
+  struct Sectors {
+    unsigned held = 0;
+    unsigned written = 0;
+  };
+  std::unordered_map<std::uint64_t, Sectors> lines;
+  const auto add = [&](const TracedRequest& request, const TracedLine& line) {
+    Traffic& total = totals[request.allocation];
+    Sectors& known = lines[line.number];
+    const auto sectors = static_cast<unsigned>(line.sectors);
+    if (request.kind != Access::Kind::write && !request.is_received) {
+      const unsigned fetched =
+          fetched_with(sectors & ~known.held, request.fetched_sectors) & ~known.held;
+      total.read_bytes += kSectorBytes * std::popcount(fetched);
+      total.scattered_reads += request.is_scattered ? std::popcount(sectors & ~known.held) : 0;
+      known.held |= fetched;
+    }
+    known.held |= sectors;
+    if (request.kind == Access::Kind::read) return;
+    total.rewritten_bytes += kSectorBytes * std::popcount(sectors & known.written);
+    total.scattered_writes += request.is_scattered ? std::popcount(sectors) : 0;
+    known.written |= sectors;
+  };
+  for (const auto& [index, cluster] : trace) {
+    for (const WarpTrace& warp : cluster.warps | std::views::join) {
+      for (const TracedRequest& request : warp.requests) {
+        if (request.allocation == 0) continue;
+        for (const TracedLine& line : warp.lines_of(request)) add(request, line);
+      }
+    }
+  }
 }
 
-double own_bytes(const TracedTraffic& traffic) {
-  const std::uint64_t fetched = first_read_bytes(traffic) + traffic.prefetched_bytes;
+double first_read_bytes(const Traffic& traffic) {
+  return static_cast<double>(std::min(traffic.read_bytes, traffic.span()));
+}
+
+double first_written_bytes(const Traffic& traffic) {
   return static_cast<double>(
-      std::min(traffic.highest - traffic.lowest, std::max(fetched, traffic.written_bytes)));
+      std::min(traffic.written_bytes - traffic.rewritten_bytes, traffic.span()));
 }
 
-// The bytes that L2 has dropped by the time that one SM reads them again. `room` is one cluster's
-// share of L2. Since L2 does not drop lines strictly by their age, some outlast twice that.
-double dropped_bytes(const TracedTraffic& traffic, double room) {
-  double dropped = 0;
-  for (const auto& [kibibytes, bytes] : traffic.reread_bytes)
-    dropped += static_cast<double>(bytes) *
-               std::clamp(1024 * static_cast<double>(kibibytes) / room - 1, 0.0, 1.0);
-  return dropped;
+double own_bytes(const Traffic& traffic) {
+  return std::max(first_read_bytes(traffic), first_written_bytes(traffic));
 }
 
 // At random places, the share of accesses that L2 has no room for is that of the bytes.
-void charge_scattered(Locality& locality, const TracedTraffic& traffic, double capacity) {
-  const auto span = static_cast<double>(traffic.highest - traffic.lowest);
+void charge_scattered(Locality& locality, const Traffic& traffic, double capacity) {
+  const auto span = static_cast<double>(traffic.span());
   const double misses = 1 - capacity / span;
   const auto charge = [&](double& per_byte, std::uint64_t sectors, std::uint64_t all, double cost) {
     if (sectors > 0)
@@ -71,25 +101,21 @@ void charge_scattered(Locality& locality, const TracedTraffic& traffic, double c
 }
 
 // The other SMs may touch the same bytes or others, so this is the most that it can be.
-double distinct_bytes(const TracedTraffic& traffic, std::uint64_t copies) {
+double distinct_bytes(const Traffic& traffic, std::uint64_t copies) {
   return std::min(static_cast<double>(traffic.allocated_bytes),
                   static_cast<double>(copies) * own_bytes(traffic));
 }
 
 // How often the launch moves each byte, at least.
-double readers_of(const TracedTraffic& traffic, std::uint64_t copies) {
+double readers_of(const Traffic& traffic, std::uint64_t copies) {
   return static_cast<double>(copies) * own_bytes(traffic) /
          std::max(distinct_bytes(traffic, copies), 1.0);
 }
 
-Cycles time_of_atomics(std::span<const Trace> traces, std::uint64_t copies) {
-  Cycles longest = 0;
-  for (const auto& [allocation, traffic] : total_traffic(traces)) {
-    const std::uint64_t lines = (traffic.highest - traffic.lowest - 1) / kLineBytes + 1;
-    longest = std::max(longest, kAtomicInterval * static_cast<double>(traffic.atomics * copies) /
-                                    static_cast<double>(traces.size() * lines));
-  }
-  return longest;
+// Lines that lie close together may take turns too.
+double atomics_at_once(const Traffic& traffic) {
+  const double lines = std::ceil(static_cast<double>(traffic.span()) / kLineBytes);
+  return std::max(std::sqrt(lines), lines / kLinesThatTakeTurns);
 }
 
 // L2 writes a line back when it needs the room, so the writes' cost is spread over the reads, if
@@ -103,6 +129,7 @@ void charge_write_backs(std::map<std::uint64_t, Locality>& allocations, double f
   const bool has_enough_reads = 4 * fetched > written_back;
   for (auto& [allocation, locality] : allocations) {
     locality.dram_mix = mix;
+    locality.dram_per_miss = loss;
     locality.dram_per_read *= loss * (has_enough_reads ? all / fetched : 1);
     locality.dram_per_write *= has_enough_reads ? 0 : loss * written_back / written;
   }
@@ -112,7 +139,9 @@ void charge_write_backs(std::map<std::uint64_t, Locality>& allocations, double f
 
 LaunchLocality L2Cache::admit(std::span<const Trace> traces, std::uint64_t copies, int ctas_per_sm,
                               bool fills_card) {
-  const auto totals = total_traffic(traces.first(1));
+  const Totals of_all = total_traffic(traces);
+  Totals totals = total_traffic(traces.first(1));
+  add_requests(totals, traces.front());
   double footprint = 0;
   double shared_bytes = 0;
   for (const auto& [allocation, traffic] : totals) {
@@ -122,16 +151,17 @@ LaunchLocality L2Cache::admit(std::span<const Trace> traces, std::uint64_t copie
   const bool fits = footprint <= capacity_;
   if (!fits) residents_.clear();
 
-  LaunchLocality launch{.allocations = {}, .atomics = time_of_atomics(traces, copies)};
+  LaunchLocality launch{.allocations = {}, .l2_bytes = capacity_};
   const auto at_once =
       static_cast<double>(copies * std::min<std::size_t>(ctas_per_sm, traces.front().size()));
-  const double room = capacity_ / at_once;
   double fetched = 0;
   double written = 0;
   for (const auto& [allocation, traffic] : totals) {
     const double bytes = distinct_bytes(traffic, copies);
     const auto read = static_cast<double>(copies * traffic.read_bytes);
     const auto stored = static_cast<double>(copies * traffic.written_bytes);
+    const double changed =
+        std::min(bytes, static_cast<double>(copies) * first_written_bytes(traffic));
     const bool is_resident = std::erase_if(residents_, [&](const Resident& each) {
                                return each.allocation == allocation;
                              }) > 0;
@@ -142,24 +172,18 @@ LaunchLocality L2Cache::admit(std::span<const Trace> traces, std::uint64_t copie
     // waits for it. Its later readers find it in L2.
     const double first_readers =
         is_held && fills_card ? std::min(std::sqrt(at_once) / readers, 1.0) : 1;
-    const double dropped = is_shared ? 0 : dropped_bytes(traffic, room);
-    const double from_dram =
-        (is_resident
-             ? 0
-             : std::min(bytes, read - static_cast<double>(copies * traffic.received_bytes) +
-                                   static_cast<double>(copies * traffic.prefetched_bytes))) +
-        static_cast<double>(copies) * dropped;
+    const double from_dram = is_resident ? 0 : std::min(bytes, read);
     launch.allocations[allocation] = {
         .dram_per_read = from_dram / std::max(read, 1.0),
-        .dram_per_write = fits ? 0 : bytes / std::max(bytes, stored),
-        .waits_for_dram = first_readers *
-                          (static_cast<double>(first_read_bytes(traffic)) + dropped) /
+        .dram_per_write = fits ? 0 : changed / std::max(stored, 1.0),
+        .waits_for_dram = first_readers * first_read_bytes(traffic) /
                           std::max(static_cast<double>(traffic.read_bytes), 1.0),
         .misses_per_read = from_dram / std::max(read, 1.0),
+        .atomics_at_once = atomics_at_once(of_all.at(allocation)),
         .is_shared = is_shared,
         .is_held = is_held};
     fetched += from_dram;
-    written += std::min(bytes, stored);
+    written += changed;
     if (fits) residents_.push_back({.allocation = allocation, .bytes = bytes});
   }
   // The last writes are still in L2 when the launch ends.

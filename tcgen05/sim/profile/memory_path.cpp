@@ -55,29 +55,50 @@ Cycles MemoryPath::read(Cycles now, const Transfer& transfer) {
                                               : card_->shared_l2_terabytes;
   const Cycles in_l2 =
       time_for(std::max(transfer.bytes, kLeastL2Request * transfer.lines), terabytes, transfer);
-  const Cycles in_dram =
-      time_for(transfer.bytes * locality.dram_per_read, card_->dram_terabytes, transfer);
-  const Cycles passed = std::max(
-      port_in.serve(
-          now, std::max(transfer.bytes / kPortBytesIn, transfer.lines / transfer.lines_per_cycle)),
-      l2_in.serve(now, in_l2) - in_l2 / 2);
-  if (in_dram == 0) return passed + kL2Latency;
+  const Cycles in_dram = time_for(
+      transfer.new_bytes * locality.dram_per_read + transfer.dropped_bytes * locality.dram_per_miss,
+      card_->dram_terabytes, transfer);
+  const double missed = transfer.new_bytes * locality.misses_per_read + transfer.dropped_bytes;
+  const Cycles behind_stores = kBehindStores * std::max(port_out.free_at - now, 0.0);
+  const Cycles passed =
+      std::max(port_in.serve(now, std::max(transfer.bytes / kPortBytesIn,
+                                           transfer.lines / transfer.lines_per_cycle)),
+               l2_in.serve(now, in_l2) - in_l2 / 2) +
+      behind_stores;
+  const Cycles latency = kL2Latency + (transfer.active_sms > 1 ? kFarthestSm : 0);
+  if (in_dram == 0) return passed + latency;
   if (!first_miss_ends_) first_miss_ends_ = now + kFirstMiss;
   const Cycles start = std::max(now, *first_miss_ends_);
   // Misses overtake the stores that are merely queued.
   const Cycles fetched =
       std::max({dram.serve(start, in_dram) - in_dram / 2,
-                fill(start, transfer.bytes * locality.misses_per_read, transfer) - in_dram / 2 -
-                    kStoreQueueDepth,
+                fill(start, missed, transfer) - in_dram / 2 - kStoreQueueDepth,
                 start + dram_queue(now, in_dram) * std::lerp(1.0, kMixedQueue, locality.dram_mix)});
-  if (draw() >= locality.waits_for_dram) return passed + kL2Latency;
-  return std::max(passed, fetched) + kL2Latency + dram_latency(transfer.lines);
+  const bool is_in_step = transfer.is_in_step || now < *first_miss_ends_;
+  const double waits = transfer.new_bytes == 0 ? transfer.dropped_bytes / transfer.bytes
+                       : is_in_step            ? 1
+                                               : locality.waits_for_dram;
+  if (draw() >= waits) return passed + latency;
+  return std::max(passed, fetched) + latency + dram_latency(transfer.lines);
 }
 
-// A write of less than whole lines sends a mask with each.
+Cycles MemoryPath::update(Cycles now, const Transfer& transfer) {
+  const Cycles work =
+      (kAtomicInterval * transfer.lines + kAtomicSector * transfer.bytes / kSectorBytes) *
+      transfer.active_sms / transfer.locality.atomics_at_once;
+  const Cycles done = atomics_[transfer.allocation].serve(now, work);
+  atomics_done_at_ = std::max(atomics_done_at_, done);
+  return done - work / 2;
+}
+
+Cycles MemoryPath::time_of_atomics() const {
+  Cycles longest = 0;
+  for (const auto& [allocation, atomics] : atomics_) longest = std::max(longest, atomics.busy);
+  return longest;
+}
+
 Cycles MemoryPath::write(Cycles now, const Transfer& transfer) {
-  const bool is_partial = transfer.bytes < kLineBytes * transfer.lines;
-  const double sent = transfer.bytes + (is_partial ? kSectorBytes * transfer.lines : 0);
+  const double sent = transfer.bytes + kSectorBytes * transfer.masks;
   const Cycles in_dram =
       time_for(transfer.bytes * transfer.locality.dram_per_write, card_->dram_terabytes, transfer);
   return std::max({port_out.serve(now, sent / kPortBytesOut), fill(now, sent, transfer),

@@ -20,6 +20,7 @@ inline constexpr Cycles kWarpStart = 7.2;
 
 // "straight" and "jumps". The caches fetch code in blocks.
 inline constexpr Cycles kTakenBranch = 10;
+inline constexpr Cycles kOtherLanes = 18;  // "branch": more, to turn to lanes that have diverged.
 inline constexpr Cycles kBranchInterval = 5.4;   // Between one scheduler's taken branches.
 inline constexpr std::uint32_t kCodeBlock = 32;  // Instructions, which are 512 bytes.
 inline constexpr std::size_t kL0Blocks = 16;
@@ -27,11 +28,19 @@ inline constexpr std::size_t kL1Sets = 16;
 inline constexpr std::size_t kL1Ways = 4;
 inline constexpr std::uint32_t kPreloadedBlocks = 128;  // A launch fetches these before it starts.
 inline constexpr Cycles kL0Miss = 10;
-inline constexpr Cycles kL1Miss = 58;
-inline constexpr Cycles kColdMiss = 360;
+// "slow_code": L1 fetches one block at a time, and keeps one ahead of a warp.
+inline constexpr Cycles kL1Miss = 89;
+// "first_run": the same in a kernel's first launch, and what a block that is not preloaded adds.
+inline constexpr Cycles kFirstFetch = 96;
+inline constexpr Cycles kColdMiss = 656;
+// "first_constants": the first read of 64 bytes of the parameters, and of another constant.
+inline constexpr Cycles kParameterMiss = 105;
+inline constexpr Cycles kConstantMiss = 550;
 
 // "rate/fma": each of the two register banks delivers one operand a cycle, within this time.
 inline constexpr Cycles kOperandWindow = 3;
+// "mix": a wide or high integer product keeps its scheduler for this long.
+inline constexpr Cycles kWideProductSlots = 3;
 // "wgmma". A running MMA keeps its accumulator in the registers, and its operands in shared memory.
 // It leaves the other instructions these intervals, and this share of shared memory's cycles.
 inline constexpr Cycles kIntervalBesideWgmma = 4;
@@ -47,19 +56,31 @@ inline constexpr Cycles kBarrierWakeUp = 14;
 inline constexpr Cycles kClusterBarrierWakeUp = 60;
 inline constexpr Cycles kToOtherSm = 80;
 inline constexpr double kToOtherSmBytesPerCycle = 18;
+// "turn": after a store of the warp's, such a fence first has L2 acknowledge all the SM's stores.
 inline constexpr Cycles kGpuFence = 250;
 
 // "latency", "chase", "read", "write", "add" and "tma".
 inline constexpr double kSharedBytesPerCycle = 128;
 inline constexpr Cycles kSharedLatency = 23;  // Also of a hit in the constant cache.
+// "few_warps" and "running_ahead". One warp gets only every other wavefront. Each scheduler queues
+// a few accesses, and takes this long to hand over each register that one reads.
+inline constexpr Cycles kOwnWavefront = 2;
+inline constexpr std::size_t kQueuedAccesses = 8;
+inline constexpr Cycles kOperandTransfer = 2;
 inline constexpr Cycles kL1Latency = 30;
 inline constexpr Cycles kL2Latency = 275;
+inline constexpr Cycles kFarthestSm = 34;      // "turn/load": more, for the SM that ends a launch.
 inline constexpr Cycles kAtomicLatency = 107;  // Beyond that of a load.
-inline constexpr Cycles kAtomicInterval = 4;   // At one line.
-inline constexpr Cycles kTmaLatency = 10;      // Beyond that of a load.
+// "add" and "add_to_lines": at one line, and this for each sector. Many lines work this many apart.
+inline constexpr Cycles kAtomicInterval = 3.1;
+inline constexpr Cycles kAtomicSector = 0.4;
+inline constexpr double kLinesThatTakeTurns = 4.5;
+inline constexpr Cycles kTmaLatency = 10;  // Beyond that of a load.
 inline constexpr Cycles kTensorMapFetch = 550;
 inline constexpr double kPortBytesIn = 128;  // A cycle, between L2 and one SM.
 inline constexpr double kPortBytesOut = 32;
+// "after_stores": a miss waits for this share of the stores that are queued at the port.
+inline constexpr double kBehindStores = 0.35;
 // "write" and "elementwise": writes and misses share this part of L2's bandwidth for hits.
 inline constexpr double kL2FillShare = 0.52;
 inline constexpr double kLeastL2Request = 56;    // A shorter read costs L2 as much as these bytes.
@@ -82,6 +103,9 @@ inline constexpr double kEndTogether = 0.2;
 // share of its time.
 inline constexpr double kCopiedLinesPerCycle = 1.5;
 inline constexpr double kSharedDuringCopy = 0.5;
+// "rows/copy": one that goes through L1 keeps it for all its wavefronts, and this much longer.
+inline constexpr Cycles kCopyThatHits = 1.3;
+inline constexpr Cycles kCopyThatMisses = 2.8;
 
 inline constexpr Cycles kMufuInterval = 8;
 inline constexpr Cycles kMufuLatency = 17;

@@ -21,9 +21,12 @@ int tmem_registers(const Sass& instruction) {
 
 Cost memory_cost(const Sass& instruction) {
   const Cycles words = instruction.has(".128") ? 4 : instruction.has(".64") ? 2 : 1;
+  const bool has_wide_address = is_one_of(instruction, {"LD", "ST", "LDG", "STG"});
+  const bool stores = instruction.opcode().starts_with("ST");
   return {.pipe = Pipe::load_store,
           .interval = words,
           .latency = is_one_of(instruction, {"LD", "LDG", "LDL"}) ? kL1Latency : kSharedLatency,
+          .registers = (has_wide_address ? 2 : 1) + (stores ? static_cast<int>(words) : 0),
           .is_spill = is_one_of(instruction, {"LDL", "STL"})};
 }
 
@@ -37,13 +40,15 @@ Cost cost_of(const Sass& instruction, const Card& card) {
   if (is({"FFMA2", "FMUL2", "FADD2"})) return {.pipe = Pipe::fma, .interval = 2};
   // ptxas sends every other 16-bit FMA to the pipe of fp64 and the tensor core.
   if (instruction.mnemonic.starts_with("HFMA2.MMA")) return {.pipe = Pipe::fp64, .interval = 2};
-  if (is({"IMAD", "IDP", "HFMA2", "HMUL2", "HADD2"})) {
+  if (is({"IMAD", "IDP", "HFMA2", "HMUL2", "HADD2", "HSETP2", "HSET2", "VIADD"})) {
     const bool is_wide = instruction.has(".HI") || instruction.has(".WIDE");
-    return {.pipe = Pipe::multiply, .interval = is_wide ? 4.0 : 2.0};
+    return {.pipe = Pipe::multiply,
+            .interval = is_wide ? 4.0 : 2.0,
+            .issue_slots = is_wide ? kWideProductSlots : 1};
   }
-  if (is({"IADD3",   "LOP3",      "SHF",   "LEA",   "PRMT",   "SEL",    "FSEL",  "MOV",
-          "ISETP",   "FSETP",     "PLOP3", "FMNMX", "FMNMX3", "HMNMX2", "IMNMX", "VIMNMX",
-          "VIMNMX3", "VIADDMNMX", "IABS",  "F2FP",  "I2FP",   "P2R",    "R2P",   "VOTE"}))
+  if (is({"IADD3", "LOP3",  "SHF",   "LEA",    "PRMT",   "SEL",   "FSEL",   "MOV",     "ISETP",
+          "FSETP", "PLOP3", "FMNMX", "FMNMX3", "HMNMX2", "IMNMX", "VIMNMX", "VIMNMX3", "VIADDMNMX",
+          "IABS",  "F2FP",  "I2FP",  "P2R",    "R2P",    "VOTE",  "FSET",   "SGXT",    "BMSK"}))
     return {.pipe = Pipe::alu, .interval = 2};
   if (is({"MUFU", "F2F", "F2I", "I2F", "FRND", "POPC", "FLO", "BREV"})) {
     const Cycles interval = instruction.has(".EX2") ? card.exponential_interval : kMufuInterval;
@@ -71,7 +76,7 @@ Cost cost_of(const Sass& instruction, const Card& card) {
           "ATOMG", "RED", "REDG", "SHFL", "MOVM"}))
     return memory_cost(instruction);
   if (is({"SYNCS"})) return {.latency = kPassingWait};
-  if (is({"MEMBAR"}) && !instruction.has(".CTA")) return {.holds_warp = kGpuFence};
+  if (is({"MEMBAR"}) && !instruction.has(".CTA")) return {.is_gpu_fence = true};
   return {};
 }
 

@@ -39,9 +39,12 @@ struct Cost {
   Pipe pipe = Pipe::none;
   Cycles interval = 0;              // For how long it holds its pipe, unless a trace knows better.
   Cycles latency = kSharedLatency;  // Until it frees its write scoreboard, once the pipe is done.
-  Cycles holds_warp = 0;            // Whatever its stall count says.
-  bool is_spill = false;            // Or another access to local memory.
+  Cycles issue_slots = 1;
+  int registers = 1;  // That an access reads: its address, and what it stores.
+  bool is_gpu_fence = false;
+  bool is_spill = false;  // Or another access to local memory.
 
+  [[nodiscard]] bool is_arithmetic() const { return pipe >= Pipe::fma && pipe <= Pipe::fp64; }
   /// Whether a warp can hand it over while the pipe is still busy.
   [[nodiscard]] bool is_queued() const { return pipe >= Pipe::mufu; }
 };

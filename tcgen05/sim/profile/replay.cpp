@@ -27,8 +27,7 @@ class Replay {
         trace_(trace),
         setting_(setting),
         next_cluster_(trace.begin()),
-        sms_(setting.placement.cluster_size,
-             Sm(setting.card, setting.megahertz, setting.is_first_launch)),
+        sms_(setting.placement.cluster_size, Sm(setting, trace.begin()->first)),
         schedulers_(sms_.size() * kSchedulers) {}
 
   History run() && {
@@ -141,9 +140,11 @@ class Replay {
       chosen = each;
     }
     const auto [warp, resident] = chosen;
-    scheduler.next = warp == nullptr ? std::ceil(earliest) : now + 1;
-    if (warp == nullptr) return;
-    scheduler.free_at = now + 1;
+    if (warp == nullptr) {
+      scheduler.next = std::ceil(earliest);
+      return;
+    }
+    scheduler.next = scheduler.free_at = now + warp->issue_slots();
     warp->issue(now, std::exchange(scheduler.last, warp) == warp);
     if (warp->has_exited() || !resident->cluster.woken.empty()) wake(*resident);
   }
@@ -192,8 +193,6 @@ class Replay {
     }
     if (sms_.front().memory.has_been_used()) history_.cycles += kLastFence;
     history_.use.emplace_back("starting CTAs", starts_.busy);
-    history_.use.emplace_back("atomics", setting_.locality.atomics);
-    history_.cycles = std::max(history_.cycles, setting_.locality.atomics);
   }
 
   MachineCode& kernel_;

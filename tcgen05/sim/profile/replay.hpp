@@ -43,6 +43,7 @@ struct Setting {
   int megahertz;
   Placement placement;
   LaunchLocality locality;
+  std::uint64_t l1_bytes;
   bool is_first_launch;  // Of its kernel.
 };
 

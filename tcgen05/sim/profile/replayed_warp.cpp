@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "sim/trace/wavefronts.hpp"
+
 namespace sim::profile {
 namespace {
 
@@ -12,6 +14,18 @@ int columns_of_wgmma(std::string_view mnemonic) {
   int n = 0;
   std::from_chars(mnemonic.begin() + mnemonic.find(kShape) + kShape.size(), mnemonic.end(), n);
   return n;
+}
+
+void merge_equal_lines(std::vector<TracedLine>& lines) {
+  std::ranges::sort(lines, {}, [](const TracedLine& line) { return std::uint64_t{line.number}; });
+  std::size_t kept = 0;
+  for (const TracedLine& line : lines) {
+    if (kept == 0 || lines[kept - 1].number != line.number) lines[kept++] = line;
+    lines[kept - 1].sectors |= line.sectors;
+  }
+  lines.resize(kept);
+  // ptxas joins only accesses that touch, so their sectors are taken to be full.
+  for (TracedLine& line : lines) line.whole_sectors = line.sectors;
 }
 
 // The spans of one unit come in order, and those that touch are joined.
@@ -52,20 +66,35 @@ double ReplayedWarp::instructions() const {
   return count;
 }
 
-Transfer ReplayedWarp::transfer_of(std::uint64_t allocation, double bytes, bool writes) const {
+Transfer ReplayedWarp::transfer_of(std::uint64_t allocation) const {
   const auto& known = cluster_.setting.locality.allocations;
   const auto found = known.find(allocation);
-  return {.bytes = bytes,
-          .writes = writes,
+  return {.allocation = allocation,
           .locality = found == known.end() ? Locality{} : found->second,
           .active_sms = cluster_.active_sms};
+}
+
+// The CTAs that start with the launch come to the bytes that they share together.
+Request ReplayedWarp::request_of(const TracedRequest& traced, std::span<const TracedLine> lines) {
+  Request request{.traced = traced, .lines = lines, .transfer = transfer_of(traced.allocation)};
+  request.transfer.is_in_step = !history().predecessor && !traced.is_scattered;
+  return request;
 }
 
 ReplayedWarp::Result ReplayedWarp::execute(const Sass& instruction, const Cost& cost, Cycles now) {
   Result result{.time = now + cost.latency,
                 .cause = {.reason = Reason::other_result, .ptx_line = instruction.ptx_line},
                 .trigger = {.warp = id_, .time = now, .through = Reason::global_load}};
-  if (cost.pipe == Pipe::none) return result;
+  if (cost.is_gpu_fence)
+    hold_until({.time = kGpuFence + (std::exchange(has_stored_, false)
+                                         ? std::max(now + kL2Latency, sm_.memory.stored_at())
+                                         : now),
+                .cause = {.reason = Reason::global_load, .ptx_line = instruction.ptx_line},
+                .trigger = result.trigger});
+  if (cost.pipe == Pipe::none) {
+    if (instruction.mnemonic == "CCTL.IVALL") sm_.lines.empty_l1();
+    return result;
+  }
   if (cost.pipe == Pipe::load_store) return access_memory(instruction, cost, now, result);
   result.time = sm_.compute(now, scheduler_, cost) + cost.latency;
   if (cost.pipe == Pipe::tmem) result.cause.reason = Reason::tmem;
@@ -74,36 +103,71 @@ ReplayedWarp::Result ReplayedWarp::execute(const Sass& instruction, const Cost& 
 
 ReplayedWarp::Result ReplayedWarp::access_memory(const Sass& instruction, const Cost& cost,
                                                  Cycles now, Result result) {
-  AccessCost* access = nullptr;
-  Cycles interval = cost.interval;
-  if (!cost.is_spill && instruction.opcode() != "SHFL") {
-    const auto found = access_costs_.find(instruction.ptx_line);
-    access = found == access_costs_.end() ? nullptr : &found->second;
-    // With no access in the trace, its predicate was never on. It still takes a cycle.
-    interval = access != nullptr           ? std::max(access->wavefronts, 1.0)
-               : instruction.is_predicated ? 1
-                                           : interval;
-  }
-  const Cycles served = sm_.access(now, scheduler_, interval);
-  result.time = served + cost.latency;
   result.cause.reason = Reason::shared_load;
-  if (access == nullptr || access->allocation == 0) return result;
-
-  access->misses_due += access->l1_miss_rate;
-  if (access->misses_due >= 1) {
-    access->misses_due -= 1;
-    Transfer transfer = transfer_of(access->allocation, access->bytes_per_miss, access->writes);
-    transfer.lines = access->lines_per_miss;
-    result.time = sm_.memory.move(served - interval, transfer);
-    result.time = std::max(result.time, served);
-    if (instruction.opcode().starts_with("ATOM")) result.time += kAtomicLatency;
-    result.cause.reason = Reason::global_load;
+  if (cost.is_spill) return access_local(instruction, cost, now, result);
+  Cycles interval = cost.interval;
+  requests_.clear();
+  if (instruction.opcode() != "SHFL") {
+    if (const auto found = access_costs_.find(instruction.ptx_line); found != access_costs_.end()) {
+      interval = std::max(found->second.wavefronts(), 1.0);
+      found->second.take_requests(requests_);
+    } else if (instruction.is_predicated) {
+      interval = 1;  // Its predicate was never on.
+    }
   }
-  if (access->writes) {
-    hold_until(
-        {.time = result.time - kStoreQueueDepth, .cause = result.cause, .trigger = result.trigger});
+  if (requests_.empty()) {
+    result.time =
+        queue_access(now, cost.registers, interval, sm_.access(now, scheduler_, interval)) +
+        cost.latency;
     return result;
   }
+  lines_.clear();
+  for (const TracedRequest* each : requests_)
+    std::ranges::copy(trace_.lines_of(*each), std::back_inserter(lines_));
+  if (requests_.size() > 1) merge_equal_lines(lines_);
+  return access_through_l1(request_of(*requests_.front(), lines_), interval, cost.registers,
+                           instruction.opcode().starts_with("ATOM"), now, result);
+}
+
+// A word of local memory is one line for a warp. An index that is in a register is not known here.
+ReplayedWarp::Result ReplayedWarp::access_local(const Sass& instruction, const Cost& cost,
+                                                Cycles now, Result result) {
+  static constexpr TracedRequest kLoad{.kind = Access::Kind::read};
+  static constexpr TracedRequest kStore{.kind = Access::Kind::write};
+  constexpr std::uint64_t kBeyondGlobalMemory = 1ULL << 55;
+  const std::uint64_t own = history().slot * cluster_.trace.warps.front().size() + history().index;
+  lines_.clear();
+  for (std::uint32_t word = 0; word < cost.interval; ++word)
+    lines_.push_back(
+        {.number = kBeyondGlobalMemory + (own << 32) + instruction.local_offset / 4 + word,
+         .sectors = 0b1111,
+         .whole_sectors = 0b1111});
+  return access_through_l1(request_of(instruction.opcode() == "STL" ? kStore : kLoad, lines_),
+                           cost.interval, cost.registers, false, now, result);
+}
+
+ReplayedWarp::Result ReplayedWarp::access_through_l1(const Request& request, Cycles wavefronts,
+                                                     int registers, bool returns, Cycles now,
+                                                     Result result) {
+  const Access::Kind kind = request.traced.kind;
+  const Reply reply = kind == Access::Kind::read ? sm_.load(now, scheduler_, wavefronts, request)
+                                                 : sm_.store(now, scheduler_, wavefronts, request);
+  result.time =
+      std::max(reply.time, queue_access(now, registers, wavefronts, reply.served) + kL1Latency);
+  if (reply.comes_from_l2) result.cause.reason = Reason::global_load;
+  if (kind != Access::Kind::read) {
+    hold_until(
+        {.time = reply.time - kStoreQueueDepth, .cause = result.cause, .trigger = result.trigger});
+    has_stored_ = true;
+  }
+  if (kind == Access::Kind::update) {
+    Transfer transfer = request.transfer;
+    transfer.locality.misses_per_read = 0;  // The line stays in the half of L2 that owns it.
+    sm_.lines.read(request.traced, request.lines, transfer);
+    const Cycles fetched = sm_.memory.move(reply.served, transfer);
+    result.time = std::max(fetched, reply.time + kL2Latency) + kAtomicLatency;
+  }
+  if (kind != Access::Kind::read && !returns) return result;
   // A warp's loads return in order.
   if (result.time > last_global_load_.time) last_global_load_ = result;
   return last_global_load_;
@@ -112,10 +176,19 @@ ReplayedWarp::Result ReplayedWarp::access_memory(const Sass& instruction, const 
 void ReplayedWarp::fetch(bool by_jump) {
   if (stretch_ == path_->stretches.size()) return;
   const std::uint32_t next = path_->stretches[stretch_].first + offset_;
-  if (!by_jump && next % kCodeBlock != 0) return;
-  const Cycles fetched = sm_.code.enter(scheduler_, next / kCodeBlock, by_jump, clock_);
+  Cycles fetched = by_jump || next % kCodeBlock == 0
+                       ? sm_.code.enter(scheduler_, next / kCodeBlock, by_jump, clock_)
+                       : clock_;
+  if (const auto& constant = cluster_.kernel.code[next].constant)
+    fetched = std::max(fetched, sm_.code.read_constant(*constant, fetched));
   if (fetched > clock_) totals_.stalls[{.reason = Reason::fetch}] += fetched - clock_;
   clock_ = fetched;
+}
+
+// After a jump, which no branch of the instruction's explains.
+bool ReplayedWarp::turns_to_other_lanes(const Sass& instruction) const {
+  return stretch_ < path_->stretches.size() && !instruction.helper && !instruction.is_in_helper &&
+         std::ranges::count(instruction.targets, path_->stretches[stretch_].first) == 0;
 }
 
 void ReplayedWarp::issue(Cycles now, bool follows_itself) {
@@ -130,7 +203,10 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
   sm_.read_registers(now, scheduler_,
                      follows_itself ? instruction.reads_with_reuse : instruction.reads);
 
-  const Cycles started = pipe_ == nullptr ? now : std::max(now, pipe_->free_at);
+  const Cycles started =
+      pipe_ == nullptr ? now
+                       : std::max({now, sm_.pipe(scheduler_, cost.pipe).free_at,
+                                   cost.pipe == Pipe::load_store ? own_accesses_.free_at : 0});
   const Result result = execute(instruction, cost, now);
   const auto hold = [&](int scoreboard, const Result& until) {
     if (scoreboard < kScoreboards && until.time > scoreboards_[scoreboard].time)
@@ -153,10 +229,11 @@ void ReplayedWarp::issue(Cycles now, bool follows_itself) {
   last_ = &instruction;
   has_yielded_ = instruction.yields;
   event_time_ = now;
-  clock_ = std::max({clock_, now + std::max<Cycles>(instruction.stall, 1), now + cost.holds_warp});
+  clock_ = std::max(clock_, now + std::max<Cycles>(instruction.stall, 1));
   if (jumps) {
     const Cycles taken = sm_.branches[scheduler_].serve(now, kBranchInterval) - kBranchInterval;
-    clock_ = std::max(clock_, taken + kTakenBranch);
+    clock_ = std::max(clock_,
+                      taken + kTakenBranch + (turns_to_other_lanes(instruction) ? kOtherLanes : 0));
   }
   if (instruction.still_pending) await_count(instruction);
   fetch(jumps);
@@ -210,6 +287,12 @@ bool ReplayedWarp::await_phase(const TracedEvent& event) {
   return true;
 }
 
+bool ReplayedWarp::await_deferred() {
+  if (deferred_wait_ != nullptr && !await_phase(*deferred_wait_)) return false;
+  deferred_wait_ = nullptr;
+  return true;
+}
+
 bool ReplayedWarp::await_scoreboards(std::uint8_t mask) {
   for (auto poll = polls_.begin(); poll != polls_.end();) {
     const bool is_needed = (mask >> poll->scoreboard & 1) != 0;
@@ -236,9 +319,21 @@ Timing ReplayedWarp::time_operation(const TracedEvent& event, const TracedOperat
   if (operation.unit == Unit::wgmma)
     return sm_.wgmma(now, operation, scheduler_,
                      columns_of_wgmma(cluster_.kernel.program.ops[event.op].mnemonic));
-  Transfer transfer =
-      transfer_of(operation.allocation, operation.global_bytes, operation.unit == Unit::bulk_store);
+  if (operation.request) {
+    const TracedRequest& traced = trace_.requests[*operation.request];
+    const Cycles work = operation.wavefronts + kCopyThatHits;
+    const Reply reply = sm_.load(now, scheduler_, work, request_of(traced, trace_.lines_of(traced)),
+                                 kCopyThatMisses - kCopyThatHits);
+    constexpr int kRegisters = 4;  // Of its two addresses and its size.
+    const Cycles served = queue_access(now, kRegisters, operation.wavefronts, reply.served);
+    return {.accepted = sm_.accesses[scheduler_].entrance().free_at,
+            .done = std::max(reply.time, served + kL1Latency)};
+  }
+  Transfer transfer = transfer_of(operation.allocation);
+  transfer.bytes = transfer.new_bytes = operation.global_bytes;
   transfer.lines = operation.lines;
+  transfer.writes = operation.unit == Unit::bulk_store;
+  transfer.masks = transfer.bytes < kLineBytes * transfer.lines ? transfer.lines : 0;
   return operation.unit == Unit::copy ? sm_.cp_async(now, scheduler_, operation, transfer)
                                       : sm_.copy(now, operation, transfer, cluster_.sms);
 }
@@ -275,7 +370,10 @@ bool ReplayedWarp::carry_out(const TracedEvent& event, bool is_exact) {
     case Event::barrier_arrive:
       signal(event.index, sm_.barriers.serve(event_time_, kBarrierArrival), Reason::barrier);
       break;
-    case Event::barrier_wait: return await_phase(event);
+    case Event::barrier_wait:
+      if (!is_exact || !last_->has("DEFER_BLOCKING")) return await_phase(event);
+      deferred_wait_ = &event;
+      break;
     case Event::mbarrier_wait:
       if (!is_exact || last_->write_scoreboard >= kScoreboards) return await_phase(event);
       polls_.push_back({.scoreboard = last_->write_scoreboard, .event = &event});
@@ -295,22 +393,28 @@ void ReplayedWarp::advance() {
   for (; next_event_ < path_->events.size(); ++next_event_) {
     const Path::Place place = path_->events[next_event_];
     if (place.instructions > issued_) break;
-    if (!carry_out(trace_.events[next_event_], place.is_exact)) return;
+    if (!await_deferred() || !carry_out(trace_.events[next_event_], place.is_exact)) return;
   }
   if (stretch_ == path_->stretches.size()) {
+    if (!await_deferred()) return;
     state_ = State::exited;
     history().end = clock_;
     totals_.lifetime += clock_ - history().begin;
     return;
   }
   const std::uint32_t next = path_->stretches[stretch_].first + offset_;
+  const Cost& cost = cluster_.kernel.costs[next];
+  if (!cost.is_arithmetic() && !await_deferred()) return;
   if (const std::uint8_t mask = cluster_.kernel.code[next].wait_mask;
       mask != 0 && !await_scoreboards(mask))
     return;
-  const Cost& cost = cluster_.kernel.costs[next];
-  pipe_ = cost.pipe == Pipe::none ? nullptr : &sm_.pipe(scheduler_, cost.pipe);
+  issue_slots_ = cost.issue_slots;
+  const bool is_access = cost.pipe == Pipe::load_store;
+  pipe_ = is_access                 ? &sm_.accesses[scheduler_].entrance()
+          : cost.pipe == Pipe::none ? nullptr
+                                    : &sm_.pipe(scheduler_, cost.pipe);
   reads_ = cost.is_queued() ? BankReads{} : cluster_.kernel.code[next].reads_with_reuse;
-  queue_depth_ = cost.is_queued() ? kQueueDepth : 0;
+  queue_depth_ = cost.is_queued() && !is_access ? kQueueDepth : 0;
   state_ = State::ready;
 }
 

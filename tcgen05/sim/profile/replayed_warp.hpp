@@ -53,6 +53,8 @@ class ReplayedWarp {
   [[nodiscard]] bool has_yielded() const { return has_yielded_; }
   [[nodiscard]] std::uint32_t id() const { return id_; }
   [[nodiscard]] Cycles clock() const { return clock_; }
+  /// That its next instruction takes.
+  [[nodiscard]] Cycles issue_slots() const { return issue_slots_; }
   /// On its whole path.
   [[nodiscard]] double instructions() const;
   [[nodiscard]] int scheduler() const { return scheduler_; }
@@ -83,13 +85,22 @@ class ReplayedWarp {
   };
 
   WarpHistory& history() { return cluster_.history.warps[id_]; }
-  [[nodiscard]] Transfer transfer_of(std::uint64_t allocation, double bytes, bool writes) const;
+  [[nodiscard]] Transfer transfer_of(std::uint64_t allocation) const;
+  [[nodiscard]] Request request_of(const TracedRequest& traced, std::span<const TracedLine> lines);
+  Result access_through_l1(const Request& request, Cycles wavefronts, int registers, bool returns,
+                           Cycles now, Result result);
+  Result access_local(const Sass& instruction, const Cost& cost, Cycles now, Result result);
   Result execute(const Sass& instruction, const Cost& cost, Cycles now);
   Result access_memory(const Sass& instruction, const Cost& cost, Cycles now, Result result);
+  [[nodiscard]] bool turns_to_other_lanes(const Sass& instruction) const;
+  Cycles queue_access(Cycles now, int registers, Cycles wavefronts, Cycles served) {
+    return sm_.accesses[scheduler_].add(now, registers, wavefronts, served, own_accesses_);
+  }
   void fetch(bool by_jump);
   void await_count(const Sass& instruction);
   void hold_until(const Result& result);
   bool await_phase(const TracedEvent& event);
+  bool await_deferred();
   bool await_scoreboards(std::uint8_t mask);
   void signal(std::uint32_t phase, Cycles time, Reason through);
   Timing time_operation(const TracedEvent& event, const TracedOperation& operation);
@@ -117,11 +128,18 @@ class ReplayedWarp {
   Cycles event_time_;             // Of its last issue, or of the end of a wait since.
   const Server* pipe_ = nullptr;  // Of its next instruction.
   Cycles queue_depth_ = 0;
+  Cycles issue_slots_ = 1;
   BankReads reads_{};
   std::array<Result, kScoreboards> scoreboards_{};
   std::array<Recent, kScoreboards> recent_{};
+  Server own_accesses_;
   Result last_global_load_{};
+  bool has_stored_ = false;  // Since its last fence.
   Result last_wgmma_{};
+  /// A barrier at which it has arrived. Arithmetic goes on meanwhile.
+  const TracedEvent* deferred_wait_ = nullptr;
+  AccessCost::Requests requests_;  // Of the instruction that it is issuing,
+  std::vector<TracedLine> lines_;  // and their lines.
   std::vector<Poll> polls_;
   std::vector<Result> operations_;
   std::array<Cycles, kUnitCount> unit_done_at_{};

@@ -103,6 +103,12 @@ class Parser {
       if (opcode == "DEPBAR")
         instruction.counted_scoreboard = number_at<std::uint8_t>(after(text, "SB"), 10);
     }
+    if (const string_view offset = after(text, "+0x");
+        !offset.empty() && (opcode == "LDL" || opcode == "STL"))
+      instruction.local_offset = number_at<std::uint32_t>(offset, 16);
+    if (const string_view bank = after(text, "c[0x"); after(bank, "][").starts_with("0x"))
+      instruction.constant = {.bank = number_at<std::uint32_t>(bank, 16),
+                              .offset = number_at<std::uint32_t>(after(bank, "][0x"), 16)};
     if (!opcode.ends_with("MMA")) read_operands(instruction, text);
     if (is_call && !names_helper(text)) return_places_.push_back(next() + 1);
     code_.push_back(std::move(instruction));

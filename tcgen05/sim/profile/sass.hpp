@@ -16,6 +16,11 @@ inline constexpr std::size_t kMaxListingBytes = std::size_t{1} << 28;
 /// How many registers an instruction reads from each bank.
 using BankReads = std::array<std::uint8_t, kRegisterBanks>;
 
+struct ConstantPlace {
+  std::uint32_t bank = 0;
+  std::uint32_t offset = 0;
+};
+
 /// One instruction of machine code, with the scheduling that ptxas has encoded in it.
 struct Sass {
   std::string mnemonic;  // With its modifiers.
@@ -27,6 +32,8 @@ struct Sass {
   /// root. The PTX has no such call, so it counts as falling through.
   std::optional<std::uint32_t> helper{};
   bool is_in_helper = false;
+  std::uint32_t local_offset = 0;  // What a load or store of local memory adds to its register.
+  std::optional<ConstantPlace> constant{};  // That it reads, unless a register has the offset.
   BankReads reads{};
   /// The same if it directly follows the instruction before it, which may keep operands for it.
   BankReads reads_with_reuse{};

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "sim/trace/wavefronts.hpp"
+
 namespace sim::profile {
 
 Cycles Sm::compute(Cycles now, int scheduler, const Cost& cost) {
@@ -26,6 +28,41 @@ Cycles Sm::access(Cycles now, int scheduler, Cycles wavefronts) {
   const Cycles lost = beside_wgmma * (1 - kSharedBesideWgmma);
   unit.busy -= lost;
   return unit.serve(now, wavefronts + lost);
+}
+
+// L1 asks L2 for one line a cycle, and serves nothing else meanwhile.
+Reply Sm::load(Cycles now, int scheduler, Cycles wavefronts, Request request, Cycles miss_cost) {
+  Transfer& transfer = request.transfer;
+  const Cycles asked_before = lines.read(request.traced, request.lines, transfer);
+  const Cycles work = std::max(wavefronts + (transfer.lines > 0 ? miss_cost : 0), transfer.lines);
+  const Cycles served = access(now, scheduler, work);
+  const Cycles arrival = transfer.lines > 0 ? memory.move(served - work, transfer) : 0;
+  lines.note_arrival(arrival);
+  const Cycles from_l1 = served + kL1Latency;
+  if (std::max(asked_before, arrival) <= from_l1) return {.served = served, .time = from_l1};
+  // Its wavefronts come only once the data is there. L2's latency has the first of them.
+  const Cycles time = deliveries_.book(std::max(asked_before, arrival) - 1, wavefronts);
+  return {.served = served, .time = time, .comes_from_l2 = true};
+}
+
+// An atomic always sends a mask, and its lanes at one address take turns.
+Reply Sm::store(Cycles now, int scheduler, Cycles wavefronts, Request request) {
+  const bool is_atomic = request.traced.kind == Access::Kind::update;
+  const double repeats = request.traced.repeats;
+  Transfer& transfer = request.transfer;
+  transfer.writes = true;
+  for (const TracedLine& line : request.lines) {
+    transfer.bytes += repeats * kSectorBytes * std::popcount<unsigned>(line.sectors);
+    transfer.lines += repeats;
+    transfer.masks += is_atomic || line.whole_sectors != line.sectors ? repeats : 0;
+  }
+  if (!is_atomic) lines.write(request.lines, transfer);
+  const Cycles work = std::max(wavefronts, transfer.lines);
+  const Cycles served = access(now, scheduler, work);
+  const Cycles left = std::max(served, memory.move(served - work, transfer));
+  return {.served = served,
+          .time = is_atomic ? std::max(left, memory.update(served - work, transfer)) : left,
+          .comes_from_l2 = true};
 }
 
 Timing Sm::cp_async(Cycles now, int scheduler, const TracedOperation& operation,
@@ -137,7 +174,8 @@ std::vector<std::pair<std::string_view, Cycles>> Sm::use() const {
           {"shared memory and L1", operand_reads_ + busiest({Pipe::load_store})},
           {"TMA and the port to L2", std::max(memory.port_in.busy, memory.port_out.busy)},
           {"L2", std::max(memory.l2_in.busy, memory.l2_fill.busy)},
-          {"DRAM", memory.dram.busy}};
+          {"DRAM", memory.dram.busy},
+          {"atomics", memory.time_of_atomics()}};
 }
 
 }  // namespace sim::profile

@@ -6,10 +6,11 @@
 #include <optional>
 #include <span>
 
+#include "sim/profile/access_queue.hpp"
 #include "sim/profile/instruction_cache.hpp"
-#include "sim/profile/memory_path.hpp"
+#include "sim/profile/line_history.hpp"
 #include "sim/profile/pipes.hpp"
-#include "sim/trace/trace.hpp"
+#include "sim/profile/replay.hpp"
 
 namespace sim::profile {
 
@@ -21,11 +22,27 @@ struct Timing {
   Cycles done = 0;
 };
 
+/// One run of an instruction that goes through L1.
+struct Request {
+  const TracedRequest& traced;
+  std::span<const TracedLine> lines;
+  Transfer transfer;  // With no bytes yet.
+};
+
+/// When a load's data has arrived, or a store's has left.
+struct Reply {
+  Cycles served = 0;  // By L1.
+  Cycles time = 0;
+  bool comes_from_l2 = false;
+};
+
 /// The units of one SM.
 class Sm {
  public:
-  Sm(const Card& card, int megahertz, bool is_code_cold)
-      : memory(card, megahertz), code(is_code_cold) {}
+  Sm(const Setting& setting, std::uint64_t seed)
+      : memory(setting.card, setting.megahertz, seed),
+        lines(setting.l1_bytes, setting.locality.l2_bytes),
+        code(setting.is_first_launch) {}
 
   Server& pipe(int scheduler, Pipe kind) {
     return pipes_[kind == Pipe::load_store ? 0 : scheduler][static_cast<int>(kind)];
@@ -36,6 +53,11 @@ class Sm {
   void read_registers(Cycles now, int scheduler, BankReads reads);
   /// Returns when shared memory or L1 has served a warp's load or store.
   Cycles access(Cycles now, int scheduler, Cycles wavefronts);
+  /// The same for global or local memory. A miss takes `miss_cost` longer.
+  Reply load(Cycles now, int scheduler, Cycles wavefronts, Request request, Cycles miss_cost = 0);
+  /// Or the outward half of an atomic.
+  Reply store(Cycles now, int scheduler, Cycles wavefronts, Request request);
+  /// One that does not go through L1.
   Timing cp_async(Cycles now, int scheduler, const TracedOperation& operation,
                   const Transfer& transfer);
   /// A copy by TMA that this SM issues. A multicast also takes its receivers' ports.
@@ -50,9 +72,11 @@ class Sm {
   [[nodiscard]] std::vector<std::pair<std::string_view, Cycles>> use() const;
 
   MemoryPath memory;
+  LineHistory lines;
   InstructionCache code;
   std::array<std::array<Server, kRegisterBanks>, kSchedulers> banks{};
   std::array<Server, kSchedulers> branches{};
+  std::array<AccessQueue, kSchedulers> accesses{};
   Server barriers;
   std::array<Cycles, kSchedulers> issued{};  // Instructions.
 
@@ -62,6 +86,7 @@ class Sm {
 
   std::array<std::array<Server, kPipes>, kSchedulers> pipes_{};
   Server copy_requests_;
+  Calendar deliveries_;  // From L1, to the loads that have waited for L2.
   Server tensor_core_;
   std::array<Cycles, kSchedulers> wgmma_ends_{};
   Server from_other_sms_;

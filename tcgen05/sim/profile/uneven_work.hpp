@@ -1,16 +1,21 @@
 #pragma once
 
-#include "sim/machine/launch.hpp"
+#include <span>
+
 #include "sim/profile/replay.hpp"
 
 namespace sim::profile {
 
-/// How long a launch takes, relative to one in which each CTA does the mean of the work.
-///
-/// A card gives the next CTA to the first SM that has room. So long CTAs at the end of the grid
-/// leave most SMs idle, and short ones fill the last wave's gaps. A CTA that was not replayed is
-/// taken to be like its neighbours that were, along the axis of `grid` that orders their work best.
-double cost_of_uneven_work(std::span<const History> replays, const Placement& placement,
-                           const ptx::Extents& grid);
+/// What follows when a card deals out clusters of different lengths, in the grid's order.
+struct Dealing {
+  double cost = 1;  // The launch's time, relative to that of as many clusters of the mean length.
+  /// The clusters of the SMs that end last, each with the traced one whose length is nearest to
+  /// its own. Empty if all are about equally long.
+  std::map<std::uint64_t, std::uint64_t> of_last_group{};
+};
+
+/// Estimates the clusters' lengths from those that the replays have.
+Dealing deal_out(std::span<const History> replays, const Placement& placement,
+                 const ptx::Extents& grid);
 
 }  // namespace sim::profile

@@ -41,6 +41,13 @@ std::vector<ByteRun> runs_of(std::span<const Rows> all, const GlobalMemory& memo
   return merged;
 }
 
+std::vector<IncompleteMemory::Bytes> bytes_of(std::span<const Rows> all,
+                                              const GlobalMemory& memory) {
+  std::vector<IncompleteMemory::Bytes> bytes;
+  for (const auto [begin, end] : runs_of(all, memory)) bytes.emplace_back(begin, end);
+  return bytes;
+}
+
 }  // namespace
 
 // Never destroyed, since programs make API calls from their own static destructors.
@@ -180,6 +187,9 @@ void Device::check_order(const Task& task, const Footprint& footprint) {
 
 void Device::note_transfer(const Task& task, std::span<const Rows> reads,
                            std::span<const Rows> writes, bool wrote_zeroes) {
+  if (profiler_ && session_.profile.samples)
+    profiler_->incomplete_memory().note_transfer(bytes_of(reads, memory_),
+                                                 bytes_of(writes, memory_), memory_);
   if (!options().checks) return;
   Footprint footprint;
   if (auto runs = runs_of(reads, memory_); !runs.empty())
@@ -199,6 +209,7 @@ void* Device::allocate(std::size_t bytes, GlobalMemory::Kind kind) {
   if (is_device && bytes > properties_of(options()).totalGlobalMem - memory_.device_bytes())
     return nullptr;
   std::byte* start = memory_.allocate(bytes, kind);
+  if (profiler_ && start != nullptr) profiler_->incomplete_memory().note_allocation(start, bytes);
   if (is_device && start != nullptr) checker_.note_allocation(start, bytes);
   return start;
 }

@@ -50,18 +50,50 @@ Cycles mean_time_of(const std::vector<profile::History>& replays) {
   return sum / count;
 }
 
-// The replay to describe, and the launch's time relative to its. In a single wave the slowest SM
-// ends the launch. With more, a card deals the work out.
-std::pair<const profile::History&, double> typical_of(const std::vector<profile::History>& replays,
-                                                      const profile::Placement& placement,
-                                                      const Launch& launch) {
-  if (placement.clusters <= placement.groups)
-    return {*std::ranges::max_element(replays, {}, &profile::History::cycles), 1};
+// Each stand-in gets lines of its own, since one may stand for several clusters.
+Trace trace_of(const std::map<std::uint64_t, std::uint64_t>& stand_ins,
+               std::span<const Trace> traces, const profile::LaunchLocality& locality) {
+  constexpr int kBitsOfLines = 42;
+  const auto move_lines = [&](WarpTrace& warp, std::uint64_t place) {
+    for (const TracedRequest& request : warp.requests) {
+      const auto found = locality.allocations.find(request.allocation);
+      if (found != locality.allocations.end() && found->second.is_shared) continue;
+      for (TracedLine& line : std::span(warp.lines).subspan(request.first_line, request.lines))
+        line.number += place << kBitsOfLines;
+    }
+  };
+  Trace joined;
+  for (const auto& [cluster, stand_in] : stand_ins) {
+    const Trace& trace =
+        *std::ranges::find_if(traces, [&](const Trace& each) { return each.contains(stand_in); });
+    ClusterTrace& copy = joined[cluster] = trace.at(stand_in);
+    for (WarpTrace& warp : copy.warps | std::views::join) move_lines(warp, joined.size());
+  }
+  return joined;
+}
+
+// The replay to describe, and the launch's time relative to its. While all CTAs fit on the card the
+// slowest SM ends the launch. If they differ in length and are few, that SM is replayed with the
+// CTAs that it gets. With more waves the card evens the work out.
+std::pair<profile::History, double> typical_replay(profile::MachineCode& code,
+                                                   std::span<const Trace> traces,
+                                                   const profile::Setting& setting,
+                                                   const Launch& launch) {
+  std::vector<profile::History> replays;
+  for (const Trace& trace : traces) replays.push_back(replay(code, trace, setting));
+  const profile::Placement& placement = setting.placement;
+  const std::uint64_t at_once = placement.groups * replays.front().slots;
+  const profile::Dealing dealing = profile::deal_out(replays, placement, launch.clusters());
+  if (dealing.of_last_group.empty() && placement.clusters <= at_once)
+    return {std::move(*std::ranges::max_element(replays, {}, &profile::History::cycles)), 1};
+  if (!dealing.of_last_group.empty() && placement.clusters <= 2 * at_once) {
+    return {replay(code, trace_of(dealing.of_last_group, traces, setting.locality), setting), 1};
+  }
   const Cycles mean = mean_time_of(replays);
-  const profile::History& nearest = *std::ranges::min_element(
+  profile::History& nearest = *std::ranges::min_element(
       replays, {}, [&](const auto& each) { return std::abs(each.cycles - mean); });
-  return {nearest, mean / nearest.cycles *
-                       profile::cost_of_uneven_work(replays, placement, launch.clusters())};
+  const double stretch = mean / nearest.cycles * dealing.cost;
+  return {std::move(nearest), stretch};
 }
 
 }  // namespace
@@ -79,24 +111,23 @@ std::unique_ptr<Profiler::Recording> Profiler::prepare(Kernel& kernel, Launch& l
   std::vector<std::uint64_t> clusters;
   std::ranges::copy(groups | std::views::join, std::back_inserter(clusters));
   std::ranges::sort(clusters);
-  const std::uint64_t shared = launch.program->static_shared_end + launch.dynamic_shared_bytes;
-  auto recording = std::make_unique<Recording>(
-      placement, clusters,
-      l1_bytes_beside(shared * placement.ctas_per_sm) /
-          std::min<std::uint64_t>(placement.ctas_per_sm, groups.front().size()));
+  auto recording = std::make_unique<Recording>(placement, clusters);
   launch.observers.push_back(&recording->recorder);
+  if (!session_.profile.samples) return recording;
+  incomplete_.begin_launch();
+  launch.observers.push_back(&incomplete_);
 
-  if (!session_.profile.samples || clusters.size() == placement.clusters) return recording;
   // If CTAs wait for each other or share out work, a few cannot stand for all. In a single wave the
   // others can still join once that shows. With more waves they must start in their order.
-  if (std::ranges::none_of(communicating_ops(*launch.program), std::identity())) {
-    launch.sample = clusters;
-  } else if (placement.clusters <= placement.groups && launch.grid_workspace == 0) {
-    launch.sample = clusters;
-    launch.needs_all_clusters = [&recorder = recording->recorder] {
-      return recorder.has_communicated();
-    };
-  }
+  const bool can_join = placement.clusters <= placement.groups && launch.grid_workspace == 0;
+  if (clusters.size() == placement.clusters ||
+      (!can_join && std::ranges::any_of(communicating_ops(*launch.program), std::identity())))
+    return recording;
+  launch.sample = clusters;
+  launch.needs_all_clusters = [this, &launch, &own = *recording] {
+    return own.has_run_whole =
+               own.recorder.has_communicated() || incomplete_.is_worth_completing(launch);
+  };
   return recording;
 }
 
@@ -118,7 +149,8 @@ profile::MachineCode& Profiler::machine_code_of(Kernel& kernel) {
 
 void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording) try {
   const profile::Placement& placement = recording.placement;
-  const bool is_sampled = !launch.sample.empty() && !recording.recorder.has_communicated();
+  const bool is_sampled = !launch.sample.empty() && !recording.has_run_whole;
+  if (is_sampled) incomplete_.note_sample(launch, kernel.readable_name());
   if (is_sampled && !std::exchange(has_sampled_, true))
     std::fputs(
         "tcgen05-sim: --sample runs only some CTAs, so the kernels' outputs are not computed\n",
@@ -139,11 +171,11 @@ void Profiler::finish(Kernel& kernel, const Launch& launch, Recording& recording
       .placement = placement,
       .locality = l2_.admit(traces, std::min(placement.groups, placement.clusters),
                             placement.ctas_per_sm, placement.clusters >= placement.groups),
+      .l1_bytes =
+          l1_bytes_beside((launch.program->static_shared_end + launch.dynamic_shared_bytes) *
+                          std::uint64_t(placement.ctas_per_sm)),
       .is_first_launch = is_first_launch};
-  std::vector<profile::History> replays;
-  replays.reserve(traces.size());
-  for (const Trace& trace : traces) replays.push_back(replay(code, trace, setting));
-  const auto [history, stretch] = typical_of(replays, placement, launch);
+  const auto [history, stretch] = typical_replay(code, traces, setting, launch);
   if (static_cast<double>(history.lost_checkpoints) >
       kMostLost * static_cast<double>(history.checkpoints))
     throw Unsupported("the path that its PTX took cannot be found in its machine code");

@@ -4,6 +4,7 @@
 
 #include "sim/profile/replay.hpp"
 #include "sim/runtime/kernel.hpp"
+#include "sim/trace/incomplete_memory.hpp"
 #include "sim/trace/recorder.hpp"
 
 namespace sim {
@@ -12,12 +13,12 @@ namespace sim {
 class Profiler {
  public:
   struct Recording {
-    Recording(const profile::Placement& where, std::span<const std::uint64_t> clusters,
-              std::uint64_t l1_bytes)
-        : placement(where), recorder(clusters, l1_bytes) {}
+    Recording(const profile::Placement& where, std::span<const std::uint64_t> clusters)
+        : placement(where), recorder(clusters) {}
 
     profile::Placement placement;
     TraceRecorder recorder;
+    bool has_run_whole = false;  // Though it began as a sample.
   };
 
   Profiler(const Session& session, Reporter& reporter)
@@ -29,6 +30,8 @@ class Profiler {
   /// Adds the profile of a launch that has run to the session's, or reports why there is none.
   void finish(Kernel& kernel, const Launch& launch, Recording& recording);
 
+  IncompleteMemory& incomplete_memory() { return incomplete_; }
+
  private:
   [[nodiscard]] const Card& card() const { return kCards[session_.profile.card]; }
   profile::MachineCode& machine_code_of(Kernel& kernel);
@@ -36,6 +39,7 @@ class Profiler {
   const Session& session_;
   Reporter& reporter_;
   profile::L2Cache l2_;
+  IncompleteMemory incomplete_;
   bool has_sampled_ = false;
 };
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <unordered_map>
 
 #include "sim/machine/cluster.hpp"
 #include "sim/trace/communication.hpp"
+#include "sim/trace/opcodes.hpp"
 #include "sim/trace/wavefronts.hpp"
 
 namespace sim {
@@ -23,17 +23,31 @@ std::uint32_t bytes_of(std::span<const Range> ranges) {
 }
 
 // On a miss in L2.
-std::uint64_t sectors_fetched_by(const Op& op) {
-  const auto has = [&](std::string_view hint) {
-    return op.mnemonic.find(hint) != std::string::npos;
-  };
-  return has("L2::256B") ? 8 : has("L2::128B") ? 4 : 2;
+std::uint8_t sectors_fetched_by(const Op& op) {
+  return has_modifier(op, "L2::256B") ? 8 : has_modifier(op, "L2::128B") ? 4 : 2;
+}
+
+bool is_on_floats(const Op& op) { return has_modifier(op, ".f") || has_modifier(op, ".bf"); }
+
+// An atomic's lanes at one address take turns. ptxas joins them if they are integers and it sees
+// that all have the same address, which we take it to do.
+std::uint32_t turns_of(const Access& access) {
+  const bool is_joined = access.ranges.size() == 1 && !is_on_floats(*access.site.op);
+  return is_joined ? 1 : most_lanes_at_an_address(access.ranges);
+}
+
+Wavefronts wavefronts_in_shared(const Access& access) {
+  // "add_in_shared": an atomic on floats is a loop, which runs once for each turn.
+  constexpr std::uint32_t kLoop = 6;
+  const Wavefronts once = shared_wavefronts(access.ranges);
+  if (access.kind != Access::Kind::update) return once;
+  const std::uint32_t turns = turns_of(access) * (is_on_floats(*access.site.op) ? kLoop : 1);
+  return {.count = once.count + turns - 1, .least = once.least + turns - 1};
 }
 
 class ClusterRecorder final : public Observer {
  public:
-  ClusterRecorder(Cluster& cluster, ClusterTrace& trace, std::uint64_t l1_bytes,
-                  std::atomic<bool>& has_communicated)
+  ClusterRecorder(Cluster& cluster, ClusterTrace& trace, std::atomic<bool>& has_communicated)
       : memory_(*cluster.launch().memory),
         trace_(trace),
         communicating_ops_(communicating_ops(*cluster.launch().program)),
@@ -41,7 +55,6 @@ class ClusterRecorder final : public Observer {
     for (Cta& cta : cluster.ctas()) {
       trace.warps.emplace_back(cta.warps().size());
       progress_.emplace_back(cta.warps().size());
-      caches_.emplace_back(l1_bytes, cta.warps().size());
       for (Warp& warp : cta.warps()) ++warp.step_observers;
     }
   }
@@ -55,6 +68,7 @@ class ClusterRecorder final : public Observer {
         progress.last_op[first_lane(site.lanes)] == site.op && site.op->targets.empty();
     if (is_retry) return;
     for (const int lane : SetBits(site.lanes)) progress.last_op[lane] = site.op;
+    if (site.warp->active() == 0 && is_guarded_access(*site.op)) return;
     ++progress.steps;
 
     std::vector<TracedRun>& path = of(site).path;
@@ -116,15 +130,9 @@ class ClusterRecorder final : public Observer {
     Progress() { barrier_phase.fill(TracedEvent::kNothing); }
 
     std::uint64_t steps = 0;
-    std::uint64_t l2_bytes = 0;  // That its loads and stores have moved.
     std::array<const Op*, kWarpLanes> last_op{};
     /// The phase of each hardware barrier in which the warp last arrived.
     std::array<std::uint32_t, Sync::kClusterBarrier + 1> barrier_phase{};
-  };
-
-  struct LastRead {
-    const Progress* warp = nullptr;  // None if the sector was only prefetched.
-    std::uint64_t l2_bytes = 0;      // Of that warp, at the time.
   };
 
   struct Phases {
@@ -195,6 +203,11 @@ class ClusterRecorder final : public Observer {
           operation.unit == Unit::bulk_store && access.kind == Access::Kind::write;
       if (is_store && std::exchange(operation.last_stored, first.begin) == first.begin) return;
       const bool is_bulk = operation.unit != Unit::copy;
+      if (!is_bulk && access.view.caching != Caching::l2) {
+        operation.request = static_cast<std::uint32_t>(of(access.site).requests.size());
+        operation.wavefronts = l1_wavefronts(access.ranges, false);
+        return note_request(access);
+      }
       const auto bytes = static_cast<std::uint32_t>(
           is_bulk ? bytes_of(access.ranges)
                   : kSectorBytes * blocks_of(access.ranges, kSectorBytes).size());
@@ -210,6 +223,7 @@ class ClusterRecorder final : public Observer {
       operation.shared_bytes += bytes_of(access.ranges);
       if (operation.unit == Unit::copy) {
         const Wavefronts wavefronts = shared_wavefronts(access.ranges);
+        operation.wavefronts = std::max(operation.wavefronts, wavefronts.count);
         operation.conflicts += wavefronts.count - wavefronts.least;
       }
     } else if (first.space == Space::shared && first.cta == access.site.cta()) {
@@ -224,88 +238,45 @@ class ClusterRecorder final : public Observer {
     if (space == Space::tensor) return;
     TracedAccesses& sum = of(access.site).accesses[access.site.op->ptx_line];
     ++sum.count;
-    sum.writes = access.kind == Access::Kind::write;
     if (space == Space::shared) {
-      const Wavefronts wavefronts = shared_wavefronts(access.ranges);
+      const Wavefronts wavefronts = wavefronts_in_shared(access);
       sum.wavefronts += wavefronts.count;
       sum.least_wavefronts += wavefronts.least;
       return;
     }
-    const std::size_t lines = blocks_of(access.ranges, kLineBytes).size();
-    sum.wavefronts += lines;
-    sum.least_wavefronts += lines;
+    const std::uint32_t wavefronts = l1_wavefronts(access.ranges, true);
+    sum.wavefronts += wavefronts;
+    sum.least_wavefronts += wavefronts;
     if (access.view.is_strong && communicating_ops_[access.site.warp->pc(*access.site.op)]) {
       has_communicated_ = true;
       has_synchronised_ = true;
     }
-    note_misses(access, sum);
+    note_request(access);
   }
 
-  void note_misses(const Access& access, TracedAccesses& sum) {
-    const bool may_hit = access.kind == Access::Kind::read && access.view.caching != Caching::l2;
-    const L1Cache::User user{.warp = access.site.warp->index(),
-                             .step = static_cast<std::uint32_t>(progress_of(access.site).steps)};
-    bool waits = false;
-    std::vector<std::uint64_t> missed;
-    std::uint64_t lines = 0;
-    std::uint64_t last_line = UINT64_MAX;
-    for (const std::uint64_t sector : blocks_of(access.ranges, kSectorBytes)) {
-      // A store goes through to L2, but takes room in L1 too.
-      const L1Cache::Found found =
-          may_hit || sum.writes ? caches_[access.site.cta()].use(sector, user) : L1Cache::Found::no;
-      waits |= !may_hit || found != L1Cache::Found::yes;
-      if (may_hit && found != L1Cache::Found::no) continue;
-      const std::uint64_t line = sector * kSectorBytes / kLineBytes;
-      missed.push_back(sector);
-      lines += std::exchange(last_line, line) != line ? 1 : 0;
-    }
-    if (!waits) return;
-    ++sum.l1_misses;
-    sum.l2_bytes += missed.size() * kSectorBytes;
-    sum.l2_lines += lines;
-    sum.allocation = note_traffic(access, missed.size() * kSectorBytes);
-    if (sum.allocation == 0) return;
-    note_pattern(access, missed, trace_.traffic[sum.allocation]);
-    if (access.kind != Access::Kind::update) return;
-    // ptxas joins a warp's integer atomics at one address, but cannot join floats.
-    const bool is_float = access.site.op->mnemonic.find(".f") != std::string::npos;
-    const std::uint64_t for_each_word =
-        std::popcount(access.site.lanes) / blocks_of(access.ranges, sizeof(float)).size();
-    trace_.traffic[sum.allocation].atomics +=
-        lines * (is_float ? std::max<std::uint64_t>(for_each_word, 1) : 1);
-  }
-
-  // While one warp moves bytes, each of the cluster's others moves as many.
-  void note_pattern(const Access& access, std::span<const std::uint64_t> sectors,
-                    TracedTraffic& traffic) {
-    Progress& warp = progress_of(access.site);
-    warp.l2_bytes += sectors.size() * kSectorBytes;
-    const bool writes = access.kind == Access::Kind::write;
-    // CTAs that write an allocation, synchronise and read it are exchanging their results.
-    if (!writes && has_synchronised_ && traffic.written_bytes > 0) {
-      traffic.received_bytes += sectors.size() * kSectorBytes;
-      return;
-    }
-    if (are_scattered(sectors)) {
-      (writes ? traffic.scattered_writes : traffic.scattered_reads) += sectors.size();
-      return;
-    }
-    if (writes) return;
-    const std::uint64_t warps = progress_.size() * progress_.front().size();
-    const LastRead now{.warp = &warp, .l2_bytes = warp.l2_bytes};
-    for (const std::uint64_t sector : sectors) {
-      const auto [found, is_new] = last_reads_.try_emplace(sector, now);
-      if (is_new) continue;
-      const LastRead last = std::exchange(found->second, now);
-      const std::uint64_t since = last.warp == &warp ? now.l2_bytes - last.l2_bytes : 0;
-      (last.warp == nullptr ? traffic.used_prefetched_bytes
-                            : traffic.reread_bytes[since * warps / 1024]) += kSectorBytes;
-    }
-    const std::uint64_t block = sectors_fetched_by(*access.site.op);
-    for (const std::uint64_t sector : sectors) {
-      for (std::uint64_t i = 1; i < block; ++i)
-        traffic.prefetched_bytes += last_reads_.try_emplace(sector ^ i).second ? kSectorBytes : 0;
-    }
+  void note_request(const Access& access) {
+    WarpTrace& warp = of(access.site);
+    const std::vector<TracedLine> lines = lines_of(access.ranges);
+    const std::vector<std::uint64_t> sectors = blocks_of(access.ranges, kSectorBytes);
+    const std::uint64_t allocation = note_traffic(access, 0);
+    const bool reads = access.kind == Access::Kind::read;
+    if (!reads && allocation != 0)
+      trace_.traffic[allocation].written_bytes += sectors.size() * kSectorBytes;
+    warp.requests.push_back(
+        {.allocation = allocation,
+         .ptx_line = access.operation == 0 ? access.site.op->ptx_line : 0,
+         .first_line = static_cast<std::uint32_t>(warp.lines.size()),
+         .lines = static_cast<std::uint8_t>(lines.size()),
+         .kind = access.kind,
+         .fetched_sectors = sectors_fetched_by(*access.site.op),
+         .repeats =
+             static_cast<std::uint8_t>(access.kind == Access::Kind::update ? turns_of(access) : 1),
+         .may_hit = reads && access.view.caching != Caching::l2,
+         .is_scattered = are_scattered(sectors),
+         // CTAs that write an allocation, synchronise and read it are exchanging their results.
+         .is_received = reads && has_synchronised_ && allocation != 0 &&
+                        trace_.traffic[allocation].written_bytes > 0});
+    warp.lines.insert(warp.lines.end(), lines.begin(), lines.end());
   }
 
   const GlobalMemory& memory_;
@@ -314,8 +285,6 @@ class ClusterRecorder final : public Observer {
   std::atomic<bool>& has_communicated_;
   bool has_synchronised_ = false;  // With other clusters.
   std::vector<std::vector<Progress>> progress_;
-  std::vector<L1Cache> caches_;
-  std::unordered_map<std::uint64_t, LastRead> last_reads_;  // By sector.
   std::map<std::pair<int, std::uint64_t>, Phases> phases_;  // By the barrier's CTA and object.
   /// Each operation's place among its own warp's.
   std::vector<std::uint32_t> index_by_id_{TracedEvent::kNothing};
@@ -324,8 +293,7 @@ class ClusterRecorder final : public Observer {
 }  // namespace
 
 // Every entry exists from the start, since clusters record on several threads.
-TraceRecorder::TraceRecorder(std::span<const std::uint64_t> clusters, std::uint64_t l1_bytes)
-    : l1_bytes_(l1_bytes) {
+TraceRecorder::TraceRecorder(std::span<const std::uint64_t> clusters) {
   for (const std::uint64_t index : clusters) trace_[index];
 }
 
@@ -333,7 +301,7 @@ Observers TraceRecorder::observe(Cluster& cluster) {
   Observers observers;
   if (const auto wanted = trace_.find(cluster.index()); wanted != trace_.end())
     observers.push_back(
-        std::make_unique<ClusterRecorder>(cluster, wanted->second, l1_bytes_, has_communicated_));
+        std::make_unique<ClusterRecorder>(cluster, wanted->second, has_communicated_));
   return observers;
 }
 

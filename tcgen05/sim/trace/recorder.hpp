@@ -10,8 +10,7 @@ namespace sim {
 /// Records a trace of some clusters. Add it to a Launch's observers.
 class TraceRecorder final : public LaunchObserver {
  public:
-  /// `l1_bytes` is one CTA's share of its SM's cache.
-  TraceRecorder(std::span<const std::uint64_t> clusters, std::uint64_t l1_bytes);
+  explicit TraceRecorder(std::span<const std::uint64_t> clusters);
 
   Observers observe(Cluster& cluster) override;
   [[nodiscard]] Trace& trace() { return trace_; }
@@ -20,7 +19,6 @@ class TraceRecorder final : public LaunchObserver {
 
  private:
   Trace trace_;
-  std::uint64_t l1_bytes_;
   std::atomic<bool> has_communicated_ = false;
 };
 

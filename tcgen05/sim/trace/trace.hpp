@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "sim/events/events.hpp"
@@ -55,11 +57,13 @@ struct TracedOperation {
   std::uint32_t b_bytes = 0;
 
   std::uint32_t shared_bytes = 0;  // That a copy moves, in all CTAs together.
-  std::uint32_t conflicts = 0;     // The wavefronts that a cp.async loses to bank conflicts.
+  std::uint32_t wavefronts = 0;    // Of a cp.async, by its banks in shared memory or L1.
+  std::uint32_t conflicts = 0;     // Those of them that it loses to bank conflicts.
   std::uint32_t global_bytes = 0;
   std::uint32_t lines = 0;        // Of 128 bytes in global memory, counting each row's anew.
   std::uint64_t allocation = 0;   // The start of the one that it reads or writes.
   std::uint64_t last_stored = 0;  // Where its latest lane's store begins.
+  std::optional<std::uint32_t> request{};  // Of a cp.async that goes through L1.
   std::vector<std::uint32_t> signalled_phases{};
 };
 
@@ -68,11 +72,27 @@ struct TracedAccesses {
   std::uint64_t count = 0;
   std::uint64_t wavefronts = 0;        // The cycles that shared memory or L1 spends on them.
   std::uint64_t least_wavefronts = 0;  // The same with no bank conflict.
-  std::uint64_t l1_misses = 0;         // The runs that wait for L2,
-  std::uint64_t l2_bytes = 0;          // and the bytes and lines that they move there.
-  std::uint64_t l2_lines = 0;
+};
+
+/// What one access touches of a line of 128 bytes, with a bit for each sector of 32.
+struct TracedLine {
+  std::uint64_t number : 56;
+  std::uint64_t sectors : 4;
+  std::uint64_t whole_sectors : 4;
+};
+
+/// One run of a load, store or atomic in global memory, or of a cp.async that goes through L1.
+struct TracedRequest {
   std::uint64_t allocation = 0;
-  bool writes = false;
+  int ptx_line = 0;
+  std::uint32_t first_line = 0;  // Among the warp's.
+  std::uint8_t lines = 0;
+  Access::Kind kind = Access::Kind::read;
+  std::uint8_t fetched_sectors = 2;  // That a miss in L2 brings in together.
+  std::uint8_t repeats = 1;          // An atomic's most lanes at one address.
+  bool may_hit = true;               // In L1.
+  bool is_scattered = false;
+  bool is_received = false;  // It reads what other CTAs have just written.
 };
 
 struct WarpTrace {
@@ -80,22 +100,19 @@ struct WarpTrace {
   std::vector<TracedEvent> events;
   std::vector<TracedOperation> operations;
   std::map<int, TracedAccesses> accesses;  // By line of PTX.
+  std::vector<TracedRequest> requests;
+  std::vector<TracedLine> lines;
+
+  [[nodiscard]] std::span<const TracedLine> lines_of(const TracedRequest& request) const {
+    return std::span(lines).subspan(request.first_line, request.lines);
+  }
 };
 
-/// A cluster's traffic between L2 and one allocation.
+/// A cluster's use of one allocation.
 struct TracedTraffic {
   std::uint64_t allocated_bytes = 0;
-  std::uint64_t read_bytes = 0;
+  std::uint64_t read_bytes = 0;  // By the copies that do not go through L1.
   std::uint64_t written_bytes = 0;
-  std::uint64_t received_bytes = 0;  // Of those read, the ones that other CTAs have just written.
-  // DRAM delivers whole blocks: the bytes that came unasked, and those of them that it read later.
-  std::uint64_t prefetched_bytes = 0;
-  std::uint64_t used_prefetched_bytes = 0;
-  std::uint64_t scattered_reads = 0;  // In sectors.
-  std::uint64_t scattered_writes = 0;
-  /// The bytes that it reads again, by the kibibytes that it has moved since it last read them.
-  std::map<std::uint64_t, std::uint64_t> reread_bytes{};
-  std::uint64_t atomics = 0;          // The steps that L2 takes for them.
   std::uint64_t lowest = UINT64_MAX;  // The addresses that it spans.
   std::uint64_t highest = 0;
 };

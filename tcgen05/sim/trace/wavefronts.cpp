@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <bit>
 
 namespace sim {
 namespace {
@@ -10,22 +10,29 @@ namespace {
 constexpr std::size_t kBanks = 32;
 constexpr std::uint64_t kWordBytes = 4;
 
-// Lanes that read one word share its delivery.
-std::uint32_t words_of_busiest_bank(std::span<std::uint64_t> words) {
-  std::ranges::sort(words);
+std::uint32_t words_of_busiest_bank(std::span<const std::uint64_t> words) {
   std::array<std::uint32_t, kBanks> load{};
-  for (const std::uint64_t word : std::span(words.begin(), std::ranges::unique(words).begin()))
-    ++load[word % kBanks];
+  for (const std::uint64_t word : words) ++load[word % kBanks];
   return std::ranges::max(load);
+}
+
+std::span<std::uint64_t> each_once(std::span<std::uint64_t> values) {
+  std::ranges::sort(values);
+  return {values.begin(), std::ranges::unique(values).begin()};
+}
+
+std::array<const Range*, kWarpLanes> by_lane(std::span<const Range> ranges) {
+  std::array<const Range*, kWarpLanes> of_lane{};
+  for (const Range& range : ranges) {
+    for (const int lane : SetBits(range.threads)) of_lane[lane] = &range;
+  }
+  return of_lane;
 }
 
 // The lanes that need no delivery of their own: half of them, if each has the same address as its
 // neighbour, or each as its neighbour but one.
 LaneMask paired_lanes(std::span<const Range> ranges) {
-  std::array<const Range*, kWarpLanes> of_lane{};
-  for (const Range& range : ranges) {
-    for (const int lane : SetBits(range.threads)) of_lane[lane] = &range;
-  }
+  const auto of_lane = by_lane(ranges);
   for (const int apart : {1, 2}) {
     LaneMask paired = 0;
     bool all_agree = true;
@@ -47,7 +54,7 @@ Wavefronts shared_wavefronts(std::span<const Range> ranges) {
   std::array<std::uint64_t, kBanks> words{};
   std::size_t count = 0;
   const auto serve = [&] {
-    total.count += words_of_busiest_bank(std::span(words).first(count));
+    total.count += words_of_busiest_bank(each_once(std::span(words).first(count)));
     ++total.least;
     count = 0;
   };
@@ -62,6 +69,66 @@ Wavefronts shared_wavefronts(std::span<const Range> ranges) {
   }
   if (count > 0) serve();
   return total;
+}
+
+std::uint32_t l1_wavefronts(std::span<const Range> ranges, bool shares_words) {
+  constexpr std::size_t kLinesAtOnce = 4;
+  const auto of_lane = by_lane(ranges);
+  const std::uint64_t width =
+      std::bit_ceil(std::clamp(ranges.front().end - ranges.front().begin, kWordBytes, kLineBytes));
+  const std::size_t group = kLineBytes / width;
+  std::uint32_t total = 0;
+  for (std::size_t first = 0; first < kWarpLanes; first += group) {
+    std::array<std::uint64_t, kBanks> words{};
+    std::array<std::uint64_t, kWarpLanes> lines{};
+    std::size_t lanes = 0;
+    for (const Range* range : std::span(of_lane).subspan(first, group)) {
+      if (range == nullptr) continue;
+      // An aligned vector's later words conflict just as its first does.
+      words[lanes] = range->begin / kWordBytes;
+      lines[lanes++] = range->begin / kLineBytes;
+    }
+    const auto used = std::span(words).first(lanes);
+    const std::size_t lookups = each_once(std::span(lines).first(lanes)).size();
+    total += std::max<std::uint32_t>(words_of_busiest_bank(shares_words ? each_once(used) : used),
+                                     (lookups + kLinesAtOnce - 1) / kLinesAtOnce);
+  }
+  return total;
+}
+
+std::uint32_t most_lanes_at_an_address(std::span<const Range> ranges) {
+  std::uint32_t most = 1;
+  for (const Range& range : ranges) {
+    LaneMask lanes = 0;
+    for (const Range& other : ranges) lanes |= other.begin == range.begin ? other.threads : 0;
+    most = std::max<std::uint32_t>(most, std::popcount(lanes));
+  }
+  return most;
+}
+
+std::vector<TracedLine> lines_of(std::span<const Range> ranges) {
+  constexpr std::uint64_t kSectors = kLineBytes / kSectorBytes;
+  // A lane's bytes are aligned, so they lie in one sector.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> bytes_by_sector;
+  for (const Range& range : ranges) {
+    const std::uint64_t bytes = (1ULL << std::min(range.end - range.begin, kSectorBytes)) - 1;
+    const std::uint64_t sector = range.begin / kSectorBytes;
+    if (bytes_by_sector.empty() || bytes_by_sector.back().first != sector)
+      bytes_by_sector.emplace_back(sector, 0);
+    bytes_by_sector.back().second |= bytes << range.begin % kSectorBytes;
+  }
+  std::ranges::sort(bytes_by_sector);
+  std::vector<TracedLine> lines;
+  std::uint64_t covered = 0;
+  for (const auto& [sector, bytes] : bytes_by_sector) {
+    if (lines.empty() || lines.back().number != sector / kSectors)
+      lines.push_back({.number = sector / kSectors, .sectors = 0, .whole_sectors = 0});
+    const unsigned bit = 1U << sector % kSectors;
+    covered = bytes | ((lines.back().sectors & bit) != 0 ? covered : 0);
+    lines.back().sectors |= bit;
+    if (covered == UINT32_MAX) lines.back().whole_sectors |= bit;
+  }
+  return lines;
 }
 
 std::vector<std::uint64_t> blocks_of(std::span<const Range> ranges, std::uint64_t bytes) {
@@ -86,28 +153,6 @@ bool are_scattered(std::span<const std::uint64_t> blocks) {
     if (std::ranges::count(strides, stride) == 0) strides.push_back(stride);
   }
   return strides.size() > kMostStrides && 4 * neighbours < blocks.size();
-}
-
-L1Cache::Found L1Cache::use(std::uint64_t sector, User user) {
-  constexpr std::int64_t kAboutTheSameStep = 32;
-  std::uint64_t& own_fills = fills_[user.warp];
-  const auto [found, is_new] = sectors_.try_emplace(sector);
-  Entry& entry = found->second;
-  const bool is_own = user.warp == entry.first_user.warp;
-  const bool is_in_step =
-      !is_own && std::abs(std::int64_t{user.step} - entry.first_user.step) < kAboutTheSameStep;
-  const std::uint64_t age =
-      is_own ? (own_fills - entry.own_fills) * fills_.size() : all_fills_ - entry.all_fills;
-  // The cache's sets do not fill evenly, so lines last for up to half as long again.
-  const std::uint64_t line = sector * kSectorBytes / kLineBytes;
-  const std::uint64_t life = size_ + (line * 0x9E3779B97F4A7C15 >> 32) % (size_ / 2 + 1);
-  if (is_new || (age >= life && !is_in_step)) {
-    entry = {.first_user = user, .own_fills = own_fills++, .all_fills = all_fills_++};
-    return Found::no;
-  }
-  if (is_own) entry.own_fills = own_fills;
-  entry.all_fills = all_fills_;
-  return is_in_step ? Found::on_its_way : Found::yes;
 }
 
 }  // namespace sim

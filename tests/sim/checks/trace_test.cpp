@@ -19,7 +19,7 @@ constexpr const char* kPipeline = R"(setp.eq.u32 p, thread, 0; mov.u32 r1, 0;
   join: bar.sync 0; add.u32 r1, r1, 1; setp.lt.u32 q, r1, 3; @q bra lap;)";
 
 Trace trace_of(std::uint64_t seed) {
-  TraceRecorder recorder(std::array<std::uint64_t, 1>{1}, 1024);
+  TraceRecorder recorder(std::array<std::uint64_t, 1>{1});
   support::PtxMachine machine{.launch = {.options = {.seed = seed},
                                          .grid = {3, 1, 1},
                                          .block = {64, 1, 1},
