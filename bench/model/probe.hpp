@@ -26,7 +26,7 @@ void add_pipe_probes(Probes& probes);
 void add_memory_probes(Probes& probes, int sms);
 void add_mix_probes(Probes& probes, int sms);
 void add_access_probes(Probes& probes, int sms);
-void add_queue_probes(Probes& probes);
+void add_queue_probes(Probes& probes, int sms);
 void add_pattern_probes(Probes& probes, int sms);
 void add_wgmma_probes(Probes& probes);
 

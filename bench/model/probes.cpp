@@ -87,7 +87,7 @@ int main(int argc, char** argv) try {
   probes::add_pattern_probes(all, gpu.sms);
   probes::add_mix_probes(all, gpu.sms);
   probes::add_access_probes(all, gpu.sms);
-  probes::add_queue_probes(all);
+  probes::add_queue_probes(all, gpu.sms);
   if (gpu.major == 9) probes::add_wgmma_probes(all);
   for (const probes::Probe& probe : all) {
     const auto selects = [&](std::string_view prefix) { return probe.name.starts_with(prefix); };

@@ -123,9 +123,31 @@ __global__ void load_and_store(char* memory, int laps, unsigned step, unsigned m
   for (int lap = 0; lap < laps; ++lap) __stwb(own + (lap & mask), __ldca(own + (lap & mask)) + 1);
 }
 
+// In each lap each thread writes 16 bytes, in pieces.
+template <class Piece>
+__global__ void pieces(char* memory, int laps) {
+  constexpr int kPieces = 16 / sizeof(Piece);
+  auto* own = reinterpret_cast<Piece*>(memory) + (blockIdx.x * blockDim.x + threadIdx.x) * kPieces;
+#pragma unroll 1
+  for (int lap = 0; lap < laps; ++lap, own += gridDim.x * blockDim.x * kPieces) {
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) __stwb(own + i, Piece{});
+  }
+}
+
 }  // namespace
 
-void add_queue_probes(Probes& probes) {
+void add_queue_probes(Probes& probes, int sms) {
+  for (const auto& [count, kernel] : {std::pair{1, &pieces<float4>},
+                                      {2, &pieces<float2>},
+                                      {4, &pieces<float>},
+                                      {8, &pieces<short>}}) {
+    for (const int ctas : {1, sms}) {
+      probes.push_back({name_of("pieces", count, ctas), 8,
+                        [=](int laps, char* memory) { kernel<<<ctas, 512>>>(memory, laps); },
+                        32 << 20});
+    }
+  }
   for (const unsigned step : {4, 32}) {
     add_few_warps<Kind::load>(probes, "few_warps/load", step);
     add_few_warps<Kind::store>(probes, "few_warps/store", step);

@@ -236,6 +236,12 @@ TEST_F(Profile, L1HasBanksAndLooksUpFourLinesAtOnce) {
   EXPECT_THAT(cycles_in(both[1], "shared memory and L1") / kLoads, testing::DoubleNear(8, 1));
 }
 
+// A warp's four stores fill four lines, each of which takes four cycles and one for its mask.
+TEST_F(Profile, QueuedStoresToOneSectorAreJoined) {
+  const json launch = launches("--card h200", "profiled pieces")[0];
+  EXPECT_NEAR(cycles_in(launch, "TMA and the port to L2"), 32 * 4 * 5, 64);
+}
+
 // An H200 takes 830 to 940 cycles for each.
 TEST_F(Profile, GuardedAtomicsThatAcquireAndReleaseWaitInTurn) {
   EXPECT_NEAR(work_of(launches("--card h200", "profiled ordered-atomics")[0]) / 32, 900, 120);

@@ -246,6 +246,10 @@ __global__ void strided(float* words, unsigned stride) {
   if (sum == -1) *words = 0;
 }
 
+__global__ void store_in_pieces(float* out) {
+  for (int i = 0; i < 4; ++i) __stwb(out + 4 * (blockIdx.x * blockDim.x + threadIdx.x) + i, 1.0F);
+}
+
 __global__ void ordered_atomics(float* sums, unsigned lanes) {
 #pragma unroll
   for (int i = 0; i < 32; ++i)
@@ -350,6 +354,7 @@ int main(int argc, char** argv) {
   if (kernel == "rejoin") {
     for (const int laps : {4, 64}) rejoin<<<1, 32>>>(out, laps);
   }
+  if (kernel == "pieces") store_in_pieces<<<1, 1024>>>(out);
   if (kernel == "atom") add_with_atom<<<16 * kSms, 32>>>(out);
   if (kernel == "copy-once")
     copy_once<<<4096, 128>>>(reinterpret_cast<float4*>(new_mebibytes(16)),

@@ -72,9 +72,22 @@ void LineHistory::note_arrival(Cycles time) {
   }
 }
 
-void LineHistory::write(std::span<const TracedLine> lines, const Transfer& transfer) {
+void LineHistory::note_departure(Cycles time) {
+  for (Line* line : sent_) line->departure = time;
+}
+
+void LineHistory::write(Cycles now, std::span<const TracedLine> lines, Transfer& transfer) {
+  sent_.clear();
   for (const TracedLine& written : lines) {
     Line& line = use(written.number, transfer);
+    if (line.departure <= now) line.queued = 0;
+    if (const unsigned sent = written.sectors & ~line.queued; sent != 0) {
+      transfer.bytes += bytes_of(sent);
+      transfer.lines += 1;
+      transfer.masks += written.whole_sectors != written.sectors ? 1 : 0;
+      line.queued |= sent;
+      sent_.push_back(&line);
+    }
     line.in_l1 |= written.whole_sectors;
     line.in_l2 |= written.sectors;
     line.traffic = traffic_;

@@ -21,8 +21,11 @@ class LineHistory {
   Cycles read(const TracedRequest& request, std::span<const TracedLine> lines, Transfer& transfer);
   /// What the last read() has missed arrives at this time.
   void note_arrival(Cycles time);
-  /// A store goes through to L2, but L1 keeps the sectors that it fills.
-  void write(std::span<const TracedLine> lines, const Transfer& transfer);
+  /// A store goes through to L2, but L1 keeps the sectors that it fills. Adds what it must send to
+  /// `transfer`: nothing for sectors whose earlier store is still queued, since L1 joins the two.
+  void write(Cycles now, std::span<const TracedLine> lines, Transfer& transfer);
+  /// What the last write() has queued leaves at this time.
+  void note_departure(Cycles time);
   /// As an acquiring access does.
   void empty_l1() { fills_ += 2 * l1_lines_; }
 
@@ -31,6 +34,8 @@ class LineHistory {
     unsigned in_l1 = 0;  // A bit for each sector.
     unsigned in_l2 = 0;
     std::array<Cycles, 4> arrivals{};
+    unsigned queued = 0;
+    Cycles departure = 0;     // Of those.
     std::uint64_t fills = 0;  // L1's, when it last used the line.
     double traffic = 0;       // L2's, when it did.
   };
@@ -41,6 +46,7 @@ class LineHistory {
   double l2_bytes_;
   std::unordered_map<std::uint64_t, Line> lines_;
   std::vector<std::pair<Line*, unsigned>> missed_;  // By the last read().
+  std::vector<Line*> sent_;
   std::uint64_t fills_ = 0;
   double traffic_ = 0;  // Each of the other SMs is taken to bring as many bytes into L2.
 };

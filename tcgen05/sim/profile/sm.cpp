@@ -45,24 +45,28 @@ Reply Sm::load(Cycles now, int scheduler, Cycles wavefronts, Request request, Cy
   return {.served = served, .time = time, .comes_from_l2 = true};
 }
 
-// An atomic always sends a mask, and its lanes at one address take turns.
 Reply Sm::store(Cycles now, int scheduler, Cycles wavefronts, Request request) {
   const bool is_atomic = request.traced.kind == Access::Kind::update;
-  const double repeats = request.traced.repeats;
+  const double turns = request.traced.repeats;
+  const Cycles work = std::max(wavefronts, turns * static_cast<double>(request.lines.size()));
+  const Cycles served = access(now, scheduler, work);
   Transfer& transfer = request.transfer;
   transfer.writes = true;
-  for (const TracedLine& line : request.lines) {
-    transfer.bytes += repeats * kSectorBytes * std::popcount<unsigned>(line.sectors);
-    transfer.lines += repeats;
-    transfer.masks += is_atomic || line.whole_sectors != line.sectors ? repeats : 0;
+  if (is_atomic) {
+    // It always sends a mask, and its lanes at one address take turns.
+    transfer.masks = transfer.lines = turns * static_cast<double>(request.lines.size());
+    for (const TracedLine& line : request.lines)
+      transfer.bytes += turns * kSectorBytes * std::popcount<unsigned>(line.sectors);
+    const Cycles left = std::max(served, memory.move(served - work, transfer));
+    return {.served = served,
+            .time = std::max(left, memory.update(served - work, transfer)),
+            .comes_from_l2 = true};
   }
-  if (!is_atomic) lines.write(request.lines, transfer);
-  const Cycles work = std::max(wavefronts, transfer.lines);
-  const Cycles served = access(now, scheduler, work);
-  const Cycles left = std::max(served, memory.move(served - work, transfer));
-  return {.served = served,
-          .time = is_atomic ? std::max(left, memory.update(served - work, transfer)) : left,
-          .comes_from_l2 = true};
+  lines.write(served, request.lines, transfer);
+  const Cycles left =
+      transfer.bytes == 0 ? served : std::max(served, memory.move(served - work, transfer));
+  lines.note_departure(left);
+  return {.served = served, .time = left, .comes_from_l2 = true};
 }
 
 Timing Sm::cp_async(Cycles now, int scheduler, const TracedOperation& operation,

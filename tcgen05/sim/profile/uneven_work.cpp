@@ -135,11 +135,16 @@ Dealing deal_out(std::span<const History> replays, const Placement& placement,
   const LastGroup even =
       last_group(std::vector(works.size(), mean), placement.groups, first.slots, busy_share);
   Dealing dealing{.cost = last.end / even.end};
+  double own = 0;
+  double traced = 0;
   for (const std::uint64_t cluster : last.clusters) {
     dealing.of_last_group[cluster] = std::ranges::min_element(known, {}, [&](const auto& each) {
                                        return std::abs(each.second - works[cluster]);
                                      })->first;
+    own += works[cluster];
+    traced += known.at(dealing.of_last_group[cluster]);
   }
+  dealing.beyond_stand_ins = own / traced;
   return dealing;
 }
 

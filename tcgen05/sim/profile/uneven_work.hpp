@@ -12,6 +12,7 @@ struct Dealing {
   /// The clusters of the SMs that end last, each with the traced one whose length is nearest to
   /// its own. Empty if all are about equally long.
   std::map<std::uint64_t, std::uint64_t> of_last_group{};
+  double beyond_stand_ins = 1;  // Their work, relative to that of those traced ones.
 };
 
 /// Estimates the clusters' lengths from those that the replays have.

@@ -87,7 +87,8 @@ std::pair<profile::History, double> typical_replay(profile::MachineCode& code,
   if (dealing.of_last_group.empty() && placement.clusters <= at_once)
     return {std::move(*std::ranges::max_element(replays, {}, &profile::History::cycles)), 1};
   if (!dealing.of_last_group.empty() && placement.clusters <= 2 * at_once) {
-    return {replay(code, trace_of(dealing.of_last_group, traces, setting.locality), setting), 1};
+    return {replay(code, trace_of(dealing.of_last_group, traces, setting.locality), setting),
+            dealing.beyond_stand_ins};
   }
   const Cycles mean = mean_time_of(replays);
   profile::History& nearest = *std::ranges::min_element(
