@@ -19,23 +19,31 @@ bool use(std::vector<std::uint32_t>& held, std::size_t room, std::uint32_t block
 
 }  // namespace
 
-Cycles InstructionCache::fetch(std::uint32_t block, Cycles now) {
-  if (block >= blocks_.size()) blocks_.resize(block + 1);
-  Block& wanted = blocks_[block];
-  if (!use(l1_[block % kL1Sets], kL1Ways, block)) {
-    const bool is_new = !std::exchange(wanted.has_been_fetched, true);
-    const bool is_first = is_cold_ && is_new;
-    wanted.arrives_at = fetches_.serve(now, is_first ? kFirstFetch : kL1Miss);
-    if (is_first && block >= kPreloadedBlocks) wanted.arrives_at += kColdMiss;
-  }
-  return wanted.arrives_at;
+Cycles InstructionCache::time_in_dram(std::uint32_t block) {
+  const bool is_new = !std::exchange(blocks_[block].has_been_fetched, true);
+  return is_cold_ && is_new && block >= kPreloadedBlocks ? kColdMiss : 0;
+}
+
+// The block waits beside L1, and takes room there only once a warp enters it.
+void InstructionCache::fetch_ahead(std::uint32_t block, Cycles now) {
+  Block& next = blocks_[block];
+  if (std::ranges::count(l1_[block % kL1Sets], block) > 0 || std::exchange(next.is_ahead, true))
+    return;
+  next.arrives_at =
+      fetches_.serve(now, is_cold_ && !next.has_been_fetched ? kFirstFetch : kFetchAhead);
+  next.arrives_at += time_in_dram(block);
 }
 
 Cycles InstructionCache::enter(int scheduler, std::uint32_t block, bool by_jump, Cycles now) {
-  if (use(l0_[scheduler], kL0Blocks, block)) return std::max(now, blocks_[block].arrives_at);
-  const Cycles arrival = fetch(block, now);
-  fetch(block + 1, now);
-  return std::max(now, arrival) + (by_jump ? kL0Miss : 0);
+  if (block + 1 >= blocks_.size()) blocks_.resize(block + 2);
+  Block& entered = blocks_[block];
+  if (use(l0_[scheduler], kL0Blocks, block)) return std::max(now, entered.arrives_at);
+  if (!use(l1_[block % kL1Sets], kL1Ways, block)) {
+    const Cycles on_demand = now + kL1Miss + time_in_dram(block);
+    if (!std::exchange(entered.is_ahead, false)) entered.arrives_at = on_demand;
+    if (!by_jump) fetch_ahead(block + 1, now);
+  }
+  return std::max(now, entered.arrives_at) + (by_jump ? kL0Miss : 0);
 }
 
 // The launch's own time has the first line of the parameters.

@@ -26,10 +26,11 @@ class InstructionCache {
   struct Block {
     Cycles arrives_at = 0;
     bool has_been_fetched = false;
+    bool is_ahead = false;
   };
 
-  // Into L1. Returns when the block is there.
-  Cycles fetch(std::uint32_t block, Cycles now);
+  Cycles time_in_dram(std::uint32_t block);
+  void fetch_ahead(std::uint32_t block, Cycles now);
 
   bool is_cold_;
   Server fetches_;

@@ -28,8 +28,9 @@ inline constexpr std::size_t kL1Sets = 16;
 inline constexpr std::size_t kL1Ways = 4;
 inline constexpr std::uint32_t kPreloadedBlocks = 128;  // A launch fetches these before it starts.
 inline constexpr Cycles kL0Miss = 10;
-// "slow_code": L1 fetches one block at a time, and keeps one ahead of a warp.
-inline constexpr Cycles kL1Miss = 89;
+inline constexpr Cycles kL1Miss = 58;
+// "slow_code": once straight code has missed, L1 keeps one block ahead of it, and takes this long.
+inline constexpr Cycles kFetchAhead = 89;
 // "first_run": the same in a kernel's first launch, and what a block that is not preloaded adds.
 inline constexpr Cycles kFirstFetch = 96;
 inline constexpr Cycles kColdMiss = 656;
