@@ -205,6 +205,9 @@ TEST_F(Profile, AKernelThatListsWorkRunsWhole) {
   EXPECT_EQ(sample[0]["sampled"], false);
   EXPECT_EQ(sample[1]["sampled"], true);
   EXPECT_EQ(sample[1]["cycles"], whole[1]["cycles"]);
+  const json beside = launches("--card h200 --sample", "profiled-chain workspace");
+  EXPECT_EQ(beside[1]["sampled"], false) << "it writes floats beside the list";
+  EXPECT_EQ(beside[2]["sampled"], true);
 }
 
 TEST_F(Profile, RefusesATimeThatDependsOnIncompleteOutput) {

@@ -66,6 +66,10 @@ int main(int argc, char** argv) {
   if (chain == "integers") {
     list_work<<<kCtas, 1>>>(integers);
     do_work<<<kCtas, 1>>>(integers, kCtas - 1, out);
+  } else if (chain == "workspace") {
+    list_work<<<kCtas, 1>>>(integers);
+    list_work<<<kCtas, 1>>>(reinterpret_cast<float*>(integers + kCtas));
+    do_work<<<kCtas, 1>>>(integers, kCtas - 1, out);
   } else if (chain == "one-writer") {
     count_work<<<kCtas, 1>>>(integers);
     do_work<<<kCtas, 1>>>(integers, 0, out);

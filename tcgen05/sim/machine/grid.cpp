@@ -42,6 +42,7 @@ class Grid {
       if (queue_.is_a_sample() && launch_.needs_all_clusters && launch_.needs_all_clusters()) {
         queue_.add_the_rest();
         capacity_ = one_cta_per_sm();
+        if (!resident_.empty()) let_the_rest_catch_up();
         continue;
       }
       if (one_ended) rounds_since_an_end_ = 0;
@@ -69,7 +70,21 @@ class Grid {
     }
   }
 
+  // With a head start, the sample's clusters would take more than their share of any work.
+  void let_the_rest_catch_up() {
+    auto sample = std::exchange(resident_, {});
+    const std::uint64_t head_start = rounds_;
+    admit();
+    for (std::uint64_t round = 0; round < head_start && outcome_.stopped_by.empty(); ++round) {
+      run_round();
+      collect();
+      std::erase_if(resident_, [](const auto& cluster) { return cluster->finished(); });
+    }
+    std::ranges::move(sample, std::inserter(resident_, resident_.begin()));
+  }
+
   void run_round() {
+    ++rounds_;
     if (resident_.size() > 1) {
       for (const auto& cluster : resident_) cluster->stores().open();
     }
@@ -167,6 +182,7 @@ class Grid {
   std::vector<std::unique_ptr<Cluster>> resident_;
   Outcome outcome_;
   std::set<std::string> reported_;
+  std::uint64_t rounds_ = 0;
   std::uint64_t rounds_since_an_end_ = 0;
   std::uint64_t stalled_work_ = 0;
 };

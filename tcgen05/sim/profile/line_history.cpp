@@ -76,11 +76,12 @@ void LineHistory::note_departure(Cycles time) {
   for (Line* line : sent_) line->departure = time;
 }
 
-void LineHistory::write(Cycles now, std::span<const TracedLine> lines, Transfer& transfer) {
+void LineHistory::write(Cycles now, std::uint32_t warp, std::span<const TracedLine> lines,
+                        Transfer& transfer) {
   sent_.clear();
   for (const TracedLine& written : lines) {
     Line& line = use(written.number, transfer);
-    if (line.departure <= now) line.queued = 0;
+    if (std::exchange(line.writer, warp) != warp || line.departure <= now) line.queued = 0;
     if (const unsigned sent = written.sectors & ~line.queued; sent != 0) {
       transfer.bytes += bytes_of(sent);
       transfer.lines += 1;

@@ -22,8 +22,8 @@ class LineHistory {
   /// What the last read() has missed arrives at this time.
   void note_arrival(Cycles time);
   /// A store goes through to L2, but L1 keeps the sectors that it fills. Adds what it must send to
-  /// `transfer`: nothing for sectors whose earlier store is still queued, since L1 joins the two.
-  void write(Cycles now, std::span<const TracedLine> lines, Transfer& transfer);
+  /// `transfer`: nothing for sectors that the same warp's earlier store has queued, which it joins.
+  void write(Cycles now, std::uint32_t warp, std::span<const TracedLine> lines, Transfer& transfer);
   /// What the last write() has queued leaves at this time.
   void note_departure(Cycles time);
   /// As an acquiring access does.
@@ -34,6 +34,7 @@ class LineHistory {
     unsigned in_l1 = 0;  // A bit for each sector.
     unsigned in_l2 = 0;
     std::array<Cycles, 4> arrivals{};
+    std::uint32_t writer = 0;
     unsigned queued = 0;
     Cycles departure = 0;     // Of those.
     std::uint64_t fills = 0;  // L1's, when it last used the line.

@@ -76,7 +76,8 @@ Transfer ReplayedWarp::transfer_of(std::uint64_t allocation) const {
 
 // The CTAs that start with the launch come to the bytes that they share together.
 Request ReplayedWarp::request_of(const TracedRequest& traced, std::span<const TracedLine> lines) {
-  Request request{.traced = traced, .lines = lines, .transfer = transfer_of(traced.allocation)};
+  Request request{
+      .traced = traced, .lines = lines, .warp = id_, .transfer = transfer_of(traced.allocation)};
   request.transfer.is_in_step = !history().predecessor && !traced.is_scattered;
   return request;
 }

@@ -62,7 +62,7 @@ Reply Sm::store(Cycles now, int scheduler, Cycles wavefronts, Request request) {
             .time = std::max(left, memory.update(served - work, transfer)),
             .comes_from_l2 = true};
   }
-  lines.write(served, request.lines, transfer);
+  lines.write(served, request.warp, request.lines, transfer);
   const Cycles left =
       transfer.bytes == 0 ? served : std::max(served, memory.move(served - work, transfer));
   lines.note_departure(left);

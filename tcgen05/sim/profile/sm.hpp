@@ -26,6 +26,7 @@ struct Timing {
 struct Request {
   const TracedRequest& traced;
   std::span<const TracedLine> lines;
+  std::uint32_t warp;
   Transfer transfer;  // With no bytes yet.
 };
 

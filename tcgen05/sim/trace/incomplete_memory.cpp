@@ -190,7 +190,8 @@ class IncompleteMemory::ClusterObserver final : public Observer {
     const std::scoped_lock lock(shared_.mutex_);
     Progress& progress = shared_.progress_;
     if (access.kind == Access::Kind::read) return void(progress.read.insert(allocation->begin));
-    progress.wrote_integers[allocation->begin] |= writes_integers(access);
+    if (writes_integers(access)) shared_.with_integers_.insert(allocation->begin);
+    progress.wrote_integers[allocation->begin] = shared_.with_integers_.contains(allocation->begin);
     if (access.kind == Access::Kind::update) return;
     for (const Range& range : access.ranges) progress.written.set(range.begin, range.end, 1);
   }
@@ -269,6 +270,7 @@ void IncompleteMemory::note_transfer(std::span<const Bytes> reads, std::span<con
 void IncompleteMemory::note_allocation(const void* start, std::uint64_t bytes) {
   const auto begin = reinterpret_cast<std::uint64_t>(start);
   origins_.set(begin, begin + bytes, 0);
+  with_integers_.erase(begin);
 }
 
 }  // namespace sim

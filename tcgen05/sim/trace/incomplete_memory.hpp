@@ -53,6 +53,8 @@ class IncompleteMemory final : public LaunchObserver {
   std::mutex mutex_;  // Clusters run on several threads.
   Origins origins_;
   std::vector<Sample> samples_{Sample{}};  // By origin.
+  /// The allocations in which any sample has written integers. A workspace may hold floats too.
+  std::set<std::uint64_t> with_integers_;
   Origin read_by_host_ = 0;
   bool follows_values_ = false;
   Progress progress_;
