@@ -240,9 +240,10 @@ TEST_F(Profile, L1HasBanksAndLooksUpFourLinesAtOnce) {
 }
 
 // A warp's four stores fill four lines, each of which takes four cycles and one for its mask.
+// That makes 20 cycles if all are joined, and 80 if none is. An H200 takes 30.
 TEST_F(Profile, QueuedStoresToOneSectorAreJoined) {
   const json launch = launches("--card h200", "profiled pieces")[0];
-  EXPECT_NEAR(cycles_in(launch, "TMA and the port to L2"), 32 * 4 * 5, 64);
+  EXPECT_THAT(cycles_in(launch, "TMA and the port to L2") / 32, AllOf(Ge(20), Le(30)));
 }
 
 // An H200 takes 830 to 940 cycles for each.
