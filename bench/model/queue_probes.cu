@@ -47,6 +47,7 @@ template <Kind kKind, int kCount>
 __global__ void __launch_bounds__(256, 1)
     few_warps(char* memory, int laps, unsigned mask, unsigned step, int links) {
   __shared__ alignas(128) char shared[16384];
+  // Its values do not matter, nor that the warps' copies race.
   if ((mask >> warp_index() & 1) == 0) return;
   unsigned sum = 0;
 #pragma unroll 1

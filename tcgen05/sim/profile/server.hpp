@@ -29,8 +29,8 @@ class Calendar {
       if (page >= booked_.size()) booked_.resize(2 * page + 1);
       const Cycles taken = std::min(work, kPage - booked_[page]);
       booked_[page] += taken;
-      if ((work -= taken) <= 0)
-        return std::max(earliest, static_cast<Cycles>(page) * kPage + booked_[page]);
+      work -= taken;
+      if (work <= 0) return std::max(earliest, static_cast<Cycles>(page) * kPage + booked_[page]);
     }
   }
 

@@ -120,6 +120,7 @@ Dealing deal_out(std::span<const History> replays, const Placement& placement,
 
   const std::vector<Axis> axes = axes_of(grid);
   std::vector<double> misfits;
+  misfits.reserve(axes.size());
   for (const Axis each : axes) misfits.push_back(roughness(known, each));
   const Axis axis = axes[std::ranges::min_element(misfits) - misfits.begin()];
   Curve curve;
