@@ -21,12 +21,12 @@ __device__ void access(char* at, void* in_shared, float& sum) {
   } else if constexpr (kWay == Way::add) {
     atomicAdd(reinterpret_cast<Value*>(at), Value{});
   } else if constexpr (kWay == Way::store) {
-    __stwb(reinterpret_cast<Value*>(at), Value{});
+    store(reinterpret_cast<Value*>(at), Value{});
   } else if constexpr (kBytes == 16) {
-    const float4 value = __ldca(reinterpret_cast<const float4*>(at));
+    const float4 value = load_through_l1(reinterpret_cast<const float4*>(at));
     sum += value.x + value.y + value.z + value.w;
   } else {
-    sum += __ldca(reinterpret_cast<const float*>(at));
+    sum += load_through_l1(reinterpret_cast<const float*>(at));
   }
 }
 
@@ -113,14 +113,14 @@ __global__ void in_turn(char* memory, int laps) {
     int* const elsewhere = there + threads;
     int early = 0;
     if (kBefore == Before::load) early = __ldcg(elsewhere);
-    if (kBefore == Before::store) __stwb(elsewhere, zero);
-    if (kBefore == Before::store_there) __stwb(there, zero);
-    if (kBefore == Before::load_and_store_there) __stwb(own + zero, zero);
+    if (kBefore == Before::store) store(elsewhere, zero);
+    if (kBefore == Before::store_there) store(there, zero);
+    if (kBefore == Before::load_and_store_there) store(own + zero, zero);
     if (kBefore == Before::add) atomicAdd(elsewhere, zero);
     if (kBefore == Before::copy) cp_async<4>(&words[threadIdx.x], elsewhere);
     if (kBefore == Before::shared_store) words[threadIdx.x] = zero;
-    if (kThen == Then::load) zero = __ldca(there + (laps >> 30));
-    if (kThen == Then::hit) zero = __ldca(own + zero + (laps >> 30));
+    if (kThen == Then::load) zero = load_through_l1(there + (laps >> 30));
+    if (kThen == Then::hit) zero = load_through_l1(own + zero + (laps >> 30));
     if (kThen == Then::gpu_fence) asm volatile("fence.acq_rel.gpu;" ::: "memory");
     if (kThen == Then::cta_fence) asm volatile("fence.acq_rel.cta;" ::: "memory");
     if (kThen == Then::proxy_fence) fence_proxy_async();
@@ -158,9 +158,9 @@ __global__ void after_stores(char* memory, int laps, int stores, int links) {
 #pragma unroll 1
   for (int lap = 0; lap < laps; ++lap) {
 #pragma unroll 4
-    for (int i = 0; i < stores; ++i) __stwb(vectors + i * 128 + zero, float4{});
+    for (int i = 0; i < stores; ++i) store(vectors + i * 128 + zero, float4{});
     if (kAfter == After::miss) zero = __ldcg(words + zero);
-    if (kAfter == After::hit) zero = __ldca(words + zero);
+    if (kAfter == After::hit) zero = load_through_l1(words + zero);
     if (kAfter == After::shared_load) zero = static_cast<volatile int*>(zeros)[threadIdx.x + zero];
     zero = chain(static_cast<float>(zero), links) == -1 ? 1 : 0;
   }
@@ -172,10 +172,10 @@ __global__ void hits_beside_miss(char* memory, int laps, int other_warp) {
   const int* at = reinterpret_cast<const int*>(memory) + threadIdx.x;
   if (warp_index() == 0) {
 #pragma unroll 8
-    for (int i = 0; i < 8 * laps; ++i) at += __ldca(at);
+    for (int i = 0; i < 8 * laps; ++i) at += load_through_l1(at);
   } else if (warp_index() == other_warp) {
 #pragma unroll 1
-    for (int lap = 0; lap < laps; ++lap) at += 1024 + __ldca(at);
+    for (int lap = 0; lap < laps; ++lap) at += 1024 + load_through_l1(at);
   }
   if (at == nullptr) *memory = 1;
 }

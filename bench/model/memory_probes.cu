@@ -9,7 +9,7 @@
 #include <tcgen05/tensor_map.hpp>
 #include <tcgen05/tma.cuh>
 
-#include "model/probe.hpp"
+#include "model/parts.cuh"
 
 namespace probes {
 namespace {
@@ -20,12 +20,6 @@ constexpr std::size_t kMiB = 1 << 20;
 constexpr int kLine = 128;
 
 enum class Way : std::uint8_t { l1, l2, atomic, cp_async };
-
-__device__ unsigned load_through_l1(const unsigned* word) {
-  unsigned value = 0;
-  asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(value) : "l"(word));
-  return value;
-}
 
 // Each access needs the one before it, and each lane has a line of its own.
 template <Way kWay>

@@ -37,7 +37,8 @@ __device__ unsigned access(char* shared, const char* global, unsigned at, unsign
     asm volatile("st.volatile.shared.v4.b32 [%0], {%1, %1, %1, %1};" : : "r"(address), "r"(value));
   if (kKind == Kind::shuffle) words[0] = __shfl_xor_sync(~0U, value + at, 1);
   if (kKind == Kind::matrices) ldmatrix(words, shared + at);
-  if (kKind == Kind::global) words[0] = __ldca(reinterpret_cast<const unsigned*>(global + at));
+  if (kKind == Kind::global)
+    words[0] = load_through_l1(reinterpret_cast<const unsigned*>(global + at));
   if (kKind == Kind::copy) cp_async<4>(shared + at, global + at);
   return words[0];
 }
@@ -108,7 +109,7 @@ __global__ void awaited_lines(char* memory, int laps) {
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
       if (kKind == Kind::copy) cp_async<4>(&landed[i][threadIdx.x], at + 3 * i);
-      if (kKind == Kind::global) sum += __ldca(at + 3 * i);
+      if (kKind == Kind::global) sum += load_through_l1(at + 3 * i);
     }
     cp_async_commit_group();
     cp_async_wait_group();
@@ -121,7 +122,8 @@ __global__ void awaited_lines(char* memory, int laps) {
 __global__ void load_and_store(char* memory, int laps, unsigned step, unsigned mask) {
   auto* const own = reinterpret_cast<float*>(memory + threadIdx.x * step);
 #pragma unroll 1
-  for (int lap = 0; lap < laps; ++lap) __stwb(own + (lap & mask), __ldca(own + (lap & mask)) + 1);
+  for (int lap = 0; lap < laps; ++lap)
+    store(own + (lap & mask), load_through_l1(own + (lap & mask)) + 1);
 }
 
 // In each lap each thread writes 16 bytes, in pieces.
@@ -132,7 +134,7 @@ __global__ void pieces(char* memory, int laps) {
 #pragma unroll 1
   for (int lap = 0; lap < laps; ++lap, own += gridDim.x * blockDim.x * kPieces) {
 #pragma unroll
-    for (int i = 0; i < kPieces; ++i) __stwb(own + i, Piece{});
+    for (int i = 0; i < kPieces; ++i) store(own + i, Piece{});
   }
 }
 

@@ -247,7 +247,8 @@ __global__ void strided(float* words, unsigned stride) {
 }
 
 __global__ void store_in_pieces(float* out) {
-  for (int i = 0; i < 4; ++i) __stwb(out + 4 * (blockIdx.x * blockDim.x + threadIdx.x) + i, 1.0F);
+  for (int i = 0; i < 4; ++i)
+    asm volatile("st.global.wb.f32 [%0], 0f3F800000;" ::"l"(out + 4 * threadIdx.x + i) : "memory");
 }
 
 __global__ void ordered_atomics(float* sums, unsigned lanes) {

@@ -68,13 +68,13 @@ Cycles MemoryPath::read(Cycles now, const Transfer& transfer) {
   const Cycles latency = kL2Latency + (transfer.active_sms > 1 ? kFarthestSm : 0);
   if (in_dram == 0) return passed + latency;
   if (!first_miss_ends_) first_miss_ends_ = now + kFirstMiss;
-  const Cycles start = std::max(now, *first_miss_ends_);
+  const Cycles start = std::max(now, first_miss_ends_.value_or(now));
   // Misses overtake the stores that are merely queued.
   const Cycles fetched =
       std::max({dram.serve(start, in_dram) - in_dram / 2,
                 fill(start, missed, transfer) - in_dram / 2 - kStoreQueueDepth,
                 start + dram_queue(now, in_dram) * std::lerp(1.0, kMixedQueue, locality.dram_mix)});
-  const bool is_in_step = transfer.is_in_step || now < *first_miss_ends_;
+  const bool is_in_step = transfer.is_in_step || now < start;
   const double waits = transfer.new_bytes == 0 ? transfer.dropped_bytes / transfer.bytes
                        : is_in_step            ? 1
                                                : locality.waits_for_dram;
