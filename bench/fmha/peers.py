@@ -21,6 +21,8 @@ PACKED_LENGTHS = (1024, 2800, 7000, 1560, 4000)  # They add up to TOKENS.
 LAUNCHES_PER_SAMPLE = 10
 # A card that has reached its power limit is slower, which would favour the first.
 REST_SECONDS = 0.2
+# The GPU spins for this long while the host launches a graph, so that only its kernels are timed.
+LAUNCH_CYCLES = 1_000_000
 ERROR_LIMIT = 5e-3
 
 
@@ -64,6 +66,7 @@ def check(name: str, problem: Problem, out: torch.Tensor) -> None:
 def seconds_per_launch(graph: torch.cuda.CUDAGraph) -> float:
     time.sleep(REST_SECONDS)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    torch.cuda._sleep(LAUNCH_CYCLES)
     start.record()
     graph.replay()
     end.record()
