@@ -105,7 +105,7 @@ release-cmake: build
 
 release-newer-tools:
 	@$(SETUP) release $(NEWER_TOOLS)
-	sh tests/package/newer_tools.sh $(NEWER_TOOLS)
+	sh tests/package/newer_tools.sh $(NEWER_TOOLS) installed without_cuda fetched_kernel
 
 release-newest-cuda: newest-cuda
 	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha test-attention
