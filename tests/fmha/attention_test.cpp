@@ -103,15 +103,15 @@ TEST_P(Attention, RaggedEndsOverSeveralKeyTiles) {
 }
 
 // More work tiles than any card has SMs would be slow to simulate, so the simulator has three.
-// On Hopper, a few query tiles go to the kernels for short work if their number is odd. So only
-// the last case does.
+// On Hopper, the kernels for short work take an odd number of query tiles, or very few keys. At dim
+// 128 only the last case goes to them, and the second gives the usual kernel tiles of one block.
 TEST_P(Attention, SeveralTilesForEachCta) {
   const int batch = describe_device().is_simulated ? 1 : 40;
   EXPECT_TRUE(
       is_solved(make({.batch = batch, .queries = 330, .keys = 330, .heads = 4, .kv_heads = 2},
                      {.mask = Mask::causal})));
   EXPECT_TRUE(
-      is_solved(make({.batch = 2 * batch, .queries = 193, .keys = 40, .heads = 3, .kv_heads = 1})));
+      is_solved(make({.batch = 2 * batch, .queries = 193, .keys = 70, .heads = 3, .kv_heads = 1})));
   EXPECT_TRUE(
       is_solved(make({.batch = 2 * batch, .queries = 129, .keys = 40, .heads = 3, .kv_heads = 1})));
 }
