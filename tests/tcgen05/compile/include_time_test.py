@@ -1,8 +1,11 @@
-"""The whole library must add under half a second to the headers that it needs, which stay few."""
+"""The whole library must add little to the time of the headers that it needs, which stay few."""
 
+import os
 import re
 import resource
+import statistics
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 from toolchain import INCLUDE, nvcc
 
@@ -17,7 +20,8 @@ NEEDED = {
 }
 NEEDED |= {"type_traits", "utility"}
 DEBUG_ONLY = {"cstdio"}
-LIMIT_SECONDS = 0.5
+# A share holds on any machine. This one is half a second where those headers take four.
+LIMIT = 1 / 8
 
 
 def cpu_seconds_of_children():
@@ -37,14 +41,17 @@ def main():
     included = set(re.findall(r"#include <(?!tcgen05/)(\S*)>", text))
     assert included == NEEDED | DEBUG_ONLY, included
 
-    # The files take turns, so that a busy spell on the machine slows them all.
-    files = [set(), NEEDED, {"tcgen05/tcgen05.cuh"}]
-    rounds = [[seconds_to_compile(headers) for headers in files] for _ in range(3)]
-    empty, needed, library = map(min, zip(*rounds, strict=True))
-    print(
-        f"CPU seconds: no header {empty:.2f}, those needed {needed:.2f}, the library {library:.2f}"
-    )
-    return 0 if library - needed < LIMIT_SECONDS else 1
+    # A shared machine's speed changes by more than the limit from one second to the next. So the
+    # two compiles run at once on one core, where every change slows both alike.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    shares = []
+    with ProcessPoolExecutor(2) as pool:
+        for _ in range(3):
+            needed, library = pool.map(seconds_to_compile, [NEEDED, {"tcgen05/tcgen05.cuh"}])
+            shares.append(library / needed - 1)
+            print(f"CPU seconds: those needed {needed:.2f}, the library {library:.2f}")
+    print(f"The library adds {statistics.median(shares):.1%}")
+    return 0 if statistics.median(shares) < LIMIT else 1
 
 
 if __name__ == "__main__":
