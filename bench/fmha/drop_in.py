@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from peers import LAUNCHES_PER_SAMPLE, heading, random, row
+from peers import LAUNCHES_PER_SAMPLE, heading, random, row, seconds_per_launch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -79,16 +79,12 @@ def microseconds(calls: dict[str, Call]) -> dict[str, float]:
         graph.replay()
     names = list(calls)
     taken: dict[str, list[float]] = {name: [] for name in names}
+    seconds = 0.0
     for sample in range(SAMPLES):
         for name in names[sample % len(names) :] + names[: sample % len(names)]:
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            torch.cuda._sleep(200_000)  # Hides the graph's launch.
-            start.record()
-            graphs[name].replay()
-            end.record()
-            end.synchronize()
-            taken[name].append(start.elapsed_time(end) * 1e3 / LAUNCHES_PER_SAMPLE)
-            time.sleep(3e-6 * taken[name][-1] * LAUNCHES_PER_SAMPLE)  # Stays below the power limit.
+            # These graphs are short, so a rest of thrice the last one stays below the power limit.
+            seconds = seconds_per_launch(graphs[name], 3 * seconds * LAUNCHES_PER_SAMPLE)
+            taken[name].append(seconds * 1e6)
     return {name: statistics.median(x) for name, x in taken.items()}
 
 

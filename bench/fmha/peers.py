@@ -63,8 +63,8 @@ def check(name: str, problem: Problem, out: torch.Tensor) -> None:
         raise RuntimeError(f"{name} is wrong at {problem.k.shape}: relative L2 error {error:.1e}")
 
 
-def seconds_per_launch(graph: torch.cuda.CUDAGraph) -> float:
-    time.sleep(REST_SECONDS)
+def seconds_per_launch(graph: torch.cuda.CUDAGraph, rest_seconds: float = REST_SECONDS) -> float:
+    time.sleep(rest_seconds)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     torch.cuda._sleep(LAUNCH_CYCLES)
     start.record()
