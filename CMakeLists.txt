@@ -43,6 +43,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+include(cmake/Unity.cmake)
 
 if(TCGEN05_BUILD_TESTS)
   add_custom_target(examples)

@@ -64,6 +64,7 @@ conformance: configure python-kernels ## Check the simulator and the layouts aga
 # The wheels have neither the driver's stub nor cuBLAS, so those come from the installed toolkit.
 newest-cuda: configure ## Build a sample with the newest nvcc from PyPI, and run it
 	@$(SETUP) newest-cuda .cache/newest-cuda
+	$(BUILD) --target tcgen05-sim
 	cmake --preset newest-cuda --log-level=WARNING -DCMAKE_LIBRARY_PATH='$(CUDA_LIBRARIES);$(CUDA_LIBRARIES)/stubs'
 	cmake --build --preset newest-cuda --parallel $(JOBS)
 	ctest --preset newest-cuda --parallel $(JOBS)
@@ -107,9 +108,13 @@ release-newer-tools:
 	@$(SETUP) release $(NEWER_TOOLS)
 	sh tests/package/newer_tools.sh $(NEWER_TOOLS) installed without_cuda fetched_kernel
 
+# Here the simulator is built with the newest toolkit too.
 release-newest-cuda: newest-cuda
-	cmake --build build/newest-cuda --parallel $(JOBS) --target fmha test-attention
-	ctest --test-dir build/newest-cuda --output-on-failure --parallel $(JOBS) -R 'fmha.shuffled[.]|tcgen05.refusals'
+	cmake build/newest-cuda --log-level=WARNING -DTCGEN05_TEST_SIMULATOR=tcgen05-sim
+	cmake --build build/newest-cuda --parallel $(JOBS) --target tcgen05-sim fmha test-attention \
+	  test-companions test-move-forms test-tma-layouts
+	ctest --test-dir build/newest-cuda --output-on-failure --parallel $(JOBS) \
+	  -R 'fmha.shuffled[.]|layout.tma|tcgen05.(companions|.*_forms|refusals)'
 
 release-wheel: configure
 	sh tests/package/wheel.sh

@@ -5,6 +5,10 @@
 #                 | release TOOLS_DIR
 set -eu
 
+# Targets that run side by side must not install at once.
+exec 9<"$0"
+flock 9
+
 missing=""
 
 need_program() {

@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+set(TCGEN05_TEST_SIMULATOR tcgen05-sim CACHE STRING "The simulator of the device tests: a target or a path")
+
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE .)
 target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main)
@@ -13,6 +15,7 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE test_support ${arg_LIBRARIES})
   # Tests spend their time compiling, and little in their own code.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  tcgen05_unity_build(${name})
   if(arg_CUDA_ARCH)
     set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${arg_CUDA_ARCH}")
   endif()
@@ -30,8 +33,8 @@ function(add_device_test name program arch)
   if(NOT arg_SMS)
     set(arg_SMS 3)
   endif()
-  set(command tcgen05-sim --prefer-gpu --strict --arch ${arch} --sms ${arg_SMS} --seed ${arg_SEED}
-    -- $<TARGET_FILE:${program}> ${arg_ARGS})
+  set(command ${TCGEN05_TEST_SIMULATOR} --prefer-gpu --strict --arch ${arch} --sms ${arg_SMS}
+    --seed ${arg_SEED} -- $<TARGET_FILE:${program}> ${arg_ARGS})
   add_test(NAME ${name} COMMAND ${command})
   if(NOT arg_SHARDS)
     return()

@@ -24,6 +24,7 @@ target_compile_options(fmha_command PUBLIC -O1)  # The time goes to the kernel a
 
 add_library(fmha_main OBJECT command_files.cpp command_line.cpp listed_keys.cpp main.cpp)
 target_link_libraries(fmha_main PUBLIC fmha_command PRIVATE CLI11::CLI11)
+tcgen05_unity_build(fmha_command fmha_main)
 
 add_executable(tcgen05-fmha)
 target_link_libraries(tcgen05-fmha PRIVATE fmha_main fmha_command fmha_host)

@@ -15,6 +15,7 @@ target_sources(tcgen05-layout PRIVATE
 target_include_directories(tcgen05-layout PRIVATE ${PROJECT_SOURCE_DIR}/tcgen05)
 target_link_libraries(tcgen05-layout PRIVATE layout_tool CLI11::CLI11 nlohmann_json::nlohmann_json)
 
+tcgen05_unity_build(layout_tool tcgen05-layout)
 foreach(target layout_tool tcgen05-layout)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)  # Its work takes a millisecond.
 endforeach()

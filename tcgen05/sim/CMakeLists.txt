@@ -25,9 +25,6 @@ target_link_libraries(sim_core PUBLIC sim_report Threads::Threads PRIVATE ${ZSTD
 # Registers and memory are viewed as many types, and each float operation rounds as it is written.
 target_compile_options(sim_core PUBLIC -fno-strict-aliasing
   PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi)
-target_precompile_headers(sim_core PRIVATE
-  <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
-  <unordered_map> <fmt/format.h>)
 
 file(GLOB profile_sources CONFIGURE_DEPENDS profile/*.cpp)
 add_library(sim_profile STATIC ${profile_sources})
@@ -69,8 +66,6 @@ add_custom_command(TARGET sim_runtime POST_BUILD
 
 # Its calls are checks and forwards, which are not worth the time that optimising them takes.
 target_compile_options(sim_runtime PRIVATE -O1)
-target_precompile_headers(sim_runtime PRIVATE
-  <algorithm> <chrono> <deque> <filesystem> <functional> <map> <mutex> <set> <sstream> <thread> <fmt/format.h>)
 
 add_library(sim_description STATIC cli/launcher/description.cpp)
 target_link_libraries(sim_description PUBLIC sim_core CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json)
@@ -88,3 +83,8 @@ target_compile_options(tcgen05-sim PRIVATE -O1)
 target_link_libraries(tcgen05-sim PRIVATE sim_description CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(tcgen05-sim sim_launcher sim_runtime)
 add_executable(tcgen05::tcgen05-sim ALIAS tcgen05-sim)
+
+# These two must not see the CUDA headers.
+set_source_files_properties(runtime/per_thread_stream.cpp runtime/unprovided.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+tcgen05_unity_build(sim_io sim_report sim_core sim_profile sim_runtime sim_launcher tcgen05-sim)

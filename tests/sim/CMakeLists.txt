@@ -104,6 +104,7 @@ endif()
 
 add_executable(silicon-sweep silicon/copies.cpp silicon/forms.cpp silicon/kernels.cpp silicon/matrices.cpp
   silicon/sweep.cpp)
+tcgen05_unity_build(silicon-sweep)
 target_include_directories(silicon-sweep PRIVATE ..)
 target_link_libraries(silicon-sweep PRIVATE CUDA::cudart fmt::fmt)
 add_test(NAME sim.silicon COMMAND tcgen05-sim --prefer-gpu --no-checks --arch sm_90a

@@ -7,7 +7,7 @@
 namespace sim {
 namespace {
 
-void decode_copy(Decoder& decoder) {
+void decode_async_copy(Decoder& decoder) {
   const Caching caching = decoder.take_caching();
   const bool has_policy = decoder.take_cache_hints();
   const AddressOperand destination = decoder.address(decoder.take_space());
@@ -99,7 +99,7 @@ void decode_wait_all(Decoder& decoder) {
 
 InstructionGroup async_copy_instructions() {
   return {
-      {"cp.async", decode_copy},
+      {"cp.async", decode_async_copy},
       {"cp.async.mbarrier.arrive", decode_copy_arrive},
       {"cp.async.commit_group", decode_commit_group<Unit::copy>},
       {"cp.async.wait_group", decode_wait_group<Unit::copy>},

@@ -354,7 +354,7 @@ void decode_box_reduction(Decoder& decoder) {
   emit_box_store(decoder, Reduction::take_operation(decoder));
 }
 
-void decode_prefetch(Decoder& decoder) {
+void decode_bulk_prefetch(Decoder& decoder) {
   decoder.take_any({"1d", "2d", "3d", "4d", "5d"});
   for (const char* modifier : {"tensor", "L2", "global", "tile", "tile::gather4", "im2col"})
     decoder.take(modifier);
@@ -369,7 +369,7 @@ InstructionGroup bulk_copy_instructions() {
           {"cp.reduce.async.bulk", decode_run<true>},
           {"cp.async.bulk.tensor", decode_box},
           {"cp.reduce.async.bulk.tensor", decode_box_reduction},
-          {"cp.async.bulk.prefetch", decode_prefetch}};
+          {"cp.async.bulk.prefetch", decode_bulk_prefetch}};
 }
 
 }  // namespace sim

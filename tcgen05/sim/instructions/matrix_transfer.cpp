@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kRowBytes = 16;
 
-enum class Shape : std::uint8_t {
+enum class MatrixShape : std::uint8_t {
   halves,             // m8n8
   transposed_halves,  // m8n8.trans
   bytes,              // m8n16
@@ -17,15 +17,15 @@ enum class Shape : std::uint8_t {
 };
 
 // The byte of the rows, laid end to end, that one byte of a lane's register holds.
-constexpr int place_of(Shape shape, int index, int lane, int byte) {
+constexpr int place_of(MatrixShape shape, int index, int lane, int byte) {
   const int group = lane / 4;
   const int member = lane % 4;
   switch (shape) {
-    case Shape::transposed_halves:
+    case MatrixShape::transposed_halves:
       return (8 * index + 2 * member + byte / 2) * kRowBytes + 2 * group + byte % 2;
-    case Shape::transposed_8_rows:
+    case MatrixShape::transposed_8_rows:
       return (8 * index + 2 * member + byte % 2) * kRowBytes + group + byte / 2 * 8;
-    case Shape::transposed_16_rows:
+    case MatrixShape::transposed_16_rows:
       return (index / 2 * 16 + 4 * member + byte) * kRowBytes + group + index % 2 * 8;
     default: return (8 * index + group) * kRowBytes + 4 * member + byte;
   }
@@ -40,7 +40,7 @@ void widen(std::uint8_t* row, int bits) {
 
 struct MatrixTransfer {
   AddressOperand address;
-  Shape shape;
+  MatrixShape shape;
   int registers;
   int element_bits;  // In memory, for bytes.
 
@@ -83,30 +83,33 @@ struct MatrixTransfer {
   }
 };
 
-Shape take_shape(Decoder& decoder, bool loads) {
+MatrixShape take_matrix_shape(Decoder& decoder, bool loads) {
   const bool transposes = decoder.take("trans");
   if (decoder.take("m8n8")) {
     decoder.take_one({"b16"});
-    return transposes ? Shape::transposed_halves : Shape::halves;
+    return transposes ? MatrixShape::transposed_halves : MatrixShape::halves;
   }
   decoder.require(decoder.arch() >= 100, "only Blackwell moves matrices of bytes");
   decoder.take_one({"b8", "b8x16"});
   decoder.take_one({!loads ? "m16n8" : transposes ? "m16n16" : "m8n16"});
   decoder.require(loads || transposes, "a store of bytes must transpose");
-  return !loads ? Shape::transposed_8_rows : transposes ? Shape::transposed_16_rows : Shape::bytes;
+  return !loads       ? MatrixShape::transposed_8_rows
+         : transposes ? MatrixShape::transposed_16_rows
+                      : MatrixShape::bytes;
 }
 
 template <bool kLoads>
 void decode_matrix(Decoder& decoder) {
   decoder.take("sync");
   decoder.take("aligned");
-  const Shape shape = take_shape(decoder, kLoads);
+  const MatrixShape shape = take_matrix_shape(decoder, kLoads);
   const int matrices = 1 << decoder.take_one({"x1", "x2", "x4"});
   const std::optional<int> narrow = decoder.take_any({"b4x16_p64", "b6x16_p32"});
-  MatrixTransfer transfer{.address = {},
-                          .shape = shape,
-                          .registers = shape == Shape::transposed_16_rows ? 2 * matrices : matrices,
-                          .element_bits = narrow ? 4 + 2 * *narrow : 8};
+  MatrixTransfer transfer{
+      .address = {},
+      .shape = shape,
+      .registers = shape == MatrixShape::transposed_16_rows ? 2 * matrices : matrices,
+      .element_bits = narrow ? 4 + 2 * *narrow : 8};
   const Space space = decoder.take_space();
   if (!kLoads) transfer.address = decoder.address(space);
   const auto registers = decoder.next_parts();

@@ -67,7 +67,7 @@ struct Copy {
   }
 };
 
-void decode_copy(Decoder& decoder) {
+void decode_tmem_copy(Decoder& decoder) {
   constexpr int kRows[] = {128, 4, 128, 64, 32};
   const int shape = decoder.take_one({"128x256b", "4x256b", "128x128b", "64x128b", "32x128b"});
   decoder.require(!decoder.take("b6x16_p32"),
@@ -113,7 +113,7 @@ void decode_shift(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup tmem_copy_instructions() {
-  return {{"tcgen05.cp", decode_copy}, {"tcgen05.shift", decode_shift}};
+  return {{"tcgen05.cp", decode_tmem_copy}, {"tcgen05.shift", decode_shift}};
 }
 
 }  // namespace sim

@@ -44,7 +44,7 @@ Extreme take_extreme(Decoder& decoder) {
 }
 
 // Which cell each register of each thread matches.
-struct Transfer {
+struct TmemTransfer {
   enum class Shape : std::uint8_t { k32x32b, k16x64b, k16x128b, k16x256b, k16x32bx2 };
 
   Shape shape;
@@ -154,8 +154,8 @@ struct Transfer {
 };
 
 template <bool kLoads>
-void decode_transfer(Decoder& decoder) {
-  using Shape = Transfer::Shape;
+void decode_tmem_transfer(Decoder& decoder) {
+  using Shape = TmemTransfer::Shape;
   take_tcgen05_sync(decoder);
   const bool reduces = kLoads && decoder.take("red");
   if (!reduces) decoder.take_one({"b32"});
@@ -163,7 +163,7 @@ void decode_transfer(Decoder& decoder) {
       static_cast<Shape>(decoder.take_one({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"}));
   const int repeats = 1 << decoder.take_one({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"});
   constexpr int kRegistersPerRepeat[] = {1, 1, 2, 4, 1};
-  Transfer transfer{
+  TmemTransfer transfer{
       .shape = shape,
       .registers = repeats * kRegistersPerRepeat[static_cast<int>(shape)],
       .cells_per_register = decoder.take(kLoads ? "pack::16b" : "unpack::16b") ? 2 : 1,
@@ -191,7 +191,7 @@ void decode_transfer(Decoder& decoder) {
 }
 
 template <Unit kUnit>
-void decode_wait(Decoder& decoder) {
+void decode_tmem_wait(Decoder& decoder) {
   take_tcgen05_sync(decoder);
   decoder.emit(
       [](Warp& warp, const Op& op) {
@@ -203,10 +203,10 @@ void decode_wait(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup tmem_transfer_instructions() {
-  return {{"tcgen05.ld", decode_transfer<true>},
-          {"tcgen05.st", decode_transfer<false>},
-          {"tcgen05.wait::ld", decode_wait<Unit::tmem_load>},
-          {"tcgen05.wait::st", decode_wait<Unit::tmem_store>}};
+  return {{"tcgen05.ld", decode_tmem_transfer<true>},
+          {"tcgen05.st", decode_tmem_transfer<false>},
+          {"tcgen05.wait::ld", decode_tmem_wait<Unit::tmem_load>},
+          {"tcgen05.wait::st", decode_tmem_wait<Unit::tmem_store>}};
 }
 
 }  // namespace sim

@@ -38,7 +38,7 @@ WarpProduct take_types(Decoder& decoder, int rows, int depth, int stored_depth) 
           .steps = static_cast<std::uint8_t>(on_fp8 ? 2 : 1)};
 }
 
-void decode_mma(Decoder& decoder) {
+void decode_warp_mma(Decoder& decoder) {
   decoder.require(!decoder.take_any({"s4", "u4", "b1"}) && !decoder.take_prefixed("kind::"),
                   "mma on fewer than 8 bits is not modelled");
   const std::optional<int> sparse = decoder.take_any({"sp", "sp::ordered_metadata"});
@@ -82,7 +82,7 @@ void decode_movmatrix(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup warp_mma_instructions() {
-  return {{"mma", decode_mma}, {"movmatrix", decode_movmatrix}};
+  return {{"mma", decode_warp_mma}, {"movmatrix", decode_movmatrix}};
 }
 
 }  // namespace sim

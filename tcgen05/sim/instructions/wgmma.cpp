@@ -151,7 +151,7 @@ void take_sync(Decoder& decoder) {
   decoder.take_one({"aligned"});
 }
 
-void decode_mma(Decoder& decoder) {
+void decode_wgmma(Decoder& decoder) {
   take_sync(decoder);
   const bool is_sparse = decoder.take("sp");
   const std::string_view shape = decoder.take_prefixed("m64n").value_or("");
@@ -214,7 +214,7 @@ Flow wait_for_warpgroup(Warp& warp, const Op& op, std::size_t open) {
   return Flow::next;
 }
 
-void decode_wait(Decoder& decoder) {
+void decode_wgmma_wait(Decoder& decoder) {
   take_sync(decoder);
   decoder
       .emit([open = decoder.next_immediate()](
@@ -234,8 +234,8 @@ void decode_fence(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup wgmma_instructions() {
-  return {{"wgmma.mma_async", decode_mma},
-          {"wgmma.wait_group", decode_wait},
+  return {{"wgmma.mma_async", decode_wgmma},
+          {"wgmma.wait_group", decode_wgmma_wait},
           {"wgmma.fence", decode_fence}};
 }
 

@@ -11,7 +11,7 @@ constexpr ptx::Type kF16{.name = "f16", .kind = ptx::Class::floating, .bits = 16
 
 enum class Matrix : std::uint8_t { a, b, sums };
 
-struct Shape {
+struct WmmaShape {
   int m;
   int n;
   int k;
@@ -29,17 +29,17 @@ struct Shape {
   }
 };
 
-Shape take_shape(Decoder& decoder) {
+WmmaShape take_wmma_shape(Decoder& decoder) {
   decoder.require(!decoder.take_any({"s4", "u4", "b1"}),
                   "wmma on fewer than 8 bits is not modelled");
   decoder.take_one({"sync"});
   decoder.take("aligned");
-  constexpr Shape kShapes[] = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}, {16, 16, 8}, {8, 8, 4}};
+  constexpr WmmaShape kShapes[] = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}, {16, 16, 8}, {8, 8, 4}};
   return kShapes[decoder.take_one({"m16n16k16", "m32n8k16", "m8n32k16", "m16n16k8", "m8n8k4"})];
 }
 
 // Whether a shape is the one for these elements of A and B.
-bool suits(const Shape& shape, const ptx::Type& type) {
+bool suits(const WmmaShape& shape, const ptx::Type& type) {
   return type.bits >= 8 && shape.k == (type.bits <= 16 ? 16 : 256 / type.bits);
 }
 
@@ -53,8 +53,8 @@ const ptx::Type& register_type(int element_bits) {
 }
 
 // A fragment's way to or from memory. Its args are the address, the registers and the stride.
-struct Transfer {
-  Shape shape;
+struct WmmaTransfer {
+  WmmaShape shape;
   Matrix matrix;
   int bits;
   bool is_row_major;
@@ -133,18 +133,18 @@ struct Transfer {
 };
 
 template <bool kLoads>
-void decode_transfer(Decoder& decoder) {
+void decode_wmma_transfer(Decoder& decoder) {
   const auto matrix = static_cast<Matrix>(decoder.take_one({"a", "b", kLoads ? "c" : "d"}));
-  const Shape shape = take_shape(decoder);
+  const WmmaShape shape = take_wmma_shape(decoder);
   const ptx::Type type = decoder.take_type();
   const Space space = decoder.take_space();
   decoder.require(
       matrix == Matrix::sums ? type.bits >= 16 && type.bits <= 64 : kLoads && suits(shape, type),
       "this shape is not modelled for its type");
-  Transfer transfer{.shape = shape,
-                    .matrix = matrix,
-                    .bits = type.bits,
-                    .is_row_major = decoder.take_one({"row", "col"}) == 0};
+  WmmaTransfer transfer{.shape = shape,
+                        .matrix = matrix,
+                        .bits = type.bits,
+                        .is_row_major = decoder.take_one({"row", "col"}) == 0};
   const int listed = matrix == Matrix::sums
                          ? transfer.registers()
                          : listed_registers(shape.operand(matrix, type.bits), type);
@@ -164,8 +164,8 @@ void decode_transfer(Decoder& decoder) {
       Convergence::warp);
 }
 
-void decode_mma(Decoder& decoder) {
-  const Shape shape = take_shape(decoder);
+void decode_wmma(Decoder& decoder) {
+  const WmmaShape shape = take_wmma_shape(decoder);
   for (int i = 0; i < 2; ++i) decoder.take_one({"row", "col"});  // They mattered to the loads.
   // With f16 operands, only the types of D and C are spelled out.
   const ptx::Type d = decoder.take_type();
@@ -211,9 +211,9 @@ void decode_mma(Decoder& decoder) {
 }  // namespace
 
 InstructionGroup wmma_instructions() {
-  return {{"wmma.load", decode_transfer<true>},
-          {"wmma.store", decode_transfer<false>},
-          {"wmma.mma", decode_mma}};
+  return {{"wmma.load", decode_wmma_transfer<true>},
+          {"wmma.store", decode_wmma_transfer<false>},
+          {"wmma.mma", decode_wmma}};
 }
 
 }  // namespace sim

@@ -14,17 +14,17 @@ namespace {
 // Four columns are worked on at once. An exponent is held as its power of two, and 0 is none.
 constexpr int kColumns = 4;
 template <class T>
-using Vector [[gnu::vector_size(kColumns * sizeof(T))]] = T;
-using Doubles = Vector<double>;
-using Words = Vector<std::int64_t>;
+using Columns [[gnu::vector_size(kColumns * sizeof(T))]] = T;
+using Doubles = Columns<double>;
+using Words = Columns<std::int64_t>;
 
 constexpr std::int16_t kNoExponent = -1000;
 constexpr int kFractionBits = 52;
 constexpr std::int64_t kBias = 1023;
 
 template <class T>
-Vector<T> load(const T* from) {
-  Vector<T> vector;
+Columns<T> load_columns(const T* from) {
+  Columns<T> vector;
   std::memcpy(&vector, from, sizeof vector);
   return vector;
 }
@@ -103,11 +103,12 @@ Doubles sum_of_bytes(std::span<const Group> products, Doubles addend, Doubles to
 // A float holds a group's sum exactly, since it has one product of bytes or a few of nibbles.
 template <int kDepth>
 Group group_of(const RowProduct& product, int column, int first, Doubles scale, Doubles exponent) {
-  Vector<float> sum{};
-  auto top = Vector<std::int16_t>{} + kNoExponent;
+  Columns<float> sum{};
+  auto top = Columns<std::int16_t>{} + kNoExponent;
   for (int k = first; k < first + kDepth; ++k) {
-    sum += product.a.values[k][product.row] * load(&product.b.values[k][column]);
-    top = larger(top, product.a.exponents[k][product.row] + load(&product.b.exponents[k][column]));
+    sum += product.a.values[k][product.row] * load_columns(&product.b.values[k][column]);
+    top = larger(
+        top, product.a.exponents[k][product.row] + load_columns(&product.b.exponents[k][column]));
   }
   const Words tops{top[0], top[1], top[2], top[3]};
   exponent = tops == kNoExponent ? 0 : exponent;
@@ -158,7 +159,7 @@ void add_groups(const RowProduct& product, const MmaShape& shape, std::uint64_t 
   }
 }
 
-SIM_WIDE_VECTORS void call_wide(const auto& work) { work(); }
+SIM_WIDE_VECTORS void call_with_wide_vectors(const auto& work) { work(); }
 
 }  // namespace
 
@@ -171,7 +172,7 @@ void add_scaled(const RowProduct& product, const MmaShape& shape, std::uint64_t 
       return add_groups<16, sum_with_ue8m0>(product, shape, a_scales, b_scales, sums);
     add_groups<4, sum_with_ue4m3>(product, shape, a_scales, b_scales, sums);
   };
-  has_wide_vectors() ? call_wide(work) : work();
+  has_wide_vectors() ? call_with_wide_vectors(work) : work();
 }
 
 }  // namespace sim

@@ -19,7 +19,7 @@ void require_whole(bool holds) {
 }
 
 template <class T>
-T field(std::string_view bytes, std::size_t offset) {
+T cubin_field(std::string_view bytes, std::size_t offset) {
   T value;
   require_whole(offset + sizeof value <= bytes.size());
   std::memcpy(&value, &bytes[offset], sizeof value);
@@ -77,13 +77,13 @@ std::map<std::string, CubinFunction, std::less<>> read_functions(const ElfFile& 
   std::map<std::string, CubinFunction, std::less<>> functions;
   const std::string_view info = file.section(".nv.info");
   for (std::size_t at = 0; at < info.size(); at += 4) {
-    if (field<std::uint8_t>(info, at) != kSizedFormat) continue;
-    if (field<std::uint8_t>(info, at + 1) == kRegisterCount) {
-      const int symbol = field<int>(info, at + 4);
+    if (cubin_field<std::uint8_t>(info, at) != kSizedFormat) continue;
+    if (cubin_field<std::uint8_t>(info, at + 1) == kRegisterCount) {
+      const int symbol = cubin_field<int>(info, at + 4);
       functions[file.symbol_name(symbol)] = {.symbol = symbol,
-                                             .registers = field<std::uint8_t>(info, at + 8)};
+                                             .registers = cubin_field<std::uint8_t>(info, at + 8)};
     }
-    at += field<std::uint16_t>(info, at + 2);
+    at += cubin_field<std::uint16_t>(info, at + 2);
   }
   return functions;
 }
@@ -96,7 +96,7 @@ Cubin::Cubin(std::string bytes) : bytes_(std::move(bytes)) {
   has_ptx_lines_ = !file.section(".nv_debug_line_sass").empty();
   constexpr std::size_t kSourceVersionOffset = 26;  // Past the note's header, name and version.
   if (const std::string_view note = file.section(".note.nv.cuinfo"); !note.empty())
-    source_version_ = field<std::uint16_t>(note, kSourceVersionOffset);
+    source_version_ = cubin_field<std::uint16_t>(note, kSourceVersionOffset);
 }
 
 std::optional<std::string> Cubin::debug_ptx() const {
@@ -124,7 +124,7 @@ std::optional<int> Cubin::symbol(std::string_view kernel) const {
 bool is_cubin(std::string_view image) { return image.starts_with(ELFMAG); }
 
 std::string_view cubin_at(const char* start) {
-  const auto header = field<Elf64_Ehdr>({start, sizeof(Elf64_Ehdr)}, 0);
+  const auto header = cubin_field<Elf64_Ehdr>({start, sizeof(Elf64_Ehdr)}, 0);
   return {start, std::max(header.e_shoff + std::uint64_t{header.e_shnum} * header.e_shentsize,
                           header.e_phoff + std::uint64_t{header.e_phnum} * header.e_phentsize)};
 }

@@ -13,7 +13,6 @@ namespace sim::ptx {
 namespace {
 
 using Entries = std::vector<FatbinEntry>;
-using Kind = FatbinEntry::Kind;
 
 std::optional<std::string> ask(std::span<const PtxSource> sources, const Cubin& cubin) {
   for (const PtxSource& source : sources) {
@@ -22,12 +21,12 @@ std::optional<std::string> ask(std::span<const PtxSource> sources, const Cubin& 
   return std::nullopt;
 }
 
-const FatbinEntry* best_entry(const Entries& entries, Kind kind, int arch) {
+const FatbinEntry* best_entry(const Entries& entries, FatbinEntry::Kind kind, int arch) {
   const FatbinEntry* best = nullptr;
   for (const FatbinEntry& entry : entries) {
     // Machine code, unlike PTX, never runs on a later family.
-    const bool runs =
-        entry.target.runs_on(arch) && (kind == Kind::ptx || entry.target.version / 10 == arch / 10);
+    const bool runs = entry.target.runs_on(arch) &&
+                      (kind == FatbinEntry::Kind::ptx || entry.target.version / 10 == arch / 10);
     if (entry.kind == kind && runs && (best == nullptr || entry.target > best->target))
       best = &entry;
   }
@@ -45,7 +44,7 @@ Target source_target(const Cubin& cubin, const Target& own) {
 [[noreturn]] void refuse(const Entries& entries, const Target& wanted, const std::string& why) {
   std::vector<std::string> targets;
   for (const FatbinEntry& entry : entries) {
-    if (entry.kind == Kind::ptx) targets.push_back("compute_" + entry.target.suffix());
+    if (entry.kind == FatbinEntry::Kind::ptx) targets.push_back("compute_" + entry.target.suffix());
   }
   throw Unsupported(fmt::format(
       "{0}the program has {1}; compile it with -gencode arch=compute_{2},code=compute_{2}{3}", why,
@@ -66,7 +65,7 @@ void require_nothing_passed_over(const Entries& entries, const Target& chosen,
         entry.target == chosen)
       continue;
     const auto twin = std::ranges::find_if(entries, [&](const FatbinEntry& other) {
-      return other.kind == Kind::ptx && other.target == entry.target;
+      return other.kind == FatbinEntry::Kind::ptx && other.target == entry.target;
     });
     if (twin != entries.end() && after_target(twin->contents()) == after_target(text)) continue;
     const Arch* other = first_arch_that([&](int version) { return entry.target.runs_on(version); });
@@ -79,8 +78,8 @@ void require_nothing_passed_over(const Entries& entries, const Target& chosen,
 }
 
 Code select_from_fatbin(const Entries& entries, int arch, std::span<const PtxSource> sources) {
-  const FatbinEntry* ptx = best_entry(entries, Kind::ptx, arch);
-  const FatbinEntry* machine_code = best_entry(entries, Kind::cubin, arch);
+  const FatbinEntry* ptx = best_entry(entries, FatbinEntry::Kind::ptx, arch);
+  const FatbinEntry* machine_code = best_entry(entries, FatbinEntry::Kind::cubin, arch);
   if (machine_code == nullptr) {
     if (ptx == nullptr) refuse(entries, {.scope = Target::Scope::exact, .version = arch}, "");
     std::string text = ptx->contents();

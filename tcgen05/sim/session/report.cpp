@@ -17,7 +17,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kFormatVersion = 1;
+constexpr int kReportVersion = 1;
 constexpr std::size_t kKeptErrorBytes = 8192;
 
 const char* name_of(Severity severity) {
@@ -164,7 +164,7 @@ Verdict read_journal(const std::string& journal, bool program_failed) {
     findings.push_back(finding);
   }
   verdict.json = serialise(
-      {{"version", kFormatVersion}, {"findings", findings}, {"silenced", verdict.silenced}}, 2);
+      {{"version", kReportVersion}, {"findings", findings}, {"silenced", verdict.silenced}}, 2);
   return verdict;
 }
 

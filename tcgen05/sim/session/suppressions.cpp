@@ -13,7 +13,7 @@
 namespace sim {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kSuppressionsVersion = 1;
 
 std::string checked_rule(std::string_view name, const std::string& place) {
   if (name != Suppression::kEveryRule && std::ranges::count(kRules, name) == 0)
@@ -53,9 +53,9 @@ std::vector<Suppression> parse_suppressions(std::string_view text) {
   if (text.size() > kMaxSuppressionsBytes) throw BadInput("", "it is longer than 16 MiB");
   const nlohmann::json document = parse_json(text);
   const Node root{.value = document, .place = ""};
-  if (const auto version = root.at("version").integer(1, INT_MAX); version > kFormatVersion)
+  if (const auto version = root.at("version").integer(1, INT_MAX); version > kSuppressionsVersion)
     root.fail(fmt::format("its version is {}, but this tcgen05-sim reads up to {}", version,
-                          kFormatVersion));
+                          kSuppressionsVersion));
   root.allow_only({"version", "silence"});
   std::vector<Suppression> suppressions;
   for (const Node& entry : root.at("silence").elements(0, INT_MAX))

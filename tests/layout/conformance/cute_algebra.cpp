@@ -16,7 +16,7 @@ using cute::make_stride;
 using layout::parse;
 
 template <class CuteLayout>
-std::string printed(const CuteLayout& layout) {
+std::string printed_layout(const CuteLayout& layout) {
   std::ostringstream text;
   text << layout;
   return text.str();
@@ -32,12 +32,12 @@ void expect_same_values(const std::string& expression, const Theirs& theirs) {
 
 template <class Theirs>
 void expect_same(const std::string& expression, const Theirs& theirs) {
-  EXPECT_EQ(to_string(parse(expression)), to_string(parse(printed(theirs)))) << expression;
+  EXPECT_EQ(to_string(parse(expression)), to_string(parse(printed_layout(theirs)))) << expression;
 }
 
 template <class A, class B>
 std::string call(const std::string& name, const A& a, const B& b) {
-  return name + "(" + printed(a) + "," + printed(b) + ")";
+  return name + "(" + printed_layout(a) + "," + printed_layout(b) + ")";
 }
 
 TEST(CuteAlgebra, GivesTheSameModesForStaticOperands) {
@@ -49,25 +49,26 @@ TEST(CuteAlgebra, GivesTheSameModesForStaticOperands) {
   const Layout<Shape<_2, Shape<_1, _6>>, Stride<_1, Stride<_6, _2>>> nested;
   const Layout<_4, _2> evens;
   expect_same(call("composition", outer, inner), composition(outer, inner));
-  expect_same("coalesce(" + printed(nested) + ")", coalesce(nested));
+  expect_same("coalesce(" + printed_layout(nested) + ")", coalesce(nested));
   expect_same(call("complement", block, 24), complement(block, _24{}));
-  expect_same("right_inverse(" + printed(dense) + ")", right_inverse(dense));
-  expect_same("left_inverse(" + printed(dense) + ")", left_inverse(dense));
+  expect_same("right_inverse(" + printed_layout(dense) + ")", right_inverse(dense));
+  expect_same("left_inverse(" + printed_layout(dense) + ")", left_inverse(dense));
   expect_same(call("logical_divide", dense, evens), logical_divide(dense, evens));
   expect_same(call("logical_product", block, Layout<_6>{}), logical_product(block, Layout<_6>{}));
 
   const Layout<Shape<_8, _16>, Stride<_16, _1>> matrix;
   const auto tiler = make_tile(evens, Layout<_4>{});
-  const std::string arguments = "(" + printed(matrix) + ",<4:2,4:1>)";
+  const std::string arguments = "(" + printed_layout(matrix) + ",<4:2,4:1>)";
   expect_same("logical_divide" + arguments, logical_divide(matrix, tiler));
   expect_same("zipped_divide" + arguments, zipped_divide(matrix, tiler));
   expect_same("tiled_divide" + arguments, tiled_divide(matrix, tiler));
   expect_same_values("zipped_product" + arguments, zipped_product(matrix, tiler));
   expect_same_values("tiled_product" + arguments, tiled_product(matrix, tiler));
-  expect_same("recast(" + printed(matrix) + ",16,32)", upcast<2>(matrix));
-  expect_same("recast(" + printed(matrix) + ",32,8)", downcast<4>(matrix));
-  expect_same_values("slice(" + printed(dense) + ",(_,0,_))", slice(make_coord(_, 0, _), dense));
-  expect_same_values("Sw<2,1,3> o " + printed(matrix),
+  expect_same("recast(" + printed_layout(matrix) + ",16,32)", upcast<2>(matrix));
+  expect_same("recast(" + printed_layout(matrix) + ",32,8)", downcast<4>(matrix));
+  expect_same_values("slice(" + printed_layout(dense) + ",(_,0,_))",
+                     slice(make_coord(_, 0, _), dense));
+  expect_same_values("Sw<2,1,3> o " + printed_layout(matrix),
                      composition(cute::Swizzle<2, 1, 3>{}, matrix));
 }
 

@@ -18,9 +18,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sim}/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/sim/(cli|profile|runtime|session)/")
 add_library(subject STATIC ${sources} ${sim}/cli/launcher/description.cpp)
 target_link_libraries(subject PUBLIC fmt::fmt CUDA::toolkit PRIVATE nlohmann_json::nlohmann_json elf zstd lz4)
-target_precompile_headers(subject PRIVATE
-  <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <random> <ranges> <span>
-  <unordered_map> <fmt/format.h>)
 
 foreach(input fatbin launch npy ptx)
   add_executable(fuzz-${input} ${input}_fuzzer.cpp)
@@ -43,3 +40,6 @@ target_link_libraries(fuzz-tensors PRIVATE subject zip)
 
 add_executable(fuzz-suppressions suppressions_fuzzer.cpp ${sim}/session/suppressions.cpp)
 target_link_libraries(fuzz-suppressions PRIVATE subject)
+
+include(${root}/cmake/Unity.cmake)
+tcgen05_unity_build(subject)

@@ -28,7 +28,7 @@ constexpr string_view kAfterWgmma =
 bool has(string_view types, string_view part) { return types.find(part) != string_view::npos; }
 bool is_fp8(string_view types) { return has(types, "e4m3") || has(types, "e5m2"); }
 
-Inputs inputs_of(string_view types) {
+Inputs matrix_inputs_of(string_view types) {
   if (has(types, "bf16")) return Inputs::bf16;
   if (has(types, "tf32")) return Inputs::f32;
   if (has(types, "f16") || is_fp8(types)) return Inputs::f16;
@@ -37,8 +37,8 @@ Inputs inputs_of(string_view types) {
 }
 
 // Of an element of A or B.
-int bits_of(string_view types) {
-  if (is_fp8(types) || inputs_of(types) == Inputs::integers) return 8;
+int element_bits_of(string_view types) {
+  if (is_fp8(types) || matrix_inputs_of(types) == Inputs::integers) return 8;
   return has(types, "f64") ? 64 : has(types, "tf32") ? 32 : 16;
 }
 
@@ -74,7 +74,7 @@ string make_metadata(string_view types, bool is_ordered) {
 // Two chained products of a warp's inputs, the first from zero.
 void add_mma(Forms& forms, int rows, int depth, string_view types, int selector = kDense,
              bool is_ordered = true) {
-  const int bits = bits_of(types);
+  const int bits = element_bits_of(types);
   const bool on_doubles = bits == 64;
   const int word_bits = std::max(bits, 32);
   const bool is_sparse = selector != kDense;
@@ -105,7 +105,8 @@ void add_mma(Forms& forms, int rows, int depth, string_view types, int selector 
       statements += fmt::format("setp.nan.f64 p, s{0}, s{0}; @p mov.b64 s{0}, -1;", i);
     statements += fmt::format("st.shared.b{} [mine+{}], s{};", word_bits, 8 * i, i);
   }
-  forms.push_back({.name = name, .inputs = inputs_of(types), .statements = std::move(statements)});
+  forms.push_back(
+      {.name = name, .inputs = matrix_inputs_of(types), .statements = std::move(statements)});
 }
 
 void add_mmas(Forms& forms) {
@@ -135,7 +136,7 @@ void add_mmas(Forms& forms) {
 // result is what the fragment's registers hold.
 void add_wmma(Forms& forms, int m, int n, int k, string_view type, string_view d, string_view c,
               string_view orders) {
-  const int bits = bits_of(type);
+  const int bits = element_bits_of(type);
   const string shape = fmt::format("m{}n{}k{}", m, n, k);
   const auto operand = [&](string_view name, int rows) {
     return list(name, 0, type == "f16" ? 8 : rows * k * bits / 1024);
@@ -152,7 +153,7 @@ void add_wmma(Forms& forms, int m, int n, int k, string_view type, string_view d
                                   type == "f16" ? "" : fmt::format(".{0}.{0}", type), c);
   forms.push_back(
       {.name = name,
-       .inputs = inputs_of(type),
+       .inputs = matrix_inputs_of(type),
        .statements = fmt::format(
            ".reg .b32 x<8>, y<8>, z<8>, s<8>, at; {} and.b32 at, thread, 96; mov.u32 r32, shared;"
            "mad.lo.u32 at, at, 32, r32; mov.b32 r32, 0; {} {} {} {} {}, {}, {}, {}; {}",
@@ -179,7 +180,7 @@ void add_wmmas(Forms& forms) {
 // Two chained 64 x 16 products over the CTA's inputs, with overlapping operands.
 void add_wgmma(Forms& forms, string_view type, std::uint64_t swizzle, bool transposed,
                bool a_in_registers, int selector = kDense) {
-  const int bits = bits_of(type);
+  const int bits = element_bits_of(type);
   const bool is_sparse = selector != kDense;
   string options = "1, -1";
   if (bits == 16)
@@ -194,7 +195,7 @@ void add_wgmma(Forms& forms, string_view type, std::uint64_t swizzle, bool trans
   forms.push_back({.name = fmt::format(
                        "wgmma.{} swizzle {}{}{}{}", type, swizzle, transposed ? " transposed" : "",
                        a_in_registers ? " registers" : "", is_sparse ? " sparse" : ""),
-                   .inputs = inputs_of(type),
+                   .inputs = matrix_inputs_of(type),
                    .statements = fmt::format(
                        ".reg .b32 s<8>; .reg .b64 a_at, b_at; {0} {1} mov.u64 a_at, shared;"
                        "shr.u64 a_at, a_at, 4; or.b64 a_at, a_at, {2:#x}; add.u64 b_at, a_at, 64;"
@@ -205,12 +206,12 @@ void add_wgmma(Forms& forms, string_view type, std::uint64_t swizzle, bool trans
 
 // One product that is added to the inputs themselves.
 void add_wgmma_sums(Forms& forms, string_view types, int selector = kDense) {
-  const int bits = bits_of(types);
+  const int bits = element_bits_of(types);
   const bool is_sparse = selector != kDense;
   const string_view options = bits == 16 ? ", 1, 1, 0, 0" : is_fp8(types) ? ", 1, 1" : "";
   forms.push_back(
       {.name = fmt::format("wgmma.{}{}", types, is_sparse ? " sparse" : ""),
-       .inputs = inputs_of(types),
+       .inputs = matrix_inputs_of(types),
        .statements = fmt::format(
            ".reg .b32 s<8>; .reg .b64 at; {} {} mov.u64 at, shared; shr.u64 at, at, 4;"
            "or.b64 at, at, 0x1000200000; {} {} wgmma.mma_async{}.sync.aligned.m64n16k{}.{} {}, at, "
