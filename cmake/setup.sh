@@ -136,6 +136,7 @@ set_up_pytorch() {
   need_python_headers
   python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
   install_missing
+  flock --unlock 9  # The rest takes minutes, and touches only its own folder.
   [ -x "$1/bin/pip" ] || python3 -m venv "$1"
   case $2 in
     newest) releases="torch==2.16.0 transformers==5.27.1" ;;

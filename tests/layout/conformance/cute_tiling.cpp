@@ -48,7 +48,8 @@ TEST(CuteTiling, GivesTheSameProducts) {
 }
 
 TEST(CuteTiling, RepeatsASwizzleAtomAlike) {
-  const auto atom = composition(Swizzle<3, 3, 3>{}, Layout<Shape<_8, _64>, Stride<_64, _1>>{});
+  const auto atom =
+      composition(cute::Swizzle<3, 3, 3>{}, Layout<Shape<_8, _64>, Stride<_64, _1>>{});
   const ::layout::Layout own = ::layout::parse("Sw<3,3,3> o (8,64):(64,1)");
   expect_same_layout(tile_to_shape(own, {32, 128}), tile_to_shape(atom, Shape<_32, _128>{}));
   expect_same_layout(tile_to_shape(own, {16, 128, 3}, {2, 1, 3}),
