@@ -28,11 +28,12 @@ struct HopperE4m3 : AllInE4m3 {
   static constexpr int kSegmentKeys = 1 << 29;
 };
 
-/// The reference moves both ways, to keep each block within the range; see sm100/block_weights.cuh.
+/// Each block's weights have a scale of their own here too; see sm100/block_weights.cuh.
 struct BlackwellE4m3 : AllInE4m3 {
-  static constexpr int kLog2Reference = 5;
-  static constexpr float kThresholdWeight = 448;
-  static constexpr float kLargestWeight = 448;
+  static constexpr int kLog2Reference = 0;
+  static constexpr int kLog2Threshold = 12;
+  static constexpr float kThresholdWeight = 1 << kLog2Threshold;
+  static constexpr float kLargestWeight = FLT_MAX;
   static constexpr int kSegmentKeys = 1 << 14;
 };
 

@@ -48,9 +48,8 @@ struct Config : CommonConfig<Types, kShape, tcgen05::kTmemLanes> {
                     tcgen05::register_pool(kThreads),
                 "setmaxnreg would wait for ever");
 
-  // e4m3 has room for two buffers of P for each of two tiles, unless block scales take some.
-  static constexpr int kWeightBuffers =
-      kWeightsAreE4m3 && !requires { Types::kBlocks; } ? 2 * kShape.query_tiles : 2;
+  // e4m3 has room for a third buffer of P; see fp8/sm100/weight_buffers.cuh.
+  static constexpr int kWeightBuffers = kWeightsAreE4m3 ? 3 : 2;
 
   // TMEM holds the scores, the buffers of P, and then the outputs.
   static constexpr int kM = kShape.ctas * tcgen05::kTmemLanes;

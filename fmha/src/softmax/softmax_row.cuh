@@ -92,13 +92,13 @@ struct SoftmaxRow {
     return rescale_by(moves ? exponent : 0);
   }
 
-  /// Makes a finite score the reference, with this weight, whether it lies above the last one or
+  /// Makes a finite score the reference, whether it lies above the last one or
   /// below, and returns the factor. It is for a caller with a rule of its own, in place of
   /// follow_max().
-  TCGEN05_DEVICE float move_to(float score, float log2_weight, const Scoring& scoring) {
+  TCGEN05_DEVICE float move_to(float score, const Scoring& scoring) {
     const SoftmaxRow old = *this;
     limit = score;
-    offset = fmaf(is_plain(scoring) ? score : 0, scoring.log2_scale, -log2_weight);
+    offset = fmaf(is_plain(scoring) ? score : 0, scoring.log2_scale, -Types::kLog2Reference);
     const float factor =
         old.is_empty() ? 1 : tcgen05::ex2_approx(old.log2_factor_to(*this, scoring));
     sum = {sum.x * factor, sum.y * factor};

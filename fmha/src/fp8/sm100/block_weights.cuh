@@ -11,8 +11,9 @@ namespace fmha::detail::fp8::blackwell {
 
 /// Turns a thread's scores, which are one row of a key block, into weights in e4m3.
 ///
-/// e4m3 spans only 2^18, which a row's weights soon exceed. So the row's reference follows a
-/// block's maximum, down as well as up, whenever the block's weights would not fit.
+/// e4m3 spans only 2^18, which a row's weights soon exceed. So each block of a row is divided by a
+/// power of two of its own, which the MMA multiplies back in. The row's reference need not follow
+/// the blocks, and the output is rarely rescaled.
 template <class K, class Fragment>
 class BlockWeights {
   using Types = typename K::Types;
@@ -20,34 +21,52 @@ class BlockWeights {
   using Row = SoftmaxRow<Types, 1>;
 
  public:
+  /// A power of two. Adding kZero to its log2 rounds that to an integer, and leaves the biased
+  /// exponent in the float's low bits, which spares the conversions.
+  struct Scale {
+    static constexpr float kZero = 0x1.8p23F + 127;
+    float shifted;
+
+    [[nodiscard]] TCGEN05_DEVICE float log2() const { return shifted - kZero; }
+    [[nodiscard]] TCGEN05_DEVICE float value() const { return __uint_as_float(code() << 23); }
+    /// Its low byte is the scale in ue8m0.
+    [[nodiscard]] TCGEN05_DEVICE std::uint32_t code() const { return __float_as_uint(shifted); }
+  };
+
   /// Whether the row's reference may stay, and no key dominates.
   TCGEN05_DEVICE static bool are_usual(const Maxima& maxima, const Row& row,
                                        const Scoring& scoring) {
     const float largest = maxima.of_row[0];
-    return row.is_plain(scoring) & fits(largest, maxima.least(0), row, scoring) &
+    return row.is_plain(scoring) & keeps_reference(largest, row, scoring) &
            (largest <= DominantKeys<Fragment>::bound_over(maxima.least(0), scoring));
   }
 
-  /// Moves the reference if it must. Returns the factor for what has been summed so far.
-  TCGEN05_DEVICE static float follow(const Maxima& maxima, Row& row, const Scoring& scoring) {
-    const float largest = maxima.of_row[0];
-    const float least = maxima.least_from(negligible_below(row.max, scoring), 0);
-    const float base = row.base(scoring);
+  /// Makes a block's largest score the reference if it must. Returns the factor for what has been
+  /// summed so far.
+  TCGEN05_DEVICE static float follow(float largest, Row& row, const Scoring& scoring) {
     const bool is_padding = row.offset == INFINITY;
-    if (!isfinite(least) || is_padding ||
-        (!row.is_empty() && fits(largest - base, least - base, row, scoring)))
+    if (!isfinite(largest) || is_padding ||
+        (!row.is_empty() && keeps_reference(largest - row.base(scoring), row, scoring)))
       return 1;
-    // A narrow block leaves room for later ones to be larger.
-    const float needed = ceilf(fmaf(largest - least, scoring.log2_scale, kLog2LeastWeight));
-    return row.move_to(largest, fminf(fmaxf(needed, Types::kLog2Reference), kLog2LargestWeight),
-                       scoring);
+    return row.move_to(largest, scoring);
+  }
+
+  /// The least scale that keeps a block's weights below 448.
+  TCGEN05_DEVICE static Scale scale_for(float largest, const Row& row, const Scoring& scoring) {
+    // A block this far below the reference adds nothing. The bound keeps a masked one finite.
+    constexpr float kLog2Negligible = -100;
+    constexpr float kLog2Of448 = 8.8F;
+    const float log2_weight = fmaf(largest, scoring.log2_scale, -row.offset);
+    return {__fadd_ru(fmaxf(log2_weight - kLog2Of448, kLog2Negligible), Scale::kZero)};
   }
 
   /// Stores the weights in TMEM, and adds them to the row's sum before they are rounded. Called by
   /// a whole warp.
-  TCGEN05_DEVICE static void store(const float (&scores)[K::kKeyTile], tcgen05::Address to,
-                                   Row& row, const Scoring& scoring) {
-    HalfExp2 half_exp2(scoring.log2_scale, row.offset);
+  TCGEN05_DEVICE static void store(const float (&scores)[K::kKeyTile], Scale scale,
+                                   tcgen05::Address to, Row& row, const Scoring& scoring) {
+    const float offset = row.offset + scale.log2();
+    HalfExp2 half_exp2(scoring.log2_scale, offset);
+    float2 sum = both(-0.F);  // Adding it is free.
     __half2 halves[kHalfPairs];
     int count = 0;
     int unpaced = 0;
@@ -58,13 +77,13 @@ class BlockWeights {
         halves[count] = half_exp2(two);
         return narrow(halves[count++]);
       }
-      const float2 x = tcgen05::fma_f32x2(two, both(scoring.log2_scale), both(-row.offset));
+      const float2 x = tcgen05::fma_f32x2(two, both(scoring.log2_scale), both(-offset));
       const float2 weights{tcgen05::ex2_approx(x.x), tcgen05::ex2_approx(x.y)};
       if (unpaced >= kPairsPerPace) {
         half_exp2.wait_for(weights.x);
         unpaced = 0;
       }
-      row.sum = tcgen05::add_f32x2(row.sum, weights);
+      sum = tcgen05::add_f32x2(sum, weights);
       return tcgen05::cvt_x2<Type::e4m3>(weights.x, weights.y);
     };
 #pragma unroll
@@ -77,29 +96,26 @@ class BlockWeights {
       }
       tcgen05::st<tcgen05::Shape::k32x32b>(to.offset(0, first), words);
     }
-    row.sum = tcgen05::add_f32x2(row.sum, __half22float2(sum_of<kHalfPairs>(halves)));
+    sum = tcgen05::add_f32x2(sum, __half22float2(sum_of<kHalfPairs>(halves)));
+    row.sum = tcgen05::fma_f32x2(sum, both(scale.value()), row.sum);
     tcgen05::wait_st();
   }
 
  private:
   static constexpr int kPairs = K::kKeyTile / 2;
-  static constexpr int kHalfPairs =
-      kPairs * 7 / 16;  // They come from HalfExp2, and the others from MUFU.
+  // They come from HalfExp2, and the others from MUFU.
+  static constexpr int kHalfPairs = kPairs * 7 / 16;
   // Left to itself, ptxas starts all of HalfExp2's work first and rounds all the weights last, and
   // MUFU idles during both. These two keep them spread among its instructions.
-  static constexpr int kPairsPerPace = 3;
-  static constexpr int kWordsPerStore = 8;
+  static constexpr int kPairsPerPace = 7;
+  static constexpr int kWordsPerStore = 4;
 
-  TCGEN05_DEVICE static bool fits(float largest, float least, const Row& row,
-                                  const Scoring& scoring) {
-    constexpr float kLog2Of448 = 8.8F;
-    // The reference's weight is exact, which matters for a key that outweighs a quarter of the row
-    // so far.
-    const float highest = fminf(tcgen05::lg2_approx(row.sum.x + row.sum.y) - 2, kLog2Of448);
-    const float top = fmaf(largest, scoring.log2_scale, -row.offset);
-    // Below a weight of 1, too many of the block's smaller ones would be subnormal.
-    return (top <= highest) & (top >= 0) &
-           (fmaf(least, scoring.log2_scale, -row.offset) >= kLog2LeastWeight);
+  // The reference's weight is exact, which matters for a key that outweighs a quarter of the row so
+  // far.
+  TCGEN05_DEVICE static bool keeps_reference(float largest, const Row& row,
+                                             const Scoring& scoring) {
+    return fmaf(largest, scoring.log2_scale, -row.offset) <=
+           fminf(tcgen05::lg2_approx(row.sum.x + row.sum.y) - 2, Types::kLog2Threshold);
   }
 };
 

@@ -11,13 +11,14 @@
 //   producers          issuers                           softmax groups
 //   Q, K -- rings -->  S = Q K^T  --- scores_ready -->   load S
 //                                 <-- scores_loaded --   P = softmax(S)
-//   V    -- rings -->  O += P V   <-- weight_ring --->   rarely: rescale O, add dominant keys
+//   V    -- rings -->  O += P V   <-- weights_full ---   rarely: rescale O, add dominant keys
+//                         ^ |     --- weights_empty ->        |
 //                         ^ | output                          | factor_ring
 //                         '-'--- once for each work tile -->  correction group: writes O, clears it
 template <class K>
   requires(K::kWeightsAreE4m3)
 struct fmha::detail::sm100::Parts<K> {
-  using SharedMemory = Storage<K>;
+  using SharedMemory = E4m3Storage<K>;
   using Softmax = E4m3SoftmaxGroup<K>;
   using Correction = E4m3CorrectionGroup<K>;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fp8/sm100/weight_buffers.cuh"
 #include "sm100/correction_group.cuh"
 #include "sm100/mma_issuer.cuh"
 
@@ -75,7 +76,7 @@ class MmaIssuer<K> {
 template <class K>
 class E4m3CorrectionGroup : CorrectionGroup<K> {
  public:
-  TCGEN05_DEVICE E4m3CorrectionGroup(const Params<K>& params, Storage<K>& storage)
+  TCGEN05_DEVICE E4m3CorrectionGroup(const Params<K>& params, E4m3Storage<K>& storage)
       : CorrectionGroup<K>(params, storage), storage_(storage) {}
 
   TCGEN05_DEVICE void run() {
@@ -86,20 +87,26 @@ class E4m3CorrectionGroup : CorrectionGroup<K> {
   }
 
  private:
+  using Scales = TmemWeightScales<K>;
+
   TCGEN05_DEVICE void multiply(KeyBlocks blocks, tcgen05::RingCursor<1> outputs) {
 #pragma unroll
     for (int tile = 0; tile < K::kQueryTiles; ++tile) storage_.output[tile].wait_empty(outputs);
 #pragma unroll 1
-    for (int left = blocks.last - blocks.first; left >= 0; --left, ++v_, ++block_) {
+    for (int left = blocks.last - blocks.first; left >= 0; --left, ++v_) {
       storage_.rings.v.wait_full(v_);
 #pragma unroll
-      for (int tile = 0; tile < K::kQueryTiles; ++tile) {
-        storage_.weight_ring[tile].wait_full(block_);
+      for (int tile = 0; tile < K::kQueryTiles; ++tile, step_ = step_.advanced(1)) {
+        const int buffer = step_.buffer;
+        storage_.weights_full[buffer].wait(step_.phase);
+        // For the scales. Here, and not after their stores, it keeps no softmax waiting.
+        tcgen05::fence_proxy_async();
         tcgen05::fence_after_thread_sync();
         by_one_thread([&] {
-          mma(Tmem<K>::output(tile), Tmem<K>::weights(block_.buffer(tile)),
-              storage_.tiles.v[v_.stage()], layout::Accumulate::yes);
-          tcgen05::commit(storage_.weight_ring[tile].empty(block_));
+          copy(Scales::of_weights(buffer), storage_.weight_scales[buffer]);
+          mma(Tmem<K>::output(tile), scaled(Tmem<K>::weights(buffer), Scales::of_weights(buffer)),
+              scaled(storage_.tiles.v[v_.stage()], Scales::of_values()), layout::Accumulate::yes);
+          tcgen05::commit(storage_.weights_empty[buffer]);
           if (tile == K::kQueryTiles - 1) tcgen05::commit(storage_.rings.v.empty(v_));
         });
       }
@@ -111,9 +118,9 @@ class E4m3CorrectionGroup : CorrectionGroup<K> {
     });
   }
 
-  Storage<K>& storage_;
+  E4m3Storage<K>& storage_;
   tcgen05::RingCursor<K::kKvStages> v_;
-  BlockCursor<K> block_;
+  StepCursor<K> step_;
 };
 
 }  // namespace fmha::detail::sm100

@@ -5,6 +5,7 @@
 #include <layout/tiles.cuh>
 
 #include "fp8/block_scales.hpp"
+#include "fp8/sm100/weight_buffers.cuh"
 #include "fp8/types.cuh"
 #include "load/contiguous_kv.cuh"
 
@@ -32,7 +33,7 @@ struct ScaledKeys {
   /// needs the scales that this overwrites.
   TCGEN05_DEVICE void multiply_scaled(auto scores, const auto& q, int tile) const {
     using Scales = layout::TmemScales<kScales>;
-    constexpr int kFirst = Config::kO.first_column + Config::kQueryTiles * Config::kOutputColumns;
+    constexpr int kFirst = sm100::TmemWeightScales<Config>::kEndColumn;
     static_assert(kFirst + 2 * Scales::kColumns <= tcgen05::kTmemColumns);
     const Scales for_keys{tcgen05::Address{}.offset(0, kFirst)};
     const Scales for_queries{for_keys.end()};

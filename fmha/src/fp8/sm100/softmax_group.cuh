@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fp8/sm100/block_weights.cuh"
+#include "fp8/sm100/weight_buffers.cuh"
 #include "sm100/softmax_group.cuh"
 
 namespace fmha::detail::sm100 {
@@ -15,23 +16,32 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
   using Base = SoftmaxGroup<K>;
 
  public:
-  TCGEN05_DEVICE E4m3SoftmaxGroup(const Params<K>& params, Storage<K>& storage, int tile)
+  TCGEN05_DEVICE E4m3SoftmaxGroup(const Params<K>& params, E4m3Storage<K>& storage, int tile)
       : Base(params, storage, tile),
-        first_lane_(tcgen05::warp_index() % tcgen05::kWarpgroupWarps * tcgen05::kWarpThreads) {}
+        storage_(storage),
+        first_lane_(tcgen05::warp_index() % tcgen05::kWarpgroupWarps * tcgen05::kWarpThreads) {
+    constexpr layout::ScaleLayout kScales = TmemWeightScales<K>::kOfWeights;
+    // Without the shuffle, ptxas would work this out anew in each step.
+    own_scales_ = __shfl_sync(~0U, kScales(own_row(), 0), tcgen05::lane_index());
+  }
 
   TCGEN05_DEVICE void run() {
     clear_output<K>(tile_);
+    if (tile_ == 0) {
+      TmemWeightScales<K>::set_those_of_values(first_lane_);
+    } else {
+      at_ = at_.advanced(1);
+    }
     this->for_each_work_tile([&](auto& softmax, const WorkTile& work) {
       const int first = work.blocks().first;
       dominant_bound_ = -INFINITY;
       for (int block = work.blocks().last; block >= first;) {
         // Each lane looks at one of the next blocks.
-        std::uint32_t to_prepare = __ballot_sync(
+        const std::uint32_t to_prepare = __ballot_sync(
             ~0U, needs_preparing(scoring(), work, tile_, block - tcgen05::lane_index()));
-        const int end = max(block - tcgen05::kWarpThreads, first - 1);
-#pragma unroll 1
-        for (; block > end; --block, to_prepare >>= 1)
-          step(softmax.row(0), work, block, to_prepare % 2 != 0);
+        const int count = min(block - first + 1, tcgen05::kWarpThreads);
+        take_steps(softmax.row(0), work, block, count, to_prepare);
+        block -= count;
       }
       // HalfExp2 turns NaN into 0, but the maximum has kept it.
       if (!(softmax.row(0).max < INFINITY)) softmax.row(0).sum.x = NAN;
@@ -40,56 +50,87 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
   }
 
  private:
-  using Base::at_, Base::scoring, Base::storage_, Base::tile_;
+  using Base::scoring, Base::tile_;
   using WorkTile = typename K::WorkTile;
   using Fragment = typename Base::Fragment;
   using Scores = float[K::kKeyTile];
   using Weights = fp8::blackwell::BlockWeights<K, Fragment>;
+  using Maxima = fp8::BlockMaxima<Fragment>;
   using Dominant = fp8::DominantKeys<Fragment>;
   using Row = SoftmaxRow<typename K::Types, 1>;
 
-  TCGEN05_DEVICE void step(Row& row, const WorkTile& work, int block, bool prepares) {
-    Scores scores;
-    load(scores);
-    if (prepares) [[unlikely]] {
-      prepare_scores<Fragment, K::kKeyTile>(scores, scoring(), work, tile_, block, 0, 0,
-                                            [&](int /*slot*/) { return this->row(work); });
+  // `to_prepare` has a bit for each block, from `block` down. Usual steps have a loop of their own,
+  // since ptxas would leave the others' code in it, and each jump over that misses the cache.
+  TCGEN05_DEVICE void take_steps(Row& row, const WorkTile& work, int block, int count,
+                                 std::uint32_t to_prepare) {
+    const int end = block - count;
+#pragma unroll 1
+    for (; block > end; --block, to_prepare >>= 1) {
+      Scores scores;
+      Maxima maxima;
+#pragma unroll 1
+      while (true) {
+        load(scores);
+        if (to_prepare % 2 != 0) {
+          prepare_scores<Fragment, K::kKeyTile>(scores, scoring(), work, tile_, block, 0, 0,
+                                                [&](int /*slot*/) { return this->row(work); });
+          find_maxima(scores, maxima, row);
+          break;
+        }
+        find_maxima(scores, maxima, row);
+        if (__all_sync(~0U, Weights::are_usual(maxima, row, scoring())) == 0) break;
+        store_weights(scores, maxima.of_row[0], row);
+        hand_over();
+        to_prepare >>= 1;
+        if (--block == end) return;
+      }
+      finish_any_step(scores, maxima, row);
     }
-    fp8::BlockMaxima<Fragment> maxima;
+  }
+
+  TCGEN05_DEVICE void find_maxima(const Scores& scores, Maxima& maxima, Row& row) const {
     maxima.find(scores);
     row.max = tcgen05::max_nan(row.max, maxima.of_row[0]);
-    const bool is_row_usual = Weights::are_usual(maxima, row, scoring());
-    const bool is_usual = __all_sync(~0U, is_row_usual) != 0;
     // Any later, this wait would cut the exponentials in two, and ptxas would order them badly.
     await_buffer(at_);
+  }
 
+  TCGEN05_DEVICE void finish_any_step(Scores& scores, Maxima& maxima, Row& row) {
+    const bool is_row_usual = Weights::are_usual(maxima, row, scoring());
     Dominant dominant;
-    bool has_dominant = false;
-    bool rescales = false;
-    float factor = 1;
-    if (!is_usual) [[unlikely]] {
-      has_dominant = dominant.take(scores, maxima, scoring(), {dominant_bound_},
-                                   [&](int /*slot*/) { return row.max; });
-      // Usual blocks are spared this. A row's bits must not depend on the warp's other rows.
-      if (!is_row_usual) {
-        dominant_bound_ =
-            Dominant::next_bound(dominant_bound_, maxima.of_row[0], maxima.least(0), scoring());
-      }
-      factor = Weights::follow(maxima, row, scoring());
-      rescales = __any_sync(~0U, factor != 1) != 0;
-      if (__any_sync(~0U, row.base(scoring()) != 0) != 0) [[unlikely]] {
-#pragma unroll
-        for (float& score : scores) score -= row.base(scoring());
-      }
+    const bool has_dominant = dominant.take(scores, maxima, scoring(), {dominant_bound_},
+                                            [&](int /*slot*/) { return row.max; });
+    // Usual blocks are spared this. A row's bits must not depend on the warp's other rows.
+    if (!is_row_usual) {
+      dominant_bound_ =
+          Dominant::next_bound(dominant_bound_, maxima.of_row[0], maxima.least(0), scoring());
     }
-    Weights::store(scores, own_lanes(Tmem<K>::weights(at_.buffer(tile_))), row, scoring());
-    if (rescales || has_dominant) [[unlikely]] {
+    const float factor = Weights::follow(maxima.of_row[0], row, scoring());
+    const bool rescales = __any_sync(~0U, factor != 1) != 0;
+    if (__any_sync(~0U, row.base(scoring()) != 0) != 0) [[unlikely]] {
+#pragma unroll
+      for (float& score : scores) score -= row.base(scoring());
+    }
+    store_weights(scores, maxima.of_row[0] - row.base(scoring()), row);
+    if (rescales || has_dominant) {
       await_output();
       if (rescales) rescale_output(factor);
       if (has_dominant) add_values(dominant, row);
     }
-    signal_issuer<K>(storage_.weight_ring[tile_].full(at_));
-    ++at_;
+    hand_over();
+  }
+
+  TCGEN05_DEVICE void store_weights(const Scores& scores, float largest, Row& row) const {
+    const auto scale = Weights::scale_for(largest, row, scoring());
+    // The MMA takes a scale for each 32 keys, and a row's four lie side by side.
+    reinterpret_cast<std::uint32_t&>(storage_.weight_scales[at_.buffer].bytes[own_scales_]) =
+        __byte_perm(scale.code(), 0, 0);
+    Weights::store(scores, scale, own_lanes(Tmem<K>::weights(at_.buffer)), row, scoring());
+  }
+
+  TCGEN05_DEVICE void hand_over() {
+    signal_issuer<K>(storage_.weights_full[at_.buffer]);
+    at_ = at_.advanced(K::kQueryTiles);
     ++scores_at_;
     ++values_at_;
   }
@@ -113,19 +154,15 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
     signal_issuer<K>(storage_.scores_loaded);
   }
 
-  TCGEN05_DEVICE void await_buffer(BlockCursor<K> at) const {
-    storage_.weight_ring[tile_].wait_empty(at);
+  TCGEN05_DEVICE void await_buffer(StepCursor<K> at) const {
+    storage_.weights_empty[at.buffer].wait(at.phase ^ 1);
     tcgen05::fence_after_thread_sync();
   }
 
   // From here until it hands P over, this warp has its rows of the output to itself.
   TCGEN05_DEVICE void await_output() const {
-    // Where a tile has two buffers, its last P V reads the other one.
-    if constexpr (K::kWeightBuffers > K::kQueryTiles) {
-      BlockCursor<K> next = at_;
-      ++next;
-      await_buffer(next);
-    }
+    // This tile's last P V is done when its buffer is free again.
+    await_buffer(at_.advanced(K::kWeightBuffers - K::kQueryTiles));
     // The correction group may still be writing the last work tile out.
     storage_.output[tile_].wait_empty(work_at_);
     tcgen05::fence_after_thread_sync();
@@ -171,8 +208,11 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
     });
   }
 
+  E4m3Storage<K>& storage_;
   int first_lane_;
+  int own_scales_;        // Where this thread's row has them in a tile.
   float dominant_bound_;  // See DominantKeys::next_bound().
+  StepCursor<K> at_;
   tcgen05::RingCursor<1> scores_at_;
   tcgen05::RingCursor<K::kKvStages> values_at_;
   tcgen05::RingCursor<1> work_at_;
