@@ -107,8 +107,8 @@ class BlockWeights {
   static constexpr int kHalfPairs = kPairs * 7 / 16;
   // Left to itself, ptxas starts all of HalfExp2's work first and rounds all the weights last, and
   // MUFU idles during both. These two keep them spread among its instructions.
-  static constexpr int kPairsPerPace = 7;
-  static constexpr int kWordsPerStore = 4;
+  static constexpr int kPairsPerPace = 3;
+  static constexpr int kWordsPerStore = 8;
 
   // The reference's weight is exact, which matters for a key that outweighs a quarter of the row so
   // far.

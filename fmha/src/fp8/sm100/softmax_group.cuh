@@ -37,11 +37,12 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
       dominant_bound_ = -INFINITY;
       for (int block = work.blocks().last; block >= first;) {
         // Each lane looks at one of the next blocks.
-        const std::uint32_t to_prepare = __ballot_sync(
+        std::uint32_t to_prepare = __ballot_sync(
             ~0U, needs_preparing(scoring(), work, tile_, block - tcgen05::lane_index()));
-        const int count = min(block - first + 1, tcgen05::kWarpThreads);
-        take_steps(softmax.row(0), work, block, count, to_prepare);
-        block -= count;
+        const int end = max(block - tcgen05::kWarpThreads, first - 1);
+#pragma unroll 1
+        for (; block > end; --block, to_prepare >>= 1)
+          step(softmax.row(0), work, block, to_prepare % 2 != 0);
       }
       // HalfExp2 turns NaN into 0, but the maximum has kept it.
       if (!(softmax.row(0).max < INFINITY)) softmax.row(0).sum.x = NAN;
@@ -55,84 +56,62 @@ class E4m3SoftmaxGroup : SoftmaxGroup<K> {
   using Fragment = typename Base::Fragment;
   using Scores = float[K::kKeyTile];
   using Weights = fp8::blackwell::BlockWeights<K, Fragment>;
-  using Maxima = fp8::BlockMaxima<Fragment>;
   using Dominant = fp8::DominantKeys<Fragment>;
   using Row = SoftmaxRow<typename K::Types, 1>;
 
-  // `to_prepare` has a bit for each block, from `block` down. Usual steps have a loop of their own,
-  // since ptxas would leave the others' code in it, and each jump over that misses the cache.
-  TCGEN05_DEVICE void take_steps(Row& row, const WorkTile& work, int block, int count,
-                                 std::uint32_t to_prepare) {
-    const int end = block - count;
-#pragma unroll 1
-    for (; block > end; --block, to_prepare >>= 1) {
-      Scores scores;
-      Maxima maxima;
-#pragma unroll 1
-      while (true) {
-        load(scores);
-        if (to_prepare % 2 != 0) {
-          prepare_scores<Fragment, K::kKeyTile>(scores, scoring(), work, tile_, block, 0, 0,
-                                                [&](int /*slot*/) { return this->row(work); });
-          find_maxima(scores, maxima, row);
-          break;
-        }
-        find_maxima(scores, maxima, row);
-        if (__all_sync(~0U, Weights::are_usual(maxima, row, scoring())) == 0) break;
-        store_weights(scores, maxima.of_row[0], row);
-        hand_over();
-        to_prepare >>= 1;
-        if (--block == end) return;
-      }
-      finish_any_step(scores, maxima, row);
+  TCGEN05_DEVICE void step(Row& row, const WorkTile& work, int block, bool prepares) {
+    Scores scores;
+    load(scores);
+    if (prepares) [[unlikely]] {
+      prepare_scores<Fragment, K::kKeyTile>(scores, scoring(), work, tile_, block, 0, 0,
+                                            [&](int /*slot*/) { return this->row(work); });
     }
-  }
-
-  TCGEN05_DEVICE void find_maxima(const Scores& scores, Maxima& maxima, Row& row) const {
+    fp8::BlockMaxima<Fragment> maxima;
     maxima.find(scores);
     row.max = tcgen05::max_nan(row.max, maxima.of_row[0]);
+    auto scale = Weights::scale_for(maxima.of_row[0], row, scoring());
+    const bool is_row_usual = Weights::are_usual(maxima, row, scoring());
+    const bool is_usual = __all_sync(~0U, is_row_usual) != 0;
     // Any later, this wait would cut the exponentials in two, and ptxas would order them badly.
     await_buffer(at_);
-  }
 
-  TCGEN05_DEVICE void finish_any_step(Scores& scores, Maxima& maxima, Row& row) {
-    const bool is_row_usual = Weights::are_usual(maxima, row, scoring());
     Dominant dominant;
-    const bool has_dominant = dominant.take(scores, maxima, scoring(), {dominant_bound_},
-                                            [&](int /*slot*/) { return row.max; });
-    // Usual blocks are spared this. A row's bits must not depend on the warp's other rows.
-    if (!is_row_usual) {
-      dominant_bound_ =
-          Dominant::next_bound(dominant_bound_, maxima.of_row[0], maxima.least(0), scoring());
-    }
-    const float factor = Weights::follow(maxima.of_row[0], row, scoring());
-    const bool rescales = __any_sync(~0U, factor != 1) != 0;
-    if (__any_sync(~0U, row.base(scoring()) != 0) != 0) [[unlikely]] {
+    bool has_dominant = false;
+    bool rescales = false;
+    float factor = 1;
+    if (!is_usual) [[unlikely]] {
+      has_dominant = dominant.take(scores, maxima, scoring(), {dominant_bound_},
+                                   [&](int /*slot*/) { return row.max; });
+      // Usual blocks are spared this. A row's bits must not depend on the warp's other rows.
+      if (!is_row_usual) {
+        dominant_bound_ =
+            Dominant::next_bound(dominant_bound_, maxima.of_row[0], maxima.least(0), scoring());
+      }
+      factor = Weights::follow(maxima.of_row[0], row, scoring());
+      scale = Weights::scale_for(maxima.of_row[0] - row.base(scoring()), row, scoring());
+      rescales = __any_sync(~0U, factor != 1) != 0;
+      if (__any_sync(~0U, row.base(scoring()) != 0) != 0) [[unlikely]] {
 #pragma unroll
-      for (float& score : scores) score -= row.base(scoring());
+        for (float& score : scores) score -= row.base(scoring());
+      }
     }
-    store_weights(scores, maxima.of_row[0] - row.base(scoring()), row);
-    if (rescales || has_dominant) {
+    store_scale(scale.code());
+    Weights::store(scores, scale, own_lanes(Tmem<K>::weights(at_.buffer)), row, scoring());
+    if (rescales || has_dominant) [[unlikely]] {
       await_output();
       if (rescales) rescale_output(factor);
       if (has_dominant) add_values(dominant, row);
     }
-    hand_over();
-  }
-
-  TCGEN05_DEVICE void store_weights(const Scores& scores, float largest, Row& row) const {
-    const auto scale = Weights::scale_for(largest, row, scoring());
-    // The MMA takes a scale for each 32 keys, and a row's four lie side by side.
-    reinterpret_cast<std::uint32_t&>(storage_.weight_scales[at_.buffer].bytes[own_scales_]) =
-        __byte_perm(scale.code(), 0, 0);
-    Weights::store(scores, scale, own_lanes(Tmem<K>::weights(at_.buffer)), row, scoring());
-  }
-
-  TCGEN05_DEVICE void hand_over() {
     signal_issuer<K>(storage_.weights_full[at_.buffer]);
     at_ = at_.advanced(K::kQueryTiles);
     ++scores_at_;
     ++values_at_;
+  }
+
+  // The MMA takes a scale for each 32 keys, and a row's four lie side by side.
+  TCGEN05_DEVICE void store_scale(std::uint32_t code) const {
+    reinterpret_cast<std::uint32_t&>(storage_.weight_scales[at_.buffer].bytes[own_scales_]) =
+        __byte_perm(code, 0, 0);
   }
 
   // load_row() and store_row() would work this out anew each time, and not in uniform registers.
