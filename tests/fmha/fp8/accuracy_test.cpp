@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <numeric>
 #include <string_view>
 
 #include "coded_batch.hpp"
@@ -65,7 +66,7 @@ TEST_P(Accuracy, HoldsForValuesWithAMean) {
 
 // The dominant keys have no value, so all of the output comes from the small weights. They lead by
 // 6 in the first row and by 45 in the last, where e4m3 spans 12.
-Problem with_dominant_keys(Problem problem, std::initializer_list<int> keys, float mean) {
+Problem with_dominant_keys(Problem problem, const std::vector<int>& keys, float mean) {
   const float queries[] = {4, 4.5, 5, 5.5, 6, 6.5, 7, 7.5, 8, 9, 10, 12, 14, 18, 24, 30};
   for (std::int64_t row = 0; row < problem.q.shape.seq; ++row)
     problem.q.values[row * kDim] = queries[row % std::size(queries)];
@@ -90,6 +91,16 @@ TEST_P(Accuracy, KeepsSmallWeightsBesideDominantKeys) {
   expect_kept(120, {77}, 0);
   expect_kept(300, {0, 1, 2, 3}, 2);
   expect_kept(300, {5, 130, 131, 299}, 2);
+}
+
+// Whole blocks lead here, so no key dominates its own. The blocks before and after them give all of
+// the output, and each row needs another scale for those.
+TEST_P(Accuracy, KeepsSmallBlocksBesideLargeOnes) {
+  std::vector<int> leading(256);
+  std::iota(leading.begin(), leading.end(), 256);
+  const CodedBatch batch = coded(
+      with_dominant_keys(make({.queries = queries(), .keys = 768}, {.scale = 0.25}), leading, 2));
+  EXPECT_LT(measure_errors(batch.real().front(), solve(batch)).worst_row, 0.035);
 }
 
 // A language model's rows also favour their last few keys. Those are no reason to drop the weights
