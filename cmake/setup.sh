@@ -8,6 +8,7 @@ set -eu
 # Targets that run side by side must not install at once.
 exec 9<"$0"
 flock 9
+trap 'flock --unlock 9' EXIT  # A process that an installer leaves behind would keep the lock.
 
 missing=""
 
