@@ -92,9 +92,8 @@ struct SoftmaxRow {
     return rescale_by(moves ? exponent : 0);
   }
 
-  /// Makes a finite score the reference, whether it lies above the last one or
-  /// below, and returns the factor. It is for a caller with a rule of its own, in place of
-  /// follow_max().
+  /// Makes a finite score the reference, whether it lies above the last one or below, and returns
+  /// the factor. It is for a caller with a rule of its own, in place of follow_max().
   TCGEN05_DEVICE float move_to(float score, const Scoring& scoring) {
     const SoftmaxRow old = *this;
     limit = score;
