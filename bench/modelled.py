@@ -29,7 +29,7 @@ BOUNDS = {
         "prefill/dim:64/seq:1024/causal:0": 267_000,
         "prefill/dim:128/seq:1024/causal:1": 131_000,
         "prefill/dim:256/seq:1024/causal:0": 186_000,
-        "e4m3_prefill/dim:128/seq:4096/causal:1": 248_000,
+        "e4m3_prefill/dim:128/seq:4096/causal:0": 423_000,
     },
 }
 
