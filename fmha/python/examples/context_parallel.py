@@ -32,11 +32,11 @@ def train(layer: torch.nn.Linear, data: list[torch.Tensor], mesh: DeviceMesh | N
     for _ in range(STEPS):
         optimiser.zero_grad()
         if mesh is None:
-            loss_of(layer, *data).backward()
+            torch.autograd.backward(loss_of(layer, *data))
         else:
             # Within this, each of the buffers holds only this rank's tokens.
             with context_parallel(mesh, buffers=data, buffer_seq_dims=[1, 1]):
-                loss_of(layer, *data).backward()
+                torch.autograd.backward(loss_of(layer, *data))
             dist.all_reduce(layer.weight.grad)
         optimiser.step()
 
