@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
-from transformers import ContinuousBatchingManager
+from transformers import ContinuousBatchingManager, PreTrainedModel
 
 from tcgen05 import _strides, fmha
 
@@ -14,6 +14,12 @@ ARGUMENTS = frozenset(
     {"cache", "read_index", "write_index", "logits_indices", "logits_processor_args"}
     | {"max_seqlen_q", "max_seqlen_k"}
 )
+
+
+def uses_interface(model: Any) -> bool:
+    """Of a model in several parts, only the language model need use AttentionInterface."""
+    parts = (x for x in model.modules() if isinstance(x, PreTrainedModel))
+    return any(part._can_set_attn_implementation() for part in parts)
 
 
 @functools.cache
@@ -25,6 +31,12 @@ def admit(is_ours: Callable[[str], bool]) -> None:
     def switch_unless_ours(manager: object, model: Any, *args: Any, **kwargs: Any) -> None:
         if not is_ours(model.config._attn_implementation):
             switch(manager, model, *args, **kwargs)
+        elif not uses_interface(model):
+            # Its layers would ignore the cache and the requests' bounds, with no error.
+            raise NotImplementedError(
+                f"tcgen05 cannot batch {type(model).__name__} continuously, since it does not use "
+                "AttentionInterface; call generate instead"
+            )
 
     ContinuousBatchingManager.switch_to_cb_friendly_attn = switch_unless_ours
 

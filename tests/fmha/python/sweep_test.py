@@ -14,6 +14,7 @@ import tiny_models
 import torch
 import transformers
 from conftest import is_simulated, on_cpu_tensors, on_gpu
+from tcgen05._continuous_batching import uses_interface
 from tiny_inputs import BATCH, TOKENS, with_images
 
 from tcgen05 import _operators
@@ -180,7 +181,9 @@ def uses(model, inputs):
         yield "a dynamic cache", generate(inputs, None)
         yield "a static cache", generate(inputs, "static")
         # It comes last, since a manager that fails leaves the model with another attention.
-        if "input_ids" in inputs and not model.config.is_encoder_decoder:
+        # Some releases' managers accept a model that ignores their cache, and give wrong tokens.
+        is_decoder = "input_ids" in inputs and not model.config.is_encoder_decoder
+        if is_decoder and uses_interface(model):
             yield "continuous batching", batch_continuously(inputs["input_ids"])
 
 

@@ -80,6 +80,14 @@ def test_a_model_that_never_asks_for_an_attention_function():
         build("deberta")
 
 
+def test_continuous_batching_of_such_a_model():
+    config = transformers.AutoConfig.for_model("bloom", **SMALL)
+    with pytest.warns(UserWarning, match="does not use AttentionInterface"):
+        model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=NAME)
+    with pytest.raises(NotImplementedError, match="cannot batch BloomForCausalLM continuously"):
+        model.generate_batch([[5, 6]], transformers.GenerationConfig(max_new_tokens=1))
+
+
 def test_an_unknown_argument():
     attend(make_mask(), novelty=None)
     with pytest.raises(NotImplementedError, match="attention argument `novelty`"):
