@@ -5,8 +5,8 @@
 #                 | release TOOLS_DIR
 set -eu
 
-# Targets that run side by side must not install at once.
-exec 9<"$0"
+# Targets that run side by side must not install at once. NFS locks only files open for writing.
+exec 9>>"${TMPDIR:-/tmp}/tcgen05-setup-$(id -u).lock"
 flock 9
 trap 'flock --unlock 9' EXIT  # A process that an installer leaves behind would keep the lock.
 
