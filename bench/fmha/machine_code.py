@@ -19,7 +19,7 @@ BOUNDS = {"issue slots": 768, "MUFU cycles": 900, "shared-memory cycles": 768}
 MOST_VARLEN_E4M3_SPILLS = 24
 MOST_BACKWARD_SPILLS = 8
 # The groups of wgmmas in a step. Other kernels have two.
-E4M3_GROUPS = {"128 e4m3": 4, "256 e4m3": 3}
+E4M3_GROUPS = {"128 e4m3": 3, "256 e4m3": 3}
 # Latent attention, in instructions for one block of 64 keys, or for two panels that are widened.
 LATENT_BOUNDS = {
     "sm90": {"softmax": 460, "output": 140, "widening": 220},

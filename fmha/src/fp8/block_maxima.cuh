@@ -28,8 +28,15 @@ struct BlockMaxima {
 
   /// Called by a whole warp, as are join_chains(), least() and least_from().
   TCGEN05_DEVICE void find(const Scores& scores) {
+    extend_chains<0, kLanes * kPerRow>(scores);
+    join_chains();
+  }
+
+  /// Takes some of the block's keys into `of_chain`, which key 0 starts anew.
+  template <int kFirstKey, int kEndKey>
+  TCGEN05_DEVICE void extend_chains(const Scores& scores) {
 #pragma unroll
-    for (int first = 0; first < kPerRow; first += 2 * kChains) {
+    for (int first = kFirstKey / kLanes; first < kEndKey / kLanes; first += 2 * kChains) {
       for_each_chain([&](int slot, int i) {
         const auto score = [&](int n) { return scores[index_of(slot, n)]; };
         float& largest = of_chain[slot][i];
@@ -37,7 +44,6 @@ struct BlockMaxima {
                                     score(first + i + kChains));
       });
     }
-    join_chains();
   }
 
   /// Fills `of_row` from `of_chain`.

@@ -49,7 +49,8 @@ concept CursorType = requires(T cursor, KeyBlocks blocks, int block) {
   cursor.report_loading(blocks, block);  // K's loader calls this before each block.
 };
 
-/// Decides the grid, and which work tiles each CTA gets.
+/// Decides the grid, and which work tiles each CTA gets. If it has `run_spare_warp(storage)`, then
+/// on Hopper the fourth warp of the producers' warpgroup calls that.
 template <class T>
 concept SchedulerType = requires(T scheduler, const Call& call, WorkspaceArena& workspace,
                                  const Problem& problem, typename T::Storage& storage, int readers,

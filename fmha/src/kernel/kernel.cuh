@@ -72,8 +72,8 @@ struct CommonStorage {
   OperandTiles<K> tiles;
   [[no_unique_address]] typename K::Converter::Storage converter;
   OperandRings<K> rings;
-  typename K::Scheduler::Storage scheduler;
   typename K::Epilogue::Storage epilogue;
+  typename K::Scheduler::Storage scheduler;  // Last, since it may be aligned for tiles.
 
   /// The counts leave out the producers and the converter. Called by one thread.
   TCGEN05_DEVICE void init_common(int q_readers, int kv_readers, int cursors) {

@@ -123,6 +123,11 @@ class StaticScheduler {
     for (Cursor cursor(*this, problem, storage); cursor.valid(); ++cursor) start(*cursor);
   }
 
+ protected:
+  [[nodiscard]] DenseTile first_tile(int cluster, const Problem& problem) const {
+    return schedule_.template tile<Config::kTiling>({.rank = cluster}, problem);
+  }
+
  private:
   StaticSchedule schedule_;
 };

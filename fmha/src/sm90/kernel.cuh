@@ -50,6 +50,9 @@ __global__ void __launch_bounds__(K::kThreads, K::kTiling.ctas_per_sm)
 
   if (warp < kWarpgroupWarps) {
     if constexpr (K::kMovesRegisters) tcgen05::setmaxnreg_dec<kProducerRegisters>();
+    if constexpr (requires { params.scheduler.run_spare_warp(storage.scheduler); }) {
+      if (warp == kProducerWarps) return params.scheduler.run_spare_warp(storage.scheduler);
+    }
     produce(warp, params, storage);
   } else if (K::kConverterGroups > 0 && warp >= kWarpgroupWarps + K::kConsumerWarps) {
     if constexpr (K::kConverterGroups > 0) {

@@ -155,6 +155,32 @@ TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], std::uint32_t (&a)[kB.columns /
   issue(d, [&](int k) { return &a[k / 4]; }, b, accumulate);
 }
 
+/// The descriptors for an 8-bit operand's MMAs in turn. Beside those, every instruction counts.
+/// Left to itself, ptxas sets both words of each descriptor anew, where this takes one 64-bit
+/// addition.
+template <layout::SmemLayout kLayout>
+class DescriptorWalk {
+ public:
+  TCGEN05_DEVICE DescriptorWalk(const auto& tile, int row)
+      : bits_(for_hopper(tile.descriptor(row, 0))) {}
+
+  /// Called for column 0, and then for each later step.
+  TCGEN05_DEVICE std::uint64_t at(int k) {
+    constexpr int kStep = tcgen05::mma_k(kLayout.type);
+    constexpr int kBytesPerUnit = 16;
+    if (k == 0) return bits_;
+    const std::int64_t bytes = layout::offset<kLayout.in_bytes().plain()>(0, k) -
+                               layout::offset<kLayout.in_bytes().plain()>(0, k - kStep);
+    asm volatile("add.s64 %0, %0, %1;" : "+l"(bits_) : "l"(bytes / kBytesPerUnit));
+    return bits_;
+  }
+
+ private:
+  static_assert(kLayout.major == layout::Major::k);
+
+  std::uint64_t bits_;
+};
+
 /// The MMAs of a tile in shared memory with as many of B's rows from `row` on as D has columns. The
 /// caller fences and commits them.
 template <class Element, layout::SmemLayout kA, layout::SmemLayout kB, int kSums>
@@ -162,9 +188,11 @@ TCGEN05_DEVICE void steps(float (&d)[kSums], const layout::SmemTile<Element, kA>
                           const layout::SmemTile<Element, kB>& b, int row, bool accumulate) {
   constexpr int kColumns = kB.columns;
   constexpr int kStep = tcgen05::mma_k(kB.type);
-  const auto a_at = descriptors_of(a);
+  DescriptorWalk<kA> from_a(a, 0);
+  DescriptorWalk<kB> from_b(b, row);
 #pragma unroll
-  for (int k = 0; k < kColumns; k += kStep) step(d, a_at(k), b, row, k, k > 0 || accumulate);
+  for (int k = 0; k < kColumns; k += kStep)
+    mma_async<Element, 0>(d, from_a.at(k), from_b.at(k), k > 0 || accumulate ? 1 : 0);
 }
 
 /// The same by MMAs of half the width. ptxas refuses a whole one in a kernel whose threads start
@@ -195,9 +223,12 @@ TCGEN05_DEVICE void mma_rows(float (&d)[kSums], std::uint32_t (&a)[kWords],
   pin(a);
   pin(d);
   fence();
+  DescriptorWalk<kB> from_b(b, row);
 #pragma unroll
-  for (int i = 0; i < kWords / kOperandWords; ++i)
-    step(d, &a[i * kOperandWords], b, row, i * kStep, i > 0 || accumulate);
+  for (int i = 0; i < kWords / kOperandWords; ++i) {
+    mma_async<Element, 0>(d, &a[i * kOperandWords], from_b.at(i * kStep),
+                          i > 0 || accumulate ? 1 : 0);
+  }
   commit_group();
 }
 

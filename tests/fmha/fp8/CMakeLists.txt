@@ -1,5 +1,6 @@
 add_test_program(test-fp8 SOURCES accuracy_test.cpp arguments_test.cpp coded_batch.cpp
-  combinations_test.cpp quantize_test.cpp ../device_batch.cpp LIBRARIES fmha_host fmha_internals)
+  combinations_test.cpp dense_test.cpp quantize_test.cpp ../device_batch.cpp
+  LIBRARIES fmha_host fmha_internals)
 foreach(arch 90 100)
   add_device_test(fmha.fp8.sm${arch} test-fp8 sm_${arch}a SEED 1)
 endforeach()

@@ -13,12 +13,11 @@ namespace fmha::detail::sm90 {
 ///
 /// Those registers are the scores', so P V goes before the next Q K^T, 128 columns at a time. A
 /// consumer then has little to do during its own MMAs, and the other one fills that time. In a
-/// block of 256 keys, each piece of Q K^T starts as soon as its registers are free:
+/// block of 256 keys, each half of Q K^T starts as soon as its registers are free:
 ///
-///   keys        its registers held   so it starts
-///   0 to 63     nothing              right behind P V
-///   64 to 127   P                    when P V has ended
-///   128 to 255  P V                  when that has been added to the output
+///   keys        its registers held   so it starts          and meanwhile the consumer
+///   0 to 127    P                    when P V has ended    adds P V to the output
+///   128 to 255  P V                  when that is added    finds the first half's maxima
 template <class K>
 class Fp8Consumer {
   using Tile = QueryTile<K, K::kKeyTile>;
@@ -50,11 +49,8 @@ class Fp8Consumer {
   using Output = Fragment<K::kValueSlice>;
   static constexpr int kPartColumns = 128;
   static constexpr int kLastPart = K::kKeyTile - kPartColumns;  // Its first key.
-  static constexpr bool kHasPieces = kLastPart > 0;
-  // Whether there are registers to keep a block's maxima until the next one's MMAs, which hide
-  // the work on them.
-  static constexpr bool kKeepsMaxima = K::kConverterGroups == 0;
-  static_assert(!kHasPieces || (kIsBoundByExponentials && K::kValueSlice == kPartColumns));
+  static constexpr bool kHasHalves = kLastPart > 0;
+  static_assert(!kHasHalves || (kIsBoundByExponentials && K::kValueSlice == kPartColumns));
 
   TCGEN05_DEVICE Fp8Consumer(Tile& tile, Dominant& dominant, Storage<K>& storage, int index)
       : tile_(tile), softmax_(tile, dominant, index), operands_(storage, index), turns_{index} {}
@@ -64,20 +60,18 @@ class Fp8Consumer {
     int block = work.blocks().last;
     operands_.q.wait();
     operands_.k.wait();
-    if constexpr (kHasPieces) {
-      issue_scores<0, 64>(scores);
-      issue_scores<64, 64>(scores);
-    }
-    issue_scores<kLastPart, kPartColumns>(scores);
+    if constexpr (kHasHalves) issue_scores<0>(scores);
+    issue_scores<kLastPart>(scores);
     tile_.read_descales(work);
     softmax_.reset(work);
 #pragma unroll
     for (int i = 0; i < Output::kValues; ++i) tile_.output[i] = 0;
-    await_scores(scores, work, block);
+    await_scores(scores);
     operands_.v.wait();
 
     Maxima maxima;
     for (bool has_maxima = false;; has_maxima = take_plain_steps(scores, maxima, work, block)) {
+      operands_.q.release_if(block == work.blocks().first);
       int end = K::kKeyTile;
       if (!has_maxima) {
         end = softmax_.prepare(scores, work, block);
@@ -86,7 +80,7 @@ class Fp8Consumer {
       }
       softmax_.take_any(scores, end, maxima, operands_.v.tile(), exponentials_passer());
       if (block == work.blocks().first) break;
-      if constexpr (!kKeepsMaxima) softmax_.update_bounds(maxima);
+      softmax_.update_bounds(maxima);
     }
 
     typename Tile::Results results;
@@ -115,19 +109,21 @@ class Fp8Consumer {
     while (true) {
       --block;
       multiply_values_and_keys(scores);
-      operands_.v.wait();
-      if constexpr (kKeepsMaxima) {
-        softmax_.update_bounds(maxima);
-        // This passes at once, but its branch keeps ptxas from waiting for the scores first.
-        operands_.v.wait();
+      if constexpr (kHasHalves) {
+        wgmma::wait_group<1>(part_of<0>(scores));
+        maxima.template extend_chains<0, kLastPart>(scores);
+        for (auto& chains : maxima.of_chain) wgmma::pin(chains);
       }
-      await_scores(scores, work, block);
+      // This mostly passes at once, but its branch keeps ptxas from waiting for all scores first.
+      operands_.v.wait();
+      await_scores(scores);
       if (block < last_plain) return false;
-      maxima.find(scores);
+      maxima.template extend_chains<kLastPart, K::kKeyTile>(scores);
+      maxima.join_chains();
       const bool leaves = (block == work.blocks().first) | softmax_.is_unusual(maxima);
       await_exponentials();
       if (__any_sync(~0U, leaves) != 0) return true;
-      if constexpr (!kKeepsMaxima) softmax_.update_bounds(maxima);
+      softmax_.update_bounds(maxima);
       softmax_.take_plain(scores, maxima, exponentials_passer());
     }
   }
@@ -147,13 +143,12 @@ class Fp8Consumer {
   // Adds one block's P V to the output, and issues the next one's Q K^T.
   TCGEN05_DEVICE void multiply_values_and_keys(Scores& scores) {
     if constexpr (!kIsBoundByExponentials) turns_.wait();
-    if constexpr (kHasPieces) {
-      auto& part = columns_of<kLastPart, kPartColumns>(scores);
+    if constexpr (kHasHalves) {
+      auto& part = part_of<kLastPart>(scores);
       wgmma::mma_rows(part, softmax_.p.words, operands_.v.tile(), 0, false);
       operands_.k.wait();
-      issue_scores<0, 64>(scores);
-      wgmma::wait_group<1>(part, softmax_.p.words);
-      issue_scores<64, 64>(scores);
+      wgmma::wait_group<0>(part, softmax_.p.words);
+      issue_scores<0>(scores);
       operands_.v.release();
       wgmma::pin(part);
       add_to_output(part, 0);
@@ -161,7 +156,7 @@ class Fp8Consumer {
     } else {
       multiply_in_parts(scores, [&] { operands_.k.wait(); });
     }
-    issue_scores<kLastPart, kPartColumns>(scores, hidden_false());
+    issue_scores<kLastPart>(scores, hidden_false());
     if constexpr (!kIsBoundByExponentials) turns_.pass();
   }
 
@@ -169,29 +164,28 @@ class Fp8Consumer {
   // it others, put the part's additions off, and spill.
   [[nodiscard]] TCGEN05_DEVICE bool hidden_false() const { return turns_.tile >= K::kQueryTiles; }
 
-  template <int kFirst, int kCount>
-  TCGEN05_DEVICE static auto& columns_of(Scores& scores) {
-    return reinterpret_cast<float (&)[kCount / 2]>(scores[kFirst / 2]);
+  template <int kFirstColumn>
+  TCGEN05_DEVICE static auto& part_of(Scores& scores) {
+    return reinterpret_cast<float (&)[kPartColumns / 2]>(scores[kFirstColumn / 2]);
   }
 
-  template <int kFirstKey, int kKeys>
+  template <int kFirstKey>
   TCGEN05_DEVICE void issue_scores(Scores& scores, bool accumulate = false) {
-    auto& piece = columns_of<kFirstKey, kKeys>(scores);
-    wgmma::pin(piece);
+    auto& part = part_of<kFirstKey>(scores);
+    wgmma::pin(part);
     wgmma::fence();
-    wgmma::steps(piece, operands_.q.tile(), operands_.k.tile(), kFirstKey, accumulate);
+    wgmma::steps(part, operands_.q.tile(), operands_.k.tile(), kFirstKey, accumulate);
     wgmma::commit_group();
   }
 
-  TCGEN05_DEVICE void await_scores(Scores& scores, const WorkTile& work, int block) {
+  TCGEN05_DEVICE void await_scores(Scores& scores) {
     wgmma::wait_group<0>(scores);
     operands_.k.release();
-    operands_.q.release_if(block == work.blocks().first);
   }
 
   // It calls `meanwhile` while the first part runs.
   TCGEN05_DEVICE void multiply_in_parts(Scores& room, const auto& meanwhile) {
-    auto& part = columns_of<kLastPart, kPartColumns>(room);
+    auto& part = part_of<kLastPart>(room);
 #pragma unroll
     for (int column = 0; column < K::kValueSlice; column += kPartColumns) {
       wgmma::mma_rows(part, softmax_.p.words, operands_.v.tile(), column,

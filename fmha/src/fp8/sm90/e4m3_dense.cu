@@ -6,10 +6,9 @@
 
 namespace fmha::detail::fp8::hopper {
 
-// The converter's shared memory makes room for the next work tile's queries.
+// The converter's shared memory goes to the spare warp.
 constexpr KernelShape without_converter(KernelShape shape) {
   shape.converter_stages = 0;
-  shape.q_stages = 2;
   return shape;
 }
 

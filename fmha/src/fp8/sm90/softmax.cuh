@@ -109,7 +109,7 @@ class Fp8Softmax {
     if (has_dominant) add_dominant_values(values);
   }
 
-  /// Comes between two blocks, at best while the warp has nothing else to do.
+  /// Comes once for each block, after is_unusual() and take_any() have used the bounds so far.
   TCGEN05_DEVICE void update_bounds(const Maxima& maxima) {
     // A wider output leaves no registers for them, but its longer MMAs hide more.
     if constexpr (K::kValueSlice <= 128) {

@@ -14,14 +14,14 @@ struct ValueBlock {
   using Transposed = layout::SmemTile<__nv_fp8_e4m3, layout::smem_tile<__nv_fp8_e4m3>(
                                                          kChannels, kKeys, layout::Major::k)>;
 
-  /// Called by a warpgroup. It also reorders each 16 keys, to suit P: a thread's scores are those
-  /// of the keys 2t, 2t + 1, 2t + 8 and 2t + 9, but an 8-bit A wants four neighbours.
+  /// A warp's quarter of the work: of every 128 keys, the 32 for which its lanes give `key`. It
+  /// also reorders each 16 keys, to suit P: a thread's scores are those of the keys 2t, 2t + 1,
+  /// 2t + 8 and 2t + 9, but an 8-bit A wants four neighbours.
   ///
-  /// Each warp takes 32 keys, 16 channels at a time. ldmatrix transposes pairs of channels, and a
-  /// permutation of bytes then parts the even channels from the odd.
-  TCGEN05_DEVICE static void transpose(const Loaded& from, Transposed& to) {
+  /// It takes 16 channels at a time. ldmatrix transposes pairs of channels, and a permutation of
+  /// bytes then parts the even channels from the odd.
+  TCGEN05_DEVICE static void transpose(const Loaded& from, Transposed& to, int key) {
     constexpr int kInFlight = 2;
-    const int key = static_cast<int>(threadIdx.x % tcgen05::kWarpgroupThreads);
     const int lane = tcgen05::lane_index();
     // Eight even rows would share four sets of banks. So the last four rows of each matrix take the
     // other parity.
@@ -80,8 +80,10 @@ struct Transposer {
   TCGEN05_DEVICE static void run(const Params<K>& params, CommonStorage<K>& storage) {
     BlockConverter<Config>::for_each_block(params, storage, [&](const auto& at) {
       at.convert_next(storage.converter.v, storage.converter.v_ring, storage.tiles.v,
-                      storage.rings.v,
-                      [](const auto& from, auto& to) { Block::transpose(from, to); });
+                      storage.rings.v, [](const auto& from, auto& to) {
+                        const unsigned thread = threadIdx.x % tcgen05::kWarpgroupThreads;
+                        Block::transpose(from, to, static_cast<int>(thread));
+                      });
     });
   }
 };
