@@ -155,13 +155,12 @@ TCGEN05_DEVICE void mma(float (&d)[kB.rows / 2], std::uint32_t (&a)[kB.columns /
   issue(d, [&](int k) { return &a[k / 4]; }, b, accumulate);
 }
 
-/// The descriptors for an 8-bit operand's MMAs in turn. Beside those, every instruction counts.
-/// Left to itself, ptxas sets both words of each descriptor anew, where this takes one 64-bit
-/// addition.
+/// Steps an operand's descriptor along K by one 64-bit addition. Left to itself, ptxas sets both
+/// words anew for each MMA, and the e4m3 kernels have no issue slots to spare for that.
 template <layout::SmemLayout kLayout>
-class DescriptorWalk {
+class DescriptorIterator {
  public:
-  TCGEN05_DEVICE DescriptorWalk(const auto& tile, int row)
+  TCGEN05_DEVICE DescriptorIterator(const auto& tile, int row)
       : bits_(for_hopper(tile.descriptor(row, 0))) {}
 
   /// Called for column 0, and then for each later step.
@@ -188,8 +187,8 @@ TCGEN05_DEVICE void steps(float (&d)[kSums], const layout::SmemTile<Element, kA>
                           const layout::SmemTile<Element, kB>& b, int row, bool accumulate) {
   constexpr int kColumns = kB.columns;
   constexpr int kStep = tcgen05::mma_k(kB.type);
-  DescriptorWalk<kA> from_a(a, 0);
-  DescriptorWalk<kB> from_b(b, row);
+  DescriptorIterator<kA> from_a(a, 0);
+  DescriptorIterator<kB> from_b(b, row);
 #pragma unroll
   for (int k = 0; k < kColumns; k += kStep)
     mma_async<Element, 0>(d, from_a.at(k), from_b.at(k), k > 0 || accumulate ? 1 : 0);
@@ -223,7 +222,7 @@ TCGEN05_DEVICE void mma_rows(float (&d)[kSums], std::uint32_t (&a)[kWords],
   pin(a);
   pin(d);
   fence();
-  DescriptorWalk<kB> from_b(b, row);
+  DescriptorIterator<kB> from_b(b, row);
 #pragma unroll
   for (int i = 0; i < kWords / kOperandWords; ++i) {
     mma_async<Element, 0>(d, &a[i * kOperandWords], from_b.at(i * kStep),

@@ -112,6 +112,7 @@ class Fp8Consumer {
       if constexpr (kHasHalves) {
         wgmma::wait_group<1>(part_of<0>(scores));
         maxima.template extend_chains<0, kLastPart>(scores);
+        // Otherwise the compiler may put these maxima off until the second half has ended.
         for (auto& chains : maxima.of_chain) wgmma::pin(chains);
       }
       // This mostly passes at once, but its branch keeps ptxas from waiting for all scores first.
